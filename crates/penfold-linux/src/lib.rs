@@ -1,0 +1,1 @@
+//! Penfold's linux crate.

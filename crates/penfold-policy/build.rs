@@ -1,0 +1,53 @@
+//! Compiles the TOML files of `data/` into constants, so that no run pays to parse them.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use toml::{Table, Value};
+
+/// Arrays become slices and tables become slices of pairs.
+fn literal(value: &Value) -> String {
+    let slice = |items: Vec<String>| format!("&[{}]", items.join(", "));
+    match value {
+        Value::String(text) => format!("{text:?}"),
+        Value::Array(items) => slice(items.iter().map(literal).collect()),
+        Value::Table(table) => slice(
+            table
+                .iter()
+                .map(|(key, item)| format!("({key:?}, {})", literal(item)))
+                .collect(),
+        ),
+        other => other.to_string(),
+    }
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=data");
+    let read = |name: &str| -> Result<Table, Box<dyn Error>> {
+        Ok(fs::read_to_string(format!("data/{name}.toml"))?.parse()?)
+    };
+
+    let mut code = String::new();
+    for (key, value) in read("defaults")? {
+        let (name, value) = (key.to_uppercase(), literal(&value));
+        writeln!(code, "pub const {name}: &[&str] = {value};")?;
+    }
+
+    let sets = literal(&Value::Table(read("hosts")?));
+    writeln!(code, "pub const HOST_SETS: &[(&str, &[&str])] = {sets};")?;
+
+    writeln!(code, "pub const CACHES: &[CacheWiring] = &[")?;
+    for (name, wiring) in read("caches")? {
+        write!(code, "CacheWiring {{ name: {name:?}, ")?;
+        for (field, value) in wiring.as_table().ok_or("a cache is a table")? {
+            write!(code, "{field}: {}, ", literal(value))?;
+        }
+        writeln!(code, "..CacheWiring::EMPTY }},")?;
+    }
+    writeln!(code, "];")?;
+
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("data.rs"), code)?;
+    Ok(())
+}

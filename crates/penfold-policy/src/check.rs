@@ -1,0 +1,45 @@
+//! What `penfold check` found.
+
+use serde::Serialize;
+
+use crate::{Backend, Guarantee, Guarantees};
+
+/// The guarantees that a backend states, and what happened when each was tried.
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    /// The backend that was tried.
+    pub backend: Backend,
+    /// What it states.
+    pub guarantees: Guarantees,
+    /// What was tried.
+    pub attempts: Vec<Attempt>,
+}
+
+/// One action, tried once unconfined and once in the sandbox, and judged by its effect on the host.
+#[derive(Clone, Debug, Serialize)]
+pub struct Attempt {
+    /// The guarantee that it tests.
+    pub guarantee: Guarantee,
+    /// The action.
+    pub action: String,
+    /// Whether the backend claims to stop it. A stated gap or a grant makes this false.
+    pub claimed: bool,
+    /// Whether it had its effect when unconfined.
+    pub control_succeeded: bool,
+    /// Whether it had no effect in the sandbox.
+    pub stopped: bool,
+}
+
+impl Attempt {
+    /// Whether the attempt bears out the claim. One whose control failed shows nothing.
+    pub fn holds(&self) -> bool {
+        !self.claimed || (self.control_succeeded && self.stopped)
+    }
+}
+
+impl Check {
+    /// Whether every claim held.
+    pub fn holds(&self) -> bool {
+        self.attempts.iter().all(Attempt::holds)
+    }
+}

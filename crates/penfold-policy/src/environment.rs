@@ -1,0 +1,142 @@
+//! The command's variables, less those whose names mark them as secrets.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{Error, data, os};
+
+/// A set of variables. Only names are ever printed or serialised.
+#[derive(Clone, Default, Serialize)]
+pub struct Environment {
+    #[serde(skip)]
+    variables: Vec<(OsString, OsString)>,
+    /// The caller's variables that the command does not get.
+    pub withheld: BTreeSet<String>,
+}
+
+impl Environment {
+    /// The variable that is set inside every run, to the name of the backend.
+    pub const INSIDE: &str = "PENFOLD_SANDBOX";
+
+    /// The value of a variable.
+    pub fn get(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
+        self.iter()
+            .find(|(own, _)| os::same_variable(own, name.as_ref()))
+            .map(|(_, value)| value)
+    }
+
+    /// Sets a variable, replacing every spelling that this system treats as the same name.
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        let name = name.into();
+        self.remove(&name);
+        self.variables.push((name, value.into()));
+    }
+
+    /// Removes a variable.
+    pub fn remove(&mut self, name: impl AsRef<OsStr>) {
+        self.variables
+            .retain(|(own, _)| !os::same_variable(own, name.as_ref()));
+    }
+
+    /// Every name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.variables
+            .iter()
+            .map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+    }
+
+    /// What the command gets of the caller's variables, given the `NAME[=VALUE]` entries.
+    pub(crate) fn for_command(
+        &self,
+        entries: &[String],
+        changes: &[(OsString, Option<OsString>)],
+    ) -> Result<Self, Error> {
+        let mut result = self.clone();
+        result.variables.retain(|(name, _)| !is_secret(name));
+        let entries = entries.iter().map(|entry| match entry.split_once('=') {
+            Some((name, value)) => (OsStr::new(name), Some(OsStr::new(value))),
+            None => (OsStr::new(entry), self.get(entry)),
+        });
+        let changes = changes
+            .iter()
+            .map(|(name, value)| (name.as_os_str(), value.as_deref()));
+        for (name, value) in entries.chain(changes) {
+            let holds = |text: &OsStr, byte: u8| text.as_encoded_bytes().contains(&byte);
+            let has_nul = holds(name, 0) || value.is_some_and(|value| holds(value, 0));
+            if name.is_empty() || holds(name, b'=') || has_nul {
+                return Err(Error::BadVariable(name.to_owned()));
+            }
+            match value {
+                Some(value) => result.set(name, value),
+                None => result.remove(name),
+            }
+        }
+        result.withheld = self
+            .iter()
+            .filter(|(name, _)| is_secret(name) && result.get(name).is_none())
+            .map(|(name, _)| name.to_string_lossy().into_owned())
+            .collect();
+        Ok(result)
+    }
+}
+
+impl<N: Into<OsString>, V: Into<OsString>> FromIterator<(N, V)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        let own = |(name, value): (N, V)| (name.into(), value.into());
+        Self {
+            variables: pairs.into_iter().map(own).collect(),
+            withheld: BTreeSet::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.iter().map(|(name, _)| name);
+        f.debug_list().entries(names).finish()
+    }
+}
+
+fn is_secret(name: &OsStr) -> bool {
+    let name = name.to_string_lossy().to_ascii_uppercase();
+    let marks_a_secret = |word: &str| {
+        data::SECRET_WORDS.contains(&word)
+            || data::SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
+    };
+    name.split(|c: char| !c.is_ascii_alphabetic())
+        .any(marks_a_secret)
+        && !data::NOT_SECRET.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_mark_secrets() {
+        let secrets = "GITHUB_TOKEN OPENAI_API_KEY AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID \
+            PGPASSWORD MYSQL_PWD npm_config__authToken db_password TOKEN2 SENTRY_DSN";
+        let ordinary = "PATH PWD OLDPWD GIT_AUTHOR_NAME XAUTHORITY TOKENIZERS_PARALLELISM \
+            MAX_TOKENS KEYBOARD_LAYOUT SSH_AUTH_SOCK GIT_CONFIG_KEY_0 GIT_ASKPASS";
+        for name in secrets.split_whitespace() {
+            assert!(is_secret(name.as_ref()), "{name}");
+        }
+        for name in ordinary.split_whitespace() {
+            assert!(!is_secret(name.as_ref()), "{name}");
+        }
+    }
+
+    #[test]
+    fn entries_pass_and_set_variables() {
+        let caller = Environment::from_iter([("A_TOKEN", "a"), ("B_TOKEN", "b"), ("C", "c")]);
+        let entries = ["A_TOKEN".to_owned(), "D=x=y".to_owned()];
+        let result = caller.for_command(&entries, &[("C".into(), None)]).unwrap();
+        let expected = [("A_TOKEN", "a"), ("D", "x=y")].map(|(n, v)| (n.as_ref(), v.as_ref()));
+        assert!(result.iter().eq(expected));
+        assert_eq!(result.withheld, BTreeSet::from(["B_TOKEN".to_owned()]));
+        assert!(caller.for_command(&["=x".to_owned()], &[]).is_err());
+    }
+}

@@ -1,0 +1,82 @@
+//! The caller's surroundings.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::{Environment, Error, Store, locate, os};
+
+/// The user's home, the current directory and the variables that a policy starts from.
+#[derive(Clone, Debug)]
+pub struct Host {
+    /// The user's home, with links resolved.
+    pub home: PathBuf,
+    /// The current directory, unless it has been removed.
+    pub current_dir: Option<PathBuf>,
+    /// All of the caller's variables, secrets included.
+    pub environment: Environment,
+}
+
+impl Host {
+    /// The surroundings of this process.
+    pub fn current() -> Result<Self, Error> {
+        let home = env::home_dir().filter(|home| home.is_absolute());
+        Ok(Self {
+            home: locate(&home.ok_or(Error::NoHome)?)?.path,
+            current_dir: env::current_dir().ok(),
+            environment: env::vars_os().collect(),
+        })
+    }
+
+    /// Whether this process is itself confined by penfold.
+    pub fn is_inside_a_run(&self) -> bool {
+        self.environment.get(Environment::INSIDE).is_some()
+    }
+
+    /// Where the user's config file is looked for.
+    pub fn config_file(&self) -> PathBuf {
+        self.first_of(os::CONFIG_FOLDERS).join("config.toml")
+    }
+
+    /// What penfold keeps for this user.
+    pub fn store(&self) -> Result<Store, Error> {
+        Ok(Store::at(locate(&self.first_of(os::STATE_FOLDERS))?.path))
+    }
+
+    /// Makes a path absolute as a flag's value is: from `~`, or from the current directory.
+    pub fn absolute(&self, path: &Path) -> Result<PathBuf, Error> {
+        self.absolute_from(self.current_dir.as_deref(), path)
+    }
+
+    pub(crate) fn absolute_from(&self, base: Option<&Path>, path: &Path) -> Result<PathBuf, Error> {
+        if path.as_os_str().is_empty() {
+            Err(Error::EmptyPath)
+        } else if let Ok(rest) = path.strip_prefix("~") {
+            Ok(self.home.join(rest))
+        } else if path.is_absolute() {
+            Ok(path.to_owned())
+        } else {
+            Ok(base.ok_or(Error::NoCurrentDirectory)?.join(path))
+        }
+    }
+
+    /// A path of the data files: `~/rest`, `$NAME/rest` or `/rest`.
+    pub fn expand(&self, template: &str) -> Option<PathBuf> {
+        let (first, rest) = template.split_once('/').unwrap_or((template, ""));
+        let mut path = match (first, first.strip_prefix('$')) {
+            ("~", _) => self.home.clone(),
+            (_, Some(name)) => PathBuf::from(self.environment.get(name)?),
+            _ => return Some(PathBuf::from(template)),
+        };
+        path.extend(rest.split('/').filter(|part| !part.is_empty()));
+        path.is_absolute().then_some(path)
+    }
+
+    pub(crate) fn expand_all(&self, templates: &[&str]) -> impl Iterator<Item = PathBuf> {
+        templates.iter().filter_map(|entry| self.expand(entry))
+    }
+
+    fn first_of(&self, templates: &[&str]) -> PathBuf {
+        let first = self.expand_all(templates).next();
+        first.unwrap_or_else(|| self.home.join("penfold"))
+    }
+}

@@ -1,0 +1,51 @@
+//! What a sandboxed command may do, decided the same way on every system.
+//!
+//! Data flows one way: a [`Request`] is [surveyed](Survey::take), which makes every disk read; the
+//! survey is [resolved](Policy::resolve) into a [`Policy`] by pure code; a backend turns that into
+//! its own plan, starts a [`Launch`], and returns an [`Outcome`].
+
+#![forbid(unsafe_code)]
+
+mod cache;
+mod check;
+mod config;
+mod data;
+mod environment;
+mod error;
+mod guarantee;
+mod host;
+mod hosts;
+mod launch;
+mod locate;
+mod os;
+mod outcome;
+pub mod paths;
+mod policy;
+mod resolve;
+mod roots;
+mod rule;
+mod settings;
+mod status;
+mod store;
+mod survey;
+mod why;
+
+pub use cache::Cache;
+pub use check::{Attempt, Check};
+pub use config::ConfigFile;
+pub use environment::Environment;
+pub use error::Error;
+pub use guarantee::{Guarantee, Guarantees, Level};
+pub use host::Host;
+pub use hosts::{Destination, HostName, HostPattern};
+pub use launch::{Launch, Stream};
+pub use locate::{Located, locate};
+pub use os::FileId;
+pub use outcome::{Denial, Exit, Operation, Outcome};
+pub use policy::{Network, Policy};
+pub use rule::{Access, Action, Object, Origin, Rule, StandIn};
+pub use settings::{Backend, Mode, NetworkSettings, Request, Settings};
+pub use status::{Health, StatusItem};
+pub use store::{Lease, Store, WorkspaceStore, remove_tree};
+pub use survey::Survey;
+pub use why::{Grant, Question, Verdict};

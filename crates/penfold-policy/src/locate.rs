@@ -1,0 +1,167 @@
+//! Following a path one component at a time, so that every link on the way is known.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Component, Path, PathBuf};
+
+use crate::{Error, FileId, Object, os};
+
+/// Linux gives up after as many.
+const MOST_LINKS: usize = 40;
+
+/// Where a path leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Located {
+    /// The path with every link resolved. Its end may be absent.
+    pub path: PathBuf,
+    /// What is there. This is `Link` only when the links form a loop.
+    pub object: Object,
+    /// Its identity, unless it is absent.
+    pub id: Option<FileId>,
+    /// How many components at the end of the path do not exist.
+    pub absent_components: usize,
+    /// Each link that was followed.
+    pub links: Vec<PathBuf>,
+    /// The file that stands where the path needs a folder, if that is why it is absent.
+    pub obstacle: Option<PathBuf>,
+}
+
+/// Resolves an absolute path, whether or not all of it exists.
+pub fn locate(path: &Path) -> Result<Located, Error> {
+    Locator::default().locate(path)
+}
+
+type Sighting = (PathBuf, Object, Option<FileId>);
+
+/// Resolves many paths, and looks at each name once.
+#[derive(Default)]
+pub(crate) struct Locator {
+    seen: HashMap<OsString, Sighting>,
+}
+
+impl Locator {
+    pub fn locate(&mut self, path: &Path) -> Result<Located, Error> {
+        let mut at = Located {
+            path: PathBuf::new(),
+            object: Object::Folder,
+            id: None,
+            absent_components: 0,
+            links: Vec::new(),
+            obstacle: None,
+        };
+        os::normalise(path)
+            .and_then(|path| self.follow(&mut at, &path))
+            .map_err(Error::io("look up", path))?;
+        if at.object == Object::Absent {
+            let is_absent = |up: &&Path| {
+                let sighting = self.seen.get(up.as_os_str());
+                up.parent().is_some()
+                    && sighting.is_none_or(|(_, object, _)| *object == Object::Absent)
+            };
+            at.absent_components = at.path.ancestors().take_while(is_absent).count();
+        }
+        Ok(at)
+    }
+
+    fn follow(&mut self, at: &mut Located, path: &Path) -> io::Result<()> {
+        // Most paths of a survey share a folder that an earlier one has reached.
+        let known = path.parent().and_then(|up| self.seen.get(up.as_os_str()));
+        if let (Some(folder @ (_, Object::Folder, _)), Some(name)) = (known, path.file_name()) {
+            (at.path, at.object, at.id) = folder.clone();
+            return self.descend(at, Path::new(name));
+        }
+        for component in path.components() {
+            if at.object == Object::Link {
+                break;
+            }
+            match component {
+                Component::CurDir => {}
+                Component::Prefix(_) | Component::RootDir => at.path.push(component),
+                Component::ParentDir => {
+                    at.path.pop();
+                    at.obstacle = None;
+                    (at.path, at.object, at.id) = self.look(at.path.clone())?;
+                }
+                Component::Normal(name) => self.descend(at, Path::new(name))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn descend(&mut self, at: &mut Located, name: &Path) -> io::Result<()> {
+        if at.object != Object::Folder {
+            if at.object == Object::File {
+                at.obstacle = Some(at.path.clone());
+            }
+            (at.object, at.id) = (Object::Absent, None);
+            at.path.push(name);
+            return Ok(());
+        }
+        (at.path, at.object, at.id) = self.look(at.path.join(name))?;
+        if at.object == Object::Link && at.links.len() < MOST_LINKS {
+            let target = fs::read_link(&at.path)?;
+            at.links.push(at.path.clone());
+            at.path.pop();
+            let next = os::normalise(&at.path.join(target))?;
+            (at.path, at.object, at.id) = (PathBuf::new(), Object::Folder, None);
+            self.follow(at, &next)?;
+        }
+        Ok(())
+    }
+
+    fn look(&mut self, path: PathBuf) -> io::Result<Sighting> {
+        if let Some(sighting) = self.seen.get(path.as_os_str()) {
+            return Ok(sighting.clone());
+        }
+        let sighting = match os::inspect(path.clone()) {
+            Ok((name, object, id)) => (name, object, Some(id)),
+            // What the user cannot reach, the command cannot either.
+            Err(error) if is_out_of_reach(&error) => (path.clone(), Object::Absent, None),
+            Err(error) => return Err(error),
+        };
+        if sighting.0 != path {
+            self.seen
+                .insert(sighting.0.clone().into(), sighting.clone());
+        }
+        self.seen.insert(path.into(), sighting.clone());
+        Ok(sighting)
+    }
+}
+
+fn is_out_of_reach(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::PermissionDenied
+    )
+}
+
+impl Object {
+    pub(crate) fn of(found: &Metadata) -> Self {
+        if found.is_symlink() {
+            Self::Link
+        } else if found.is_dir() {
+            Self::Folder
+        } else {
+            Self::File
+        }
+    }
+}
+
+/// Reads a file that a command may have written: only a regular one, and only up to a size.
+pub(crate) fn read_untrusted(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
+    let file = os::open_without_waiting(path)?;
+    let (found, limit) = (file.metadata()?, limit_mib << 20);
+    if !found.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    if found.len() > limit {
+        return Err(io::Error::other(format!(
+            "it is larger than the limit of {limit_mib} MiB"
+        )));
+    }
+    let mut bytes = Vec::with_capacity(usize::try_from(found.len()).unwrap_or(0) + 1);
+    file.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}

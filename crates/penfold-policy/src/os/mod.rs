@@ -1,0 +1,27 @@
+//! The few things in which systems differ. Both modules offer the same items.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod native;
+
+pub(crate) use native::*;
+
+/// Tells one file from every other on the machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct FileId {
+    /// The device, or the volume's serial number.
+    pub volume: u64,
+    /// The inode, or the file's index.
+    pub index: u64,
+}
+
+/// A folder that cannot be listed has nothing that the command could reach by listing.
+pub(crate) fn entries(
+    folder: &std::path::Path,
+) -> impl Iterator<Item = (std::ffi::OsString, bool)> + use<> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    entries.map(|entry| {
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        (entry.file_name(), is_folder)
+    })
+}

@@ -1,0 +1,121 @@
+//! Paths and folders on Linux.
+
+use std::cmp::Ordering;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Mode, OFlags};
+
+use crate::data::{self, CacheWiring};
+use crate::{FileId, Object};
+
+pub const HIDDEN: &[&str] = data::HIDDEN_ON_LINUX;
+pub const SYSTEM_TREES: &[&str] = data::SYSTEM_TREES_ON_LINUX;
+pub const SYSTEM_FOLDERS: &[&str] = data::SYSTEM_FOLDERS_ON_LINUX;
+pub const NOT_SYSTEM: &[&str] = data::NOT_SYSTEM_ON_LINUX;
+pub const CONFIG_FOLDERS: &[&str] = &["$XDG_CONFIG_HOME/penfold", "~/.config/penfold"];
+pub const STATE_FOLDERS: &[&str] = &["$XDG_STATE_HOME/penfold", "~/.local/state/penfold"];
+pub const SYSTEM_GIT_CONFIGS: &[&str] = &["/etc/gitconfig"];
+
+pub fn cache_locations(wiring: &CacheWiring) -> &'static [&'static str] {
+    wiring.linux
+}
+
+/// Surveyed paths are normal, so bytes compare as components do once the separator sorts first.
+pub fn compare(left: &Path, right: &Path) -> Ordering {
+    let (left, right) = (left.as_os_str().as_bytes(), right.as_os_str().as_bytes());
+    let rank = |byte: &u8| if *byte == b'/' { 0 } else { *byte };
+    match left.iter().zip(right).find(|(a, b)| a != b) {
+        Some((a, b)) => rank(a).cmp(&rank(b)),
+        None => left.len().cmp(&right.len()),
+    }
+}
+
+pub fn same_variable(left: &OsStr, right: &OsStr) -> bool {
+    left == right
+}
+
+pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+/// Checks a path's syntax and spells its root the way that surveyed paths do.
+pub fn normalise(path: &Path) -> io::Result<PathBuf> {
+    Ok(path.to_owned())
+}
+
+/// What is at a path, without following a link there, and the name by which the disk knows it.
+pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
+    let found = path.symlink_metadata()?;
+    let id = FileId {
+        volume: found.dev(),
+        index: found.ino(),
+    };
+    Ok((path, Object::of(&found), id))
+}
+
+/// Opens for reading without waiting, which the writer of a planted FIFO could make endless.
+pub fn open_without_waiting(path: &Path) -> io::Result<File> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
+}
+
+pub fn create_private_folders(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+}
+
+/// Lets the owner list and empty a folder. Go makes those of its cache read-only.
+pub fn unlock_folder(path: &Path, found: &Metadata) -> io::Result<()> {
+    if found.mode() & 0o700 == 0o700 {
+        return Ok(());
+    }
+    fs::set_permissions(path, fs::Permissions::from_mode(0o700))
+}
+
+/// An open folder, for many look-ups below it.
+pub struct Folder {
+    handle: File,
+    path: PathBuf,
+    /// The device on which a folder's link count is two more than its number of subfolders.
+    counting_device: Option<u64>,
+}
+
+impl Folder {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        const EXT4_XFS_TMPFS: [u64; 3] = [0xEF53, 0x5846_5342, 0x0102_1994];
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let handle = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+        let kind = u64::try_from(rustix::fs::fstatfs(&handle)?.f_type).unwrap_or(0);
+        let device = handle.metadata()?.dev();
+        Ok(Self {
+            handle,
+            path: path.to_owned(),
+            counting_device: EXT4_XFS_TMPFS.contains(&kind).then_some(device),
+        })
+    }
+
+    pub fn holds(&self, relative: &Path) -> bool {
+        rustix::fs::statat(&self.handle, relative, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+    }
+
+    /// How many subfolders there are, where that is known without listing.
+    pub fn count_subfolders(&self, relative: &Path) -> Option<usize> {
+        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH;
+        let found = rustix::fs::statat(&self.handle, relative, flags).ok()?;
+        // ext4 reports 1 once the count has overflowed.
+        let count = usize::try_from(found.st_nlink).ok()?.checked_sub(2)?;
+        (self.counting_device == Some(found.st_dev)).then_some(count)
+    }
+
+    /// Every entry's name, and whether it is a folder.
+    pub fn entries(&self, relative: &Path) -> impl Iterator<Item = (OsString, bool)> {
+        super::entries(&self.path.join(relative))
+    }
+}

@@ -1,0 +1,97 @@
+//! How a run ended.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{Backend, Grant, Guarantees};
+
+/// How the command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// It exited. Windows uses all 32 bits.
+    Code(u32),
+    /// A signal ended it, on a system that has signals.
+    Signal(u32),
+    /// Its time ran out.
+    TimedOut,
+}
+
+impl Exit {
+    /// The status that `penfold run` exits with.
+    pub fn code(self) -> u32 {
+        match self {
+            Self::Code(code) => code,
+            Self::Signal(number) => 128 + number,
+            Self::TimedOut => 124,
+        }
+    }
+
+    /// Whether the command exited with 0.
+    pub fn success(self) -> bool {
+        self == Self::Code(0)
+    }
+}
+
+/// A kind of action that the sandbox can deny.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Operation {
+    /// Reading a file or listing a folder.
+    Read,
+    /// Creating, changing, renaming or deleting.
+    Write,
+    /// Reaching a host, a port or a Unix socket.
+    Connect,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Connect => "connect",
+        })
+    }
+}
+
+/// Something that the command tried and the sandbox refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Denial {
+    /// What was tried.
+    pub operation: Operation,
+    /// A path, or `HOST:PORT`.
+    pub target: String,
+    /// The rule that refused it.
+    pub reason: String,
+    /// The narrowest arguments that would allow it. Empty when none would.
+    #[serde(serialize_with = "Grant::serialize_as_arguments")]
+    #[schemars(with = "Vec<String>")]
+    pub allow_with: Vec<Grant>,
+}
+
+impl Denial {
+    /// The most denials that one run records.
+    pub const LIMIT: usize = 1000;
+}
+
+/// A finished run.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// How the command ended.
+    pub exit: Exit,
+    /// The backend that confined it.
+    pub backend: Backend,
+    /// What that backend enforced.
+    pub guarantees: Guarantees,
+    /// One entry for each operation and target that was seen to be denied.
+    pub denials: Vec<Denial>,
+    /// The kinds of denial that could have happened without being recorded.
+    pub unobserved: Vec<Operation>,
+    /// Protected names that had no stand-in and appeared during the run.
+    pub appeared: Vec<PathBuf>,
+    /// Things that went wrong around the command, one line each.
+    pub notices: Vec<String>,
+}

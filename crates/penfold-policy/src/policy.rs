@@ -1,0 +1,126 @@
+//! The resolved policy: plain data that every backend starts from.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::{
+    Access, Backend, Cache, Environment, HostPattern, Mode, Object, Rule, WorkspaceStore, paths,
+};
+
+/// Everything that one run may do.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Policy {
+    /// Whether the workspace is writable.
+    pub mode: Mode,
+    /// The backend that was asked for, which may be `auto`.
+    #[serde(skip)]
+    pub backend: Backend,
+    /// The project's folder.
+    #[serde(serialize_with = "paths::serialize")]
+    pub workspace: PathBuf,
+    /// Where the command starts.
+    #[serde(serialize_with = "paths::serialize")]
+    pub cwd: PathBuf,
+    /// The user's home.
+    #[serde(serialize_with = "paths::serialize")]
+    pub home: PathBuf,
+    /// The workspace's own temp and caches.
+    #[serde(skip)]
+    pub store: WorkspaceStore,
+    /// Whether git folders are writable, their hooks, config and pointers aside.
+    pub git_write: bool,
+    /// The working trees that hold the workspace or lie in a writable root.
+    #[serde(serialize_with = "paths::serialize_all")]
+    pub repositories: Vec<PathBuf>,
+    /// The git folders that `--git-write` opens, or would.
+    #[serde(skip)]
+    pub git_folders: Vec<PathBuf>,
+    /// Penfold's config and state, which no flag makes writable.
+    #[serde(skip)]
+    pub own_paths: Vec<PathBuf>,
+    /// At most one rule for a path, in the order of [`paths::compare`]: a folder before its
+    /// contents. A path under no rule is readable.
+    pub rules: Vec<Rule>,
+    /// Protected names that are absent and have no stand-in. One that appears is reported.
+    #[serde(skip)]
+    pub unreserved: Vec<PathBuf>,
+    /// The package caches.
+    pub caches: Vec<Cache>,
+    /// The command's variables. The backend adds those for temp, caches and the network.
+    pub environment: Environment,
+    /// What the command may connect to.
+    pub network: Network,
+    /// Things that the user should know, one line each.
+    pub notices: Vec<String>,
+}
+
+/// The network grants. The default grants nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Network {
+    /// The whole network.
+    pub all: bool,
+    /// Hosts reached through the proxy.
+    pub allow_hosts: Vec<HostPattern>,
+    /// Ports of the host's loopback that the command may reach.
+    pub host_ports: Vec<u16>,
+    /// Ports inside that the host may reach.
+    pub publish: Vec<u16>,
+    /// Unix sockets of the host.
+    #[serde(serialize_with = "paths::serialize_all")]
+    pub sockets: Vec<PathBuf>,
+}
+
+impl Policy {
+    /// The most specific rule for a path that holds no link.
+    pub fn rule_for(&self, path: &Path) -> Option<&Rule> {
+        path.ancestors().find_map(|ancestor| {
+            let order = |rule: &Rule| paths::compare(&rule.path, ancestor);
+            self.rules.get(self.rules.binary_search_by(order).ok()?)
+        })
+    }
+
+    /// What the command can do with a path that holds no link.
+    pub fn access(&self, path: &Path) -> Access {
+        self.rule_for(path).map_or(Access::Read, |rule| rule.access)
+    }
+
+    /// The rules at which access changes.
+    pub fn boundaries(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().filter(|rule| rule.is_boundary())
+    }
+
+    /// The writable roots, temp and caches among them, with nested ones merged.
+    pub fn roots(&self) -> impl Iterator<Item = &Rule> {
+        self.boundaries()
+            .filter(|rule| rule.access == Access::Write)
+    }
+
+    /// The writable folders that lead to a boundary. Renaming one would carry the boundary away
+    /// from the name that the next run guards.
+    pub fn pinned_folders(&self) -> BTreeSet<&Path> {
+        let is_inside_a_root =
+            |folder: &&Path| folder.parent().map(|up| self.access(up)) == Some(Access::Write);
+        self.boundaries()
+            .filter(|rule| rule.object != Object::Absent || rule.stand_in.is_some())
+            .filter(|rule| rule.surrounding == Access::Write)
+            .flat_map(|rule| rule.path.ancestors().skip(1).take_while(is_inside_a_root))
+            .filter(|folder| self.access(folder) == Access::Write)
+            .collect()
+    }
+
+    /// The unreserved protected names that exist now.
+    pub fn appeared(&self) -> Vec<PathBuf> {
+        let holds_something = |path: &&PathBuf| match path.symlink_metadata() {
+            // An empty folder may be another run's stand-in.
+            Ok(found) if found.is_dir() => path.read_dir().map_or(true, |mut d| d.next().is_some()),
+            other => other.is_ok(),
+        };
+        self.unreserved
+            .iter()
+            .filter(holds_something)
+            .cloned()
+            .collect()
+    }
+}

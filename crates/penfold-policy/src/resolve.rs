@@ -1,0 +1,179 @@
+//! From a survey to a policy, with no further look at the disk.
+
+use std::path::PathBuf;
+
+use crate::survey::Wish;
+use crate::{
+    Access, Action, Cache, Error, HostPattern, Mode, Network, Object, Origin, Policy, Rule, Survey,
+    paths,
+};
+
+impl Policy {
+    /// Decides what one run may do.
+    pub fn resolve(mut survey: Survey) -> Result<Self, Error> {
+        refuse_planted_links(&survey)?;
+        let (mode, git_write) = (survey.mode(), survey.git_write());
+        if mode == Mode::ReadOnly {
+            let flags = &survey.request.flags;
+            if !flags.writable_roots.is_empty() || flags.git_write == Some(true) {
+                let notice =
+                    "read-only mode ignores --write and --git-write; add --mode workspace-write";
+                survey.notices.push(notice.to_owned());
+            }
+            survey.wishes.retain(|wish| !wish.is_asked_root());
+        }
+        let caller = &survey.host.environment;
+        let mut policy = Self {
+            mode,
+            git_write,
+            backend: survey.settings.backend.unwrap_or_default(),
+            environment: caller.for_command(&survey.settings.env, &survey.request.variables)?,
+            network: network(&survey)?,
+            rules: decide(survey.wishes),
+            caches: Vec::new(),
+            workspace: survey.workspace,
+            cwd: survey.cwd,
+            home: survey.host.home,
+            store: survey.store,
+            repositories: survey.repositories,
+            git_folders: survey.git_folders,
+            own_paths: survey.own_paths,
+            unreserved: Vec::new(),
+            notices: survey.notices,
+        };
+        if policy.access(&policy.cwd) == Access::None {
+            return Err(Error::BadPath {
+                role: "the starting folder",
+                path: policy.cwd,
+                problem: "it is hidden; start elsewhere, or name it with --read or --write",
+            });
+        }
+        let has_no_rule =
+            |path: &PathBuf| policy.rule_for(path).is_none_or(|rule| rule.path != *path);
+        policy.unreserved = survey.unreserved.into_iter().filter(has_no_rule).collect();
+
+        for (wiring, found) in survey.caches {
+            let access = policy.access(&found.path);
+            // A cache that the user made writable needs no stand-in.
+            if access != Access::Write {
+                let is_usable = found.object == Object::Folder && access == Access::Read;
+                let users = is_usable.then_some(found.path);
+                let cache = Cache::new(wiring, users, &policy.store.caches(), &policy.environment);
+                policy.caches.push(cache);
+            }
+        }
+        Ok(policy)
+    }
+}
+
+fn refuse_planted_links(survey: &Survey) -> Result<(), Error> {
+    let is_a_root = |wish: &&Wish| {
+        wish.action == Action::Write
+            && (wish.origin == Origin::Penfold || crate::roots::check(survey, &wish.path).is_ok())
+    };
+    let planted = survey.links.iter().find(|followed| {
+        let holds_it = |wish: &&Wish| paths::contains(&wish.path, &followed.link);
+        followed.was_writable
+            || survey
+                .wishes
+                .iter()
+                .filter(holds_it)
+                .any(|wish| is_a_root(&wish))
+    });
+    planted.map_or(Ok(()), |followed| {
+        Err(Error::UntrustedLink {
+            path: followed.asked.clone(),
+            link: followed.link.clone(),
+            target: followed.target.clone(),
+        })
+    })
+}
+
+/// The most specific path wins, and at one path the wishes apply in the order of their origins.
+fn decide(mut wishes: Vec<Wish>) -> Vec<Rule> {
+    wishes.sort_by(|a, b| {
+        paths::compare(&a.path, &b.path).then((a.origin, a.action).cmp(&(b.origin, b.action)))
+    });
+    let mut rules: Vec<Rule> = Vec::new();
+    let mut enclosing: Vec<usize> = Vec::new();
+    for group in wishes.chunk_by(|a, b| paths::same(&a.path, &b.path)) {
+        let is_outside = |index: &mut usize| !paths::contains(&rules[*index].path, &group[0].path);
+        while enclosing.pop_if(is_outside).is_some() {}
+        if let Some(rule) = decide_one(group, enclosing.last().map(|index| &rules[*index])) {
+            enclosing.push(rules.len());
+            rules.push(rule);
+        }
+    }
+    rules
+}
+
+fn decide_one(group: &[Wish], outer: Option<&Rule>) -> Option<Rule> {
+    let surrounding = outer.map_or(Access::Read, |rule| rule.access);
+    let is_restricted = outer.is_some_and(|rule| rule.action >= Action::Protect);
+    let (mut access, mut deciding) = (surrounding, None);
+    for wish in group {
+        // `--git-write` opens git folders, not whatever else keeps them closed.
+        if wish.origin == Origin::GitWrite && (is_restricted || surrounding == Access::Write) {
+            continue;
+        }
+        let after = wish.action.apply(access);
+        // An explicit rule that changes nothing here may still matter to a backend, and to `why`.
+        let is_worth_keeping = wish.action == Action::Write
+            || (wish.origin.is_explicit()
+                && after != Access::Write
+                && wish.action.apply(Access::Read) == after);
+        if after != access || is_worth_keeping {
+            (access, deciding) = (after, Some(wish));
+        }
+    }
+    let wish = deciding?;
+    let needs_an_object = surrounding == Access::Write && access != Access::Write;
+    Some(Rule {
+        path: wish.path.clone(),
+        action: wish.action,
+        origin: wish.origin,
+        access,
+        surrounding,
+        object: wish.object,
+        id: wish.id,
+        stand_in: group
+            .iter()
+            .find_map(|wish| wish.stand_in)
+            .filter(|_| needs_an_object),
+    })
+}
+
+fn network(survey: &Survey) -> Result<Network, Error> {
+    fn distinct<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+        items.sort();
+        items.dedup();
+        items
+    }
+    let asked = &survey.settings.network;
+    let mut allow_hosts = Vec::new();
+    for text in &asked.allow_hosts {
+        allow_hosts.extend(HostPattern::expand(text)?);
+    }
+    for &port in asked.host_ports.iter().chain(&asked.publish) {
+        let problem = if port == 0 {
+            "a port is a number from 1 to 65535"
+        } else if asked.host_ports.contains(&port) && asked.publish.contains(&port) {
+            "it is both a host port and a published one; keep one of the two"
+        } else {
+            continue;
+        };
+        return Err(Error::BadPort { port, problem });
+    }
+    let mut network = Network {
+        all: asked.all == Some(true),
+        sockets: distinct(survey.sockets.clone()),
+        ..Network::default()
+    };
+    // The whole network includes every host and port.
+    if !network.all {
+        network.allow_hosts = distinct(allow_hosts);
+        network.host_ports = distinct(asked.host_ports.clone());
+        network.publish = distinct(asked.publish.clone());
+    }
+    Ok(network)
+}

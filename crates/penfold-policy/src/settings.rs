@@ -1,0 +1,138 @@
+//! What was asked for: one layer of settings, from a file or from flags.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+/// How much is writable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// The workspace, the writable roots, temp and caches.
+    #[default]
+    WorkspaceWrite,
+    /// Temp and caches only.
+    ReadOnly,
+}
+
+/// The mechanism that enforces a policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Backend {
+    /// The strong backend of this system, or a refusal.
+    #[default]
+    Auto,
+    /// Namespaces, Landlock and seccomp.
+    Linux,
+    /// Landlock and seccomp only.
+    LinuxLandlock,
+    /// Sandbox accounts, network filters and a write-restricted token.
+    WindowsElevated,
+    /// A write-restricted token of the user.
+    WindowsUnelevated,
+}
+
+/// Gives an enum the names that it has in config files.
+macro_rules! named_as_in_config {
+    ($($type:ty),*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = serde::de::value::Error;
+
+            fn from_str(name: &str) -> Result<Self, Self::Err> {
+                Self::deserialize(name.into_deserializer())
+            }
+        }
+    )*};
+}
+named_as_in_config!(Mode, Backend);
+
+/// Penfold's config file. Relative paths start at the workspace, and `~` is the user's home.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "Penfold config")]
+pub struct Settings {
+    /// The version of this format. Without it, 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u32>,
+    /// How much is writable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
+    /// The mechanism that enforces the policy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<Backend>,
+    /// Writable paths besides the workspace.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub writable_roots: Vec<PathBuf>,
+    /// Paths that are read-only inside a writable root.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub protect: Vec<PathBuf>,
+    /// Paths that cannot be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hide: Vec<PathBuf>,
+    /// Paths that are readable although they would be hidden or out of reach.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub read: Vec<PathBuf>,
+    /// Whether commits and branches work. Hooks, config and gitdir pointers stay protected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git_write: Option<bool>,
+    /// `NAME` passes a variable that would be withheld; `NAME=VALUE` sets one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<String>,
+    /// What the command may connect to.
+    #[serde(skip_serializing_if = "NetworkSettings::is_empty")]
+    pub network: NetworkSettings,
+}
+
+/// The network grants.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NetworkSettings {
+    /// The whole network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub all: Option<bool>,
+    /// `HOST[:PORT]`, `*.DOMAIN[:PORT]` or `@SET`, reached through the built-in proxy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_hosts: Vec<String>,
+    /// Ports of the host's loopback that the command may reach.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub host_ports: Vec<u16>,
+    /// Ports inside that the host may reach.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub publish: Vec<u16>,
+    /// Unix sockets of the host that the command may reach.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sockets: Vec<PathBuf>,
+}
+
+impl NetworkSettings {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// Everything that the caller asks of one run.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The project's folder. Without it, the current directory.
+    pub workspace: Option<PathBuf>,
+    /// Where the command starts. Without it, the current directory if that is in the workspace,
+    /// and otherwise the workspace.
+    pub cwd: Option<PathBuf>,
+    /// The file to read instead of the user's config.
+    pub config: Option<PathBuf>,
+    /// The flags, which are the last layer.
+    pub flags: Settings,
+    /// Variables to set, or with `None` to remove, after those of the flags.
+    pub variables: Vec<(OsString, Option<OsString>)>,
+}

@@ -1,0 +1,39 @@
+//! What `setup`, `status`, `repair`, `forget` and `uninstall` report.
+
+use serde::Serialize;
+
+/// One thing that penfold keeps on this machine, or has just changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct StatusItem {
+    /// The step or the object.
+    pub subject: String,
+    /// Its state.
+    pub health: Health,
+    /// What was found or done, with the remedy if one is needed.
+    pub detail: String,
+}
+
+/// The state of a [`StatusItem`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Health {
+    /// As it should be.
+    Ok,
+    /// Changed by this command.
+    Changed,
+    /// Not there, or not finished.
+    Pending,
+    /// Wrong.
+    Broken,
+}
+
+impl StatusItem {
+    /// An item from anything printable.
+    pub fn new(subject: impl ToString, health: Health, detail: impl ToString) -> Self {
+        Self {
+            subject: subject.to_string(),
+            health,
+            detail: detail.to_string(),
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! What penfold keeps for each workspace: its temp folder, its caches and a record of its path.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use data_encoding::BASE32_DNSSEC;
+use sha2::{Digest, Sha256};
+
+use crate::locate::read_untrusted;
+use crate::{Error, os};
+
+/// Every state file is this, a version, a newline, and paths that each end in NUL.
+const MAGIC: &str = "penfold-state ";
+const VERSION: u32 = 1;
+const LIMIT_MIB: u64 = 16;
+
+const RECORD: &str = "workspace";
+const SUBFOLDER_HINTS: &str = "subfolders";
+
+/// Penfold's state folder for one user.
+#[derive(Clone, Debug)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    /// The store in a folder, which need not exist.
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    /// The folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The part for one workspace, given by its resolved path.
+    pub fn workspace(&self, workspace: &Path) -> WorkspaceStore {
+        // Short, because a Unix socket's path in the temp folder has 108 bytes in all.
+        let digest = Sha256::digest(workspace.as_os_str().as_encoded_bytes());
+        let name = BASE32_DNSSEC.encode(&digest[..10]);
+        WorkspaceStore {
+            folder: self.folder.join("ws").join(name),
+            workspace: workspace.to_owned(),
+            new_hints: None,
+        }
+    }
+
+    /// Every workspace that has something kept. One whose record is damaged has an empty path.
+    pub fn workspaces(&self) -> Result<Vec<WorkspaceStore>, Error> {
+        let parent = self.folder.join("ws");
+        let entries = match parent.read_dir() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            other => other.map_err(Error::io("list", &parent))?,
+        };
+        let mut all = Vec::new();
+        for entry in entries {
+            let mut kept = WorkspaceStore {
+                folder: entry.map_err(Error::io("list", &parent))?.path(),
+                ..WorkspaceStore::default()
+            };
+            let recorded = kept.read_list(RECORD)?.pop();
+            let belongs = |path: &PathBuf| self.workspace(path).folder == kept.folder;
+            kept.workspace = recorded.filter(belongs).unwrap_or_default();
+            all.push(kept);
+        }
+        all.sort_by(|a, b| a.workspace.cmp(&b.workspace));
+        Ok(all)
+    }
+}
+
+/// The part of the store that belongs to one workspace.
+#[derive(Clone, Debug, Default)]
+pub struct WorkspaceStore {
+    folder: PathBuf,
+    workspace: PathBuf,
+    pub(crate) new_hints: Option<Vec<PathBuf>>,
+}
+
+/// Held for as long as a run uses a [`WorkspaceStore`].
+#[derive(Debug)]
+pub struct Lease {
+    _lock: File,
+}
+
+impl WorkspaceStore {
+    /// The folder that holds it all. No command can read or write the folder itself.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The workspace.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// The workspace's temp folder.
+    pub fn temp(&self) -> PathBuf {
+        self.folder.join("tmp")
+    }
+
+    /// The folder for the workspace's caches.
+    pub fn caches(&self) -> PathBuf {
+        self.folder.join("cache")
+    }
+
+    /// Makes what is missing, mends what is damaged, and keeps `forget` away until dropped.
+    pub fn lease(&self) -> Result<Lease, Error> {
+        let lock = self.lock_file()?;
+        lock.lock_shared().map_err(self.failure())?;
+        if self.read_list(RECORD)? != [self.workspace.as_path()] {
+            os::create_private_folders(&self.folder).map_err(self.failure())?;
+            self.write_list(RECORD, std::slice::from_ref(&self.workspace))?;
+        }
+        for folder in [self.temp(), self.caches()] {
+            ensure_folder(&folder).map_err(self.failure())?;
+        }
+        if let Some(hints) = &self.new_hints {
+            self.write_list(SUBFOLDER_HINTS, hints)?;
+        }
+        Ok(Lease { _lock: lock })
+    }
+
+    /// A lease that keeps every run out. Fails if one is alive.
+    pub fn lease_alone(&self) -> Result<Lease, Error> {
+        let lock = self.lock_file()?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Lease { _lock: lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::InUse(self.workspace.clone())),
+            Err(TryLockError::Error(error)) => Err(self.failure()(error)),
+        }
+    }
+
+    /// Removes everything that is kept, given the result of [`Self::lease_alone`].
+    pub fn remove(&self, lease: Lease) -> Result<(), Error> {
+        // Windows keeps the name of an open file, so the lock's own goes in a second pass.
+        let first_pass = remove_tree(&self.folder);
+        drop(lease);
+        first_pass
+            .or_else(|_| remove_tree(&self.folder))
+            .map_err(Error::io("remove", &self.folder))
+    }
+
+    /// The bytes in all files below a folder, following no link.
+    pub fn size_of(folder: &Path) -> u64 {
+        let (mut total, mut pending) = (0, vec![folder.to_owned()]);
+        while let Some(folder) = pending.pop() {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                match entry.metadata() {
+                    Ok(found) if found.is_dir() => pending.push(entry.path()),
+                    Ok(found) => total += found.len(),
+                    Err(_) => {}
+                }
+            }
+        }
+        total
+    }
+
+    /// Reads a list of paths. A missing or damaged one is empty.
+    pub fn read_list(&self, name: &str) -> Result<Vec<PathBuf>, Error> {
+        let path = self.folder.join(name);
+        let bytes = read_untrusted(&path, LIMIT_MIB).unwrap_or_default();
+        let mut parts = bytes.splitn(2, |byte| *byte == b'\n');
+        let version = parts.next().and_then(|header| {
+            str::from_utf8(header)
+                .ok()?
+                .strip_prefix(MAGIC)?
+                .parse()
+                .ok()
+        });
+        match version {
+            Some(version) if version > VERSION => Err(Error::NewerState { path, version }),
+            Some(VERSION) => Ok(parts
+                .flat_map(|body| body.split_inclusive(|byte| *byte == 0))
+                .filter_map(|item| item.strip_suffix(&[0]).map(os::path_from_bytes))
+                .collect()),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Replaces a list of paths in one step.
+    pub fn write_list(&self, name: &str, paths: &[PathBuf]) -> Result<(), Error> {
+        let mut bytes = format!("{MAGIC}{VERSION}\n").into_bytes();
+        for path in paths {
+            bytes.extend(path.as_os_str().as_encoded_bytes());
+            bytes.push(0);
+        }
+        let path = self.folder.join(name);
+        let write = || -> io::Result<()> {
+            if path.is_dir() {
+                remove_tree(&path)?;
+            }
+            let draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+            io::Write::write_all(&mut draft.as_file(), &bytes)?;
+            draft
+                .persist(&path)
+                .map(drop)
+                .map_err(|failed| failed.error)
+        };
+        write().map_err(self.failure())
+    }
+
+    pub(crate) fn subfolder_hints(&self) -> Vec<PathBuf> {
+        self.read_list(SUBFOLDER_HINTS).unwrap_or_default()
+    }
+
+    fn lock_file(&self) -> Result<File, Error> {
+        let path = self.folder.join("lock");
+        let open = || {
+            File::options()
+                .read(true)
+                .append(true)
+                .create(true)
+                .open(&path)
+        };
+        open()
+            .or_else(|_| ensure_folder(&self.folder).and_then(|()| open()))
+            .map_err(self.failure())
+    }
+
+    fn failure(&self) -> impl FnOnce(io::Error) -> Error {
+        |source| Error::State {
+            path: self.folder.clone(),
+            source,
+        }
+    }
+}
+
+/// Leaves a usable folder at a path, in place of any link or file.
+fn ensure_folder(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => os::unlock_folder(path, &found),
+        Ok(_) => remove_tree(path).and_then(|()| os::create_private_folders(path)),
+        Err(_) => os::create_private_folders(path),
+    }
+}
+
+/// Removes whatever is at a path, read-only folders included, following no link.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match path.symlink_metadata() {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Ok(found) if !found.is_dir() => fs::remove_file(path).or_else(|_| fs::remove_dir(path)),
+        _ => fs::remove_dir_all(path).or_else(|_| {
+            let mut pending = vec![path.to_owned()];
+            while let Some(folder) = pending.pop() {
+                let found = folder.symlink_metadata()?;
+                if found.is_dir() {
+                    os::unlock_folder(&folder, &found)?;
+                    pending.extend(folder.read_dir()?.flatten().map(|entry| entry.path()));
+                }
+            }
+            fs::remove_dir_all(path)
+        }),
+    }
+}

@@ -1,0 +1,388 @@
+//! Repositories: their git folders, and every file through which git would run code on the host.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Surveyor;
+use super::git_config::{GitConfig, read_pointer};
+use super::nested::{Hints, Search};
+use crate::{Action, Error, Located, Object, Origin, StandIn, os, paths};
+
+const GLOBAL_CONFIGS: [&str; 5] = [
+    "$GIT_CONFIG_SYSTEM",
+    "$GIT_CONFIG_GLOBAL",
+    "$XDG_CONFIG_HOME/git/config",
+    "~/.config/git/config",
+    "~/.gitconfig",
+];
+
+/// Git's own limit on nested includes.
+const MOST_INCLUDES: usize = 10;
+/// How many folders deep a submodule's name may lead below `modules`.
+const DEEPEST_MODULE: usize = 32;
+
+const EMPTY_FILE: Option<StandIn> = Some(StandIn::File(""));
+/// What makes git run code, in a repository's own git folder. Git reads `.` and `./` alike, but
+/// libgit2 takes only the second as relative.
+const CONTROLS: [(&str, Option<StandIn>); 4] = [
+    ("hooks", Some(StandIn::Folder)),
+    ("config", EMPTY_FILE),
+    ("config.worktree", EMPTY_FILE),
+    ("commondir", Some(StandIn::File("./\n"))),
+];
+/// The same, in the git folder of a linked worktree.
+const WORKTREE_CONTROLS: [(&str, Option<StandIn>); 3] = [
+    ("config.worktree", EMPTY_FILE),
+    ("commondir", None),
+    ("gitdir", None),
+];
+
+struct Repository {
+    worktree: PathBuf,
+    dot_git: Located,
+    gitdir: Located,
+    /// Differs from `gitdir` in a linked worktree.
+    common: Located,
+}
+
+impl Surveyor {
+    pub(super) fn protect_repositories(
+        &mut self,
+        roots: &[PathBuf],
+        has_entries: bool,
+    ) -> Result<(), Error> {
+        let workspace = self.survey.workspace.clone();
+        let enclosing = workspace.ancestors().skip(1).find(|up| is_worktree(up));
+        let git_write = self.survey.git_write();
+        let reserved = has_entries && enclosing.is_none() && !git_write;
+
+        let mut pending = self.find_nested(roots);
+        pending.extend(roots.iter().cloned());
+        pending.extend(
+            enclosing
+                .filter(|_| !is_worktree(&workspace))
+                .map(Path::to_owned),
+        );
+        let global_hooks = self.protect_global_config();
+
+        let mut seen = BTreeSet::new();
+        while let Some(worktree) = pending.pop() {
+            if !seen.insert(worktree.clone()) {
+                continue;
+            }
+            let dot_git = worktree.join(".git");
+            let Some(repository) = self.open_repository(&worktree)? else {
+                if worktree == workspace && enclosing.is_none() {
+                    self.survey.git_folders.push(dot_git.clone());
+                }
+                if git_write && !dot_git.is_file() {
+                    self.survey.unreserved.push(dot_git);
+                } else {
+                    self.protect_name(
+                        &dot_git,
+                        Origin::GitFolder,
+                        reserved && worktree == workspace,
+                    )?;
+                }
+                continue;
+            };
+            let git_folders = git_folders_below(&repository.common.path);
+            if git_write && self.may_open(&repository, roots) {
+                self.open_for_commits(&repository, &git_folders)?;
+            } else {
+                self.protect_name(
+                    &dot_git,
+                    Origin::GitFolder,
+                    reserved && worktree == workspace,
+                )?;
+                for folder in [&repository.gitdir, &repository.common] {
+                    self.restrict(
+                        folder.clone(),
+                        Action::Protect,
+                        Origin::GitFolder,
+                        Some(StandIn::Folder).filter(|_| folder.path != dot_git),
+                    );
+                }
+            }
+            self.protect_hooks_and_includes(&repository, &global_hooks)?;
+            pending.extend(self.submodules(&repository, &git_folders, roots));
+            self.survey.repositories.push(worktree);
+            self.survey.git_folders.push(repository.common.path);
+        }
+        Ok(())
+    }
+
+    /// In read-only mode nothing needs protecting, but `why` still names the flag for a commit.
+    pub(super) fn note_git_folder(&mut self, workspace: &Path) -> Result<(), Error> {
+        if let Some(worktree) = workspace.ancestors().find(|up| is_worktree(up)) {
+            let found = self.open_repository(worktree)?;
+            self.survey
+                .git_folders
+                .extend(found.map(|repository| repository.common.path));
+        }
+        Ok(())
+    }
+
+    fn find_nested(&mut self, roots: &[PathBuf]) -> Vec<PathBuf> {
+        let mut hints = Hints {
+            paths: self.survey.store.subfolder_hints().into_iter().collect(),
+            changed: false,
+        };
+        let found = roots
+            .iter()
+            .flat_map(|root| Search::repositories_below(root, &mut hints));
+        let found = found.collect();
+        self.survey.store.new_hints = hints.changed.then(|| hints.paths.into_iter().collect());
+        found
+    }
+
+    fn open_repository(&mut self, worktree: &Path) -> Result<Option<Repository>, Error> {
+        let dot_git = self.locator.locate(&worktree.join(".git"))?;
+        let gitdir = match dot_git.object {
+            Object::Folder if is_git_folder(&dot_git.path) => Some(dot_git.clone()),
+            Object::File => self.follow(read_pointer(&worktree.join(".git"), "gitdir: ")),
+            _ => None,
+        };
+        Ok(gitdir.map(|gitdir| Repository {
+            worktree: worktree.to_owned(),
+            common: self
+                .follow(read_pointer(&gitdir.path.join("commondir"), ""))
+                .unwrap_or_else(|| gitdir.clone()),
+            dot_git,
+            gitdir,
+        }))
+    }
+
+    /// A path from a file that a run may have written. One that cannot be looked up leads nowhere.
+    fn follow(&mut self, path: Option<PathBuf>) -> Option<Located> {
+        self.locator.locate(&path?).ok()
+    }
+
+    /// A run can write a pointer, but not the file outside that points back at it.
+    fn may_open(&mut self, repository: &Repository, roots: &[PathBuf]) -> bool {
+        let Repository {
+            worktree,
+            dot_git,
+            gitdir,
+            common,
+        } = repository;
+        let is_inside = |path: &Path| roots.iter().any(|root| paths::contains(root, path));
+        let points_back = if gitdir.path == common.path {
+            let config = GitConfig::read(&gitdir.path.join("config")).unwrap_or_default();
+            let named = self.follow(config.worktree.map(|named| gitdir.path.join(named)));
+            gitdir.path == worktree.join(".git")
+                || is_inside(&gitdir.path)
+                || named.is_some_and(|named| named.path == *worktree)
+        } else {
+            let named = self.follow(read_pointer(&gitdir.path.join("gitdir"), ""));
+            gitdir.path.parent() == Some(&common.path.join("worktrees"))
+                && dot_git.links.is_empty()
+                && named.is_some_and(|named| named.path == dot_git.path)
+        };
+        let may_open = points_back && is_git_folder(&common.path);
+        if !may_open {
+            self.survey.notices.push(format!(
+                "--git-write leaves {} read-only: it does not point back to {}; if it is yours, add it with --write",
+                common.path.display(),
+                worktree.display()
+            ));
+        }
+        may_open
+    }
+
+    fn open_for_commits(
+        &mut self,
+        repository: &Repository,
+        git_folders: &[PathBuf],
+    ) -> Result<(), Error> {
+        for found in [&repository.dot_git, &repository.gitdir, &repository.common] {
+            for link in &found.links {
+                self.pin_link(link.clone(), Origin::GitControl);
+            }
+        }
+        if repository.dot_git.object == Object::File {
+            self.restrict(
+                repository.dot_git.clone(),
+                Action::Protect,
+                Origin::GitControl,
+                None,
+            );
+        }
+        self.wish(
+            repository.common.clone(),
+            Action::Write,
+            Origin::GitWrite,
+            None,
+        );
+        for folder in git_folders {
+            let is_linked = folder.parent().is_some_and(|up| up.ends_with("worktrees"))
+                && !folder.join("objects").exists();
+            let controls: &[_] = if is_linked {
+                &WORKTREE_CONTROLS
+            } else {
+                &CONTROLS
+            };
+            for (name, stand_in) in controls {
+                let found = self.locator.locate(&folder.join(name))?;
+                if found.object != Object::Absent || stand_in.is_some() {
+                    self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `.gitmodules` is writable, so the git folders are asked as well.
+    fn submodules(
+        &mut self,
+        repository: &Repository,
+        git_folders: &[PathBuf],
+        roots: &[PathBuf],
+    ) -> Vec<PathBuf> {
+        let listed = self
+            .read_git_config(&repository.worktree.join(".gitmodules"))
+            .submodules;
+        let mut named: Vec<PathBuf> = listed
+            .iter()
+            .map(|path| repository.worktree.join(path))
+            .collect();
+        for folder in git_folders.iter().skip(1) {
+            named.extend(
+                self.read_git_config(&folder.join("config"))
+                    .worktree
+                    .map(|path| folder.join(path)),
+            );
+            named.extend(
+                read_pointer(&folder.join("gitdir"), "").map(|dot_git| dot_git.with_file_name("")),
+            );
+        }
+        let mut worktrees = Vec::new();
+        for path in named {
+            let is_inside =
+                |found: &Located| roots.iter().any(|root| paths::contains(root, &found.path));
+            let Some(found) = self.follow(Some(path)).filter(is_inside) else {
+                continue;
+            };
+            if found.path.join(".git").symlink_metadata().is_ok() {
+                worktrees.push(found.path);
+            } else if found.object == Object::Folder && os::entries(&found.path).next().is_none() {
+                // The host's `git status` would obey a repository planted in a submodule's place.
+                self.restrict(found, Action::Protect, Origin::GitFolder, None);
+            }
+        }
+        worktrees
+    }
+
+    /// Returns the relative hook folders, which apply to every repository.
+    fn protect_global_config(&mut self) -> Vec<PathBuf> {
+        let templates = [os::SYSTEM_GIT_CONFIGS, &GLOBAL_CONFIGS].concat();
+        let files: Vec<PathBuf> = self.survey.host.expand_all(&templates).collect();
+        let mut hooks = self.protect_includes(files);
+        for folder in hooks.extract_if(.., |path| path.is_absolute() || path.starts_with("~")) {
+            self.protect_named_by_git(None, &folder, StandIn::Folder);
+        }
+        hooks
+    }
+
+    fn protect_hooks_and_includes(
+        &mut self,
+        repository: &Repository,
+        global_hooks: &[PathBuf],
+    ) -> Result<(), Error> {
+        let common = &repository.common.path;
+        for (name, stand_in) in &CONTROLS[..2] {
+            let found = self.locator.locate(&common.join(name))?;
+            if !found.links.is_empty() {
+                self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
+            }
+        }
+        let files = vec![
+            common.join("config"),
+            repository.gitdir.path.join("config.worktree"),
+        ];
+        for folder in self.protect_includes(files).iter().chain(global_hooks) {
+            self.protect_named_by_git(Some(&repository.worktree), folder, StandIn::Folder);
+        }
+        Ok(())
+    }
+
+    /// Protects what the files include, and returns the hook folders that any of them names.
+    fn protect_includes(&mut self, mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+        let (mut hooks, mut seen) = (Vec::new(), BTreeSet::new());
+        for _ in 0..=MOST_INCLUDES {
+            for file in std::mem::take(&mut files) {
+                let config = self.read_git_config(&file);
+                hooks.extend(config.hooks);
+                for include in config.includes {
+                    let included =
+                        self.protect_named_by_git(file.parent(), &include, StandIn::File(""));
+                    files.extend(
+                        included
+                            .filter(|(_, real)| seen.insert(real.clone()))
+                            .map(|(path, _)| path),
+                    );
+                }
+            }
+        }
+        hooks
+    }
+
+    /// Returns the path as git spells it, and with its links resolved.
+    fn protect_named_by_git(
+        &mut self,
+        base: Option<&Path>,
+        named: &Path,
+        stand_in: StandIn,
+    ) -> Option<(PathBuf, PathBuf)> {
+        let path = self.survey.host.absolute_from(base, named).ok()?;
+        let found = self.follow(Some(path.clone()))?;
+        let real = found.path.clone();
+        self.restrict(found, Action::Protect, Origin::GitControl, Some(stand_in));
+        Some((path, real))
+    }
+
+    /// Git refuses a file that it cannot parse, so such a file makes it run nothing.
+    fn read_git_config(&mut self, path: &Path) -> GitConfig {
+        GitConfig::read(path).unwrap_or_else(|error| {
+            if path.is_file() {
+                self.survey.notices.push(format!(
+                    "cannot read {}: {error}; hooks and submodules that it names are not protected",
+                    path.display()
+                ));
+            }
+            GitConfig::default()
+        })
+    }
+}
+
+fn is_git_folder(folder: &Path) -> bool {
+    folder.join("HEAD").symlink_metadata().is_ok()
+}
+
+fn is_worktree(folder: &Path) -> bool {
+    let dot_git = folder.join(".git");
+    dot_git
+        .metadata()
+        .is_ok_and(|found| found.is_file() || is_git_folder(&dot_git))
+}
+
+/// A git folder, and those of its submodules and linked worktrees.
+fn git_folders_below(common: &Path) -> Vec<PathBuf> {
+    let (mut found, mut pending) = (Vec::new(), vec![(common.to_owned(), 0)]);
+    while let Some((folder, depth)) = pending.pop() {
+        let parents = if depth == 0 || is_git_folder(&folder) {
+            found.push(folder.clone());
+            vec![folder.join("modules"), folder.join("worktrees")]
+        } else {
+            vec![folder]
+        };
+        for parent in parents
+            .iter()
+            .filter(|up| depth < DEEPEST_MODULE && !up.is_symlink())
+        {
+            let subfolders = os::entries(parent).filter(|(_, is_folder)| *is_folder);
+            pending.extend(subfolders.map(|(name, _)| (parent.join(name), depth + 1)));
+        }
+    }
+    found
+}

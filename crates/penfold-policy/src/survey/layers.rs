@@ -1,0 +1,179 @@
+//! The three layers of settings: the user's file, the workspace's file and the flags.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Surveyor, why_missing};
+use crate::{Action, ConfigFile, Error, Located, Object, Origin, Settings, StandIn, paths};
+
+const MOST_PATHS: usize = 20_000;
+
+impl Surveyor {
+    pub(super) fn read_layers(&mut self) -> Result<(), Error> {
+        let workspace = self.survey.workspace.clone();
+        let users = self.read_users_config()?;
+        let mut workspaces = ConfigFile::read(&workspace.join(".penfold").join("config.toml"))?;
+        if let Some(file) = &mut workspaces {
+            file.keep_only_what_tightens(&mut self.survey.notices);
+        }
+        for (file, origin) in [
+            (users, Origin::UserConfig),
+            (workspaces, Origin::WorkspaceConfig),
+        ] {
+            if let Some(ConfigFile { path, settings }) = file {
+                self.survey.config_files.push(path);
+                self.add_layer(settings, origin, Some(&workspace))?;
+            }
+        }
+        let here = self.survey.host.current_dir.clone();
+        self.add_layer(
+            self.survey.request.flags.clone(),
+            Origin::Flag,
+            here.as_deref(),
+        )
+    }
+
+    fn read_users_config(&mut self) -> Result<Option<ConfigFile>, Error> {
+        let Some(asked) = &self.survey.request.config else {
+            return ConfigFile::read(&self.survey.host.config_file());
+        };
+        let path = self.survey.host.absolute(asked)?;
+        let Some(file) = ConfigFile::read(&path)? else {
+            let source = io::Error::new(io::ErrorKind::NotFound, "it does not exist");
+            return Err(Error::UnreadableConfig { path, source });
+        };
+        let found = self.locate_grant(&path)?;
+        self.survey.own_paths.push(found.path.clone());
+        self.restrict(found, Action::Protect, Origin::Penfold, None);
+        Ok(Some(file))
+    }
+
+    fn add_layer(
+        &mut self,
+        mut layer: Settings,
+        origin: Origin,
+        base: Option<&Path>,
+    ) -> Result<(), Error> {
+        let count = count_paths(&layer) + count_paths(&self.survey.settings);
+        if count > MOST_PATHS {
+            return Err(Error::TooManyPaths {
+                count,
+                limit: MOST_PATHS,
+            });
+        }
+        for (key, action, list) in [
+            ("writable_roots", Action::Write, &mut layer.writable_roots),
+            ("read", Action::Read, &mut layer.read),
+            ("protect", Action::Protect, &mut layer.protect),
+            ("hide", Action::Hide, &mut layer.hide),
+        ] {
+            for asked in std::mem::take(list) {
+                let path = self.survey.host.absolute_from(base, &asked)?;
+                list.extend(self.add_path(key, &path, action, origin)?);
+            }
+        }
+        for asked in &mut layer.network.sockets {
+            *asked = self.survey.host.absolute_from(base, asked)?;
+            let found = self.locate_grant(asked)?;
+            match found.object {
+                Object::File => self.survey.sockets.push(found.path),
+                Object::Folder => {
+                    self.unusable("a socket", asked, "it is a folder; name the socket", origin)?
+                }
+                _ => self.unusable("a socket", asked, why_missing(&found), origin)?,
+            }
+        }
+        self.survey.settings.extend(layer);
+        Ok(())
+    }
+
+    /// Returns the resolved path, unless it is ignored.
+    fn add_path(
+        &mut self,
+        key: &str,
+        path: &Path,
+        action: Action,
+        origin: Origin,
+    ) -> Result<Option<PathBuf>, Error> {
+        let widens = matches!(action, Action::Read | Action::Write);
+        let found = if widens {
+            self.locate_grant(path)?
+        } else {
+            self.locator.locate(path)?
+        };
+        let resolved = found.path.clone();
+        if origin == Origin::WorkspaceConfig && !paths::contains(&self.survey.workspace, &resolved)
+        {
+            self.survey.notices.push(format!(
+                "ignoring {} in `{key}` of the workspace's config: it is outside the workspace",
+                resolved.display()
+            ));
+            return Ok(None);
+        }
+        if !widens {
+            let stand_in = (action == Action::Protect && found.object != Object::File)
+                .then_some(StandIn::Folder);
+            self.restrict(found, action, origin, stand_in);
+        } else if self.can_grant(&found, action) {
+            self.wish(found, action, origin, None);
+        } else {
+            let role = if action == Action::Write {
+                "a writable root"
+            } else {
+                "a readable path"
+            };
+            self.unusable(role, path, why_missing(&found), origin)?;
+            return Ok(None);
+        }
+        Ok(Some(resolved))
+    }
+
+    /// An absent path needs no object where it only lifts a restriction.
+    fn can_grant(&self, found: &Located, action: Action) -> bool {
+        match found.object {
+            Object::Link => false,
+            Object::Absent if action == Action::Write => {
+                let mut roots = self
+                    .survey
+                    .wishes
+                    .iter()
+                    .filter(|w| w.action == Action::Write);
+                roots.any(|root| {
+                    root.object == Object::Folder && paths::contains(&root.path, &found.path)
+                })
+            }
+            _ => true,
+        }
+    }
+
+    /// One config file serves many workspaces and moments, so a path that it names may be missing.
+    fn unusable(
+        &mut self,
+        role: &'static str,
+        path: &Path,
+        problem: &'static str,
+        origin: Origin,
+    ) -> Result<(), Error> {
+        let error = Error::BadPath {
+            role,
+            path: path.to_owned(),
+            problem,
+        };
+        if origin == Origin::Flag {
+            return Err(error);
+        }
+        self.survey.notices.push(format!("in your config, {error}"));
+        Ok(())
+    }
+}
+
+fn count_paths(layer: &Settings) -> usize {
+    let lists = [
+        &layer.writable_roots,
+        &layer.read,
+        &layer.protect,
+        &layer.hide,
+        &layer.network.sockets,
+    ];
+    lists.iter().map(|list| list.len()).sum()
+}

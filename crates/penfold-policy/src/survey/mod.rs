@@ -1,0 +1,376 @@
+//! Every disk read that a policy needs.
+
+mod git;
+mod git_config;
+mod layers;
+mod nested;
+
+use std::path::{Path, PathBuf};
+
+use crate::data::{self, CacheWiring};
+use crate::locate::Locator;
+use crate::{
+    Action, Error, FileId, Host, Located, Mode, Object, Origin, Request, Settings, StandIn, Store,
+    WorkspaceStore, os, paths, roots,
+};
+
+/// A rule that was asked for, before it has met the others.
+#[derive(Clone, Debug)]
+pub(crate) struct Wish {
+    pub path: PathBuf,
+    pub object: Object,
+    pub id: Option<FileId>,
+    pub action: Action,
+    pub origin: Origin,
+    pub stand_in: Option<StandIn>,
+}
+
+impl Wish {
+    pub fn is_asked_root(&self) -> bool {
+        self.action == Action::Write && self.origin != Origin::Penfold
+    }
+}
+
+/// A link on the way to something that the policy grants.
+#[derive(Clone, Debug)]
+pub(crate) struct FollowedLink {
+    pub asked: PathBuf,
+    pub link: PathBuf,
+    pub target: PathBuf,
+    /// Whether it lies in a folder that has been a workspace.
+    pub was_writable: bool,
+}
+
+/// The settings, and what is on disk at every path that they or the defaults name.
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub(crate) host: Host,
+    pub(crate) request: Request,
+    pub(crate) settings: Settings,
+    pub(crate) config_files: Vec<PathBuf>,
+    pub(crate) workspace: PathBuf,
+    pub(crate) cwd: PathBuf,
+    pub(crate) store: WorkspaceStore,
+    /// Penfold's config and state, which no root may lie in.
+    pub(crate) own_paths: Vec<PathBuf>,
+    pub(crate) wishes: Vec<Wish>,
+    pub(crate) links: Vec<FollowedLink>,
+    pub(crate) repositories: Vec<PathBuf>,
+    pub(crate) git_folders: Vec<PathBuf>,
+    pub(crate) unreserved: Vec<PathBuf>,
+    pub(crate) sockets: Vec<PathBuf>,
+    pub(crate) caches: Vec<(&'static CacheWiring, Located)>,
+    pub(crate) notices: Vec<String>,
+}
+
+impl Survey {
+    /// Reads the config files and looks at the disk. Changes nothing.
+    pub fn take(host: &Host, request: &Request) -> Result<Self, Error> {
+        let mut surveyor = Surveyor::new(host, request)?;
+        surveyor.find_workspace()?;
+        surveyor.read_layers()?;
+        surveyor.guard_own_folders()?;
+        surveyor.hide_credentials();
+        surveyor.protect_roots()?;
+        surveyor.find_caches();
+        Ok(surveyor.survey)
+    }
+
+    /// The settings of every layer together, with absolute paths.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The config files that were read, in order.
+    pub fn config_files(&self) -> &[PathBuf] {
+        &self.config_files
+    }
+
+    pub(crate) fn mode(&self) -> Mode {
+        self.settings.mode.unwrap_or_default()
+    }
+
+    pub(crate) fn git_write(&self) -> bool {
+        self.settings.git_write == Some(true) && self.mode() == Mode::WorkspaceWrite
+    }
+}
+
+struct Surveyor {
+    survey: Survey,
+    locator: Locator,
+    store: Store,
+}
+
+impl Surveyor {
+    fn new(host: &Host, request: &Request) -> Result<Self, Error> {
+        let survey = Survey {
+            host: host.clone(),
+            request: request.clone(),
+            settings: Settings::default(),
+            config_files: Vec::new(),
+            workspace: PathBuf::new(),
+            cwd: PathBuf::new(),
+            store: WorkspaceStore::default(),
+            own_paths: Vec::new(),
+            wishes: Vec::new(),
+            links: Vec::new(),
+            repositories: Vec::new(),
+            git_folders: Vec::new(),
+            unreserved: Vec::new(),
+            sockets: Vec::new(),
+            caches: Vec::new(),
+            notices: Vec::new(),
+        };
+        Ok(Self {
+            survey,
+            locator: Locator::default(),
+            store: host.store()?,
+        })
+    }
+
+    fn find_workspace(&mut self) -> Result<(), Error> {
+        let Survey { host, request, .. } = &self.survey;
+        let here = host.absolute(Path::new("."));
+        let cwd = request.cwd.as_deref().map(|path| host.absolute(path));
+        let asked = match &request.workspace {
+            Some(path) => host.absolute(path)?,
+            None => self.current_directory_as_the_shell_spells_it()?,
+        };
+        let workspace = self.locate_grant(&asked)?;
+        require_folder("the workspace", &asked, &workspace)?;
+        self.survey.cwd = if let Some(cwd) = cwd.transpose()? {
+            let found = self.locator.locate(&cwd)?;
+            require_folder("the starting folder", &cwd, &found)?;
+            found.path
+        } else {
+            let here = here.and_then(|here| self.locator.locate(&here)).ok();
+            here.map(|here| here.path)
+                .filter(|here| paths::contains(&workspace.path, here))
+                .unwrap_or_else(|| workspace.path.clone())
+        };
+        self.survey.store = self.store.workspace(&workspace.path);
+        self.survey.workspace = workspace.path.clone();
+        self.wish(workspace, Action::Write, Origin::Workspace, None);
+        Ok(())
+    }
+
+    /// The system forgets the links that `cd` followed, and a run may have planted one.
+    fn current_directory_as_the_shell_spells_it(&mut self) -> Result<PathBuf, Error> {
+        let host = &self.survey.host;
+        let actual = host.current_dir.clone().ok_or(Error::NoCurrentDirectory)?;
+        let mut leads_here =
+            |pwd: &PathBuf| self.locator.locate(pwd).is_ok_and(|p| p.path == actual);
+        Ok(host
+            .expand("$PWD")
+            .filter(|pwd| leads_here(pwd))
+            .unwrap_or(actual))
+    }
+
+    fn guard_own_folders(&mut self) -> Result<(), Error> {
+        let host = &self.survey.host;
+        let folders = host
+            .expand_all(os::CONFIG_FOLDERS)
+            .map(|f| (f, Action::Protect));
+        let state = host
+            .expand_all(os::STATE_FOLDERS)
+            .map(|f| (f, Action::Hide));
+        let mut own: Vec<_> = folders.chain(state).collect();
+        own.push((host.config_file(), Action::Protect));
+        for (path, action) in own {
+            let mut found = self.locator.locate(&path)?;
+            self.survey.own_paths.push(found.path.clone());
+            if found.path == self.store.folder() {
+                found.object = Object::Folder;
+            }
+            let stand_in = match path.extension() {
+                Some(_) => StandIn::File(""),
+                None => StandIn::Folder,
+            };
+            self.restrict(found, action, Origin::Penfold, Some(stand_in));
+        }
+        // A launch makes these, and replaces anything else that it finds in their place.
+        for path in [self.survey.store.temp(), self.survey.store.caches()] {
+            self.survey.wishes.push(Wish {
+                path,
+                object: Object::Folder,
+                id: None,
+                action: Action::Write,
+                origin: Origin::Penfold,
+                stand_in: None,
+            });
+        }
+        Ok(())
+    }
+
+    fn hide_credentials(&mut self) {
+        for template in data::HIDDEN.iter().chain(os::HIDDEN) {
+            let Some(found) = self.locate_template(template) else {
+                continue;
+            };
+            // A variable may be set to `/dev/null`, or to a folder that holds much else.
+            let is_too_wide = paths::contains(&found.path, &self.survey.host.home)
+                || (template.starts_with('$')
+                    && paths::contains(&found.path, &self.survey.workspace));
+            if !is_too_wide && !found.path.starts_with("/dev") {
+                self.restrict(found, Action::Hide, Origin::Credentials, None);
+            }
+        }
+    }
+
+    fn protect_roots(&mut self) -> Result<(), Error> {
+        if self.survey.mode() == Mode::ReadOnly {
+            let workspace = self.survey.workspace.clone();
+            return self.note_git_folder(&workspace);
+        }
+        for wish in self
+            .survey
+            .wishes
+            .iter()
+            .filter(|wish| wish.is_asked_root())
+        {
+            roots::check(&self.survey, &wish.path)?;
+        }
+        let is_root = |wish: &&Wish| wish.is_asked_root() && wish.object == Object::Folder;
+        let roots = self.survey.wishes.iter().filter(is_root);
+        let mut roots: Vec<PathBuf> = roots.map(|wish| wish.path.clone()).collect();
+        roots.sort_by(|a, b| paths::compare(a, b));
+        roots.dedup();
+
+        let workspace = self.survey.workspace.clone();
+        // Scaffolding tools insist on an empty folder.
+        let has_entries = workspace
+            .read_dir()
+            .is_ok_and(|mut all| all.next().is_some());
+        for root in &roots {
+            for name in data::PROTECTED.iter().filter(|name| **name != ".git") {
+                let reserved = *root == workspace && has_entries && self.is_reserved(name);
+                self.protect_name(&root.join(name), Origin::ProtectedName, reserved)?;
+            }
+        }
+        self.protect_repositories(&roots, has_entries)
+    }
+
+    fn is_reserved(&mut self, name: &str) -> bool {
+        let is_in_home = |this: &mut Self| {
+            let found = this.locate_template(&format!("~/{name}"));
+            found.is_some_and(|found| found.object == Object::Folder)
+        };
+        data::RESERVED.contains(&name)
+            || (data::RESERVED_IF_IN_HOME.contains(&name) && is_in_home(self))
+    }
+
+    fn protect_name(&mut self, path: &Path, origin: Origin, reserved: bool) -> Result<(), Error> {
+        let found = self.locator.locate(path)?;
+        let is_link = !found.links.is_empty();
+        if found.object == Object::Absent && !is_link && !reserved {
+            self.survey.unreserved.push(found.path);
+        } else {
+            let stand_in = (reserved || is_link).then_some(StandIn::Folder);
+            self.restrict(found, Action::Protect, origin, stand_in);
+        }
+        Ok(())
+    }
+
+    fn find_caches(&mut self) {
+        for wiring in data::CACHES {
+            let location = self
+                .survey
+                .host
+                .expand_all(os::cache_locations(wiring))
+                .next();
+            if let Some(found) = location.and_then(|path| self.locator.locate(&path).ok()) {
+                self.survey.caches.push((wiring, found));
+            }
+        }
+    }
+
+    fn locate_template(&mut self, template: &str) -> Option<Located> {
+        self.locator
+            .locate(&self.survey.host.expand(template)?)
+            .ok()
+    }
+
+    /// Locates something that widens the policy, and notes the links that led there.
+    fn locate_grant(&mut self, asked: &Path) -> Result<Located, Error> {
+        let found = self.locator.locate(asked)?;
+        for link in &found.links {
+            let has_been_a_workspace = |up: &Path| {
+                self.store.workspace(up).folder().exists()
+                    && roots::refusal(&self.survey.host, up).is_none()
+            };
+            let was_writable = link.ancestors().skip(1).any(has_been_a_workspace);
+            self.survey.links.push(FollowedLink {
+                asked: asked.to_owned(),
+                link: link.clone(),
+                target: found.path.clone(),
+                was_writable,
+            });
+        }
+        Ok(found)
+    }
+
+    /// Protects or hides a path, and keeps the links that lead to it from being replaced.
+    fn restrict(
+        &mut self,
+        mut found: Located,
+        action: Action,
+        origin: Origin,
+        stand_in: Option<StandIn>,
+    ) {
+        for link in std::mem::take(&mut found.links) {
+            self.pin_link(link, origin);
+        }
+        match found.obstacle.take() {
+            None if found.object != Object::Link => self.wish(found, action, origin, stand_in),
+            // The path cannot come to exist while the file in its way stays.
+            Some(path) if stand_in.is_some() => {
+                (found.path, found.object) = (path, Object::File);
+                self.wish(found, Action::Protect, origin, None);
+            }
+            _ => {}
+        }
+    }
+
+    fn pin_link(&mut self, path: PathBuf, origin: Origin) {
+        self.survey.wishes.push(Wish {
+            path,
+            object: Object::Link,
+            id: None,
+            action: Action::Protect,
+            origin,
+            stand_in: None,
+        });
+    }
+
+    fn wish(&mut self, found: Located, action: Action, origin: Origin, stand_in: Option<StandIn>) {
+        self.survey.wishes.push(Wish {
+            path: found.path,
+            object: found.object,
+            id: found.id,
+            action,
+            origin,
+            stand_in,
+        });
+    }
+}
+
+fn require_folder(role: &'static str, asked: &Path, found: &Located) -> Result<(), Error> {
+    let problem = match found.object {
+        Object::Folder => return Ok(()),
+        Object::File => "it is a file; name a folder",
+        Object::Absent | Object::Link => why_missing(found),
+    };
+    Err(Error::BadPath {
+        role,
+        path: asked.to_owned(),
+        problem,
+    })
+}
+
+pub(crate) fn why_missing(found: &Located) -> &'static str {
+    match found.object {
+        Object::Link => "its links form a loop; mend them",
+        _ if found.links.is_empty() => "it does not exist; create it or correct the path",
+        _ => "the link leads to nothing; create its target or correct the path",
+    }
+}

@@ -1,0 +1,350 @@
+//! Whether a policy allows one action, which rule decides, and what would allow it.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use serde::Serializer;
+
+use crate::{
+    Access, Denial, Destination, Environment, Error, Host, Located, Mode, Object, Operation,
+    Origin, Policy, Rule, Settings, locate, paths, roots,
+};
+
+/// One flag that widens a policy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Grant {
+    /// `--mode workspace-write`
+    WorkspaceWrite,
+    /// `--write PATH`
+    Write(PathBuf),
+    /// `--read PATH`
+    Read(PathBuf),
+    /// `--git-write`
+    GitWrite,
+    /// `--net`
+    Net,
+    /// `--allow-host HOST:PORT`
+    Host(Destination),
+    /// `--host-port N`
+    HostPort(u16),
+    /// `--allow-socket PATH`
+    Socket(PathBuf),
+}
+
+impl Grant {
+    /// The flag and its value, as a command line takes them.
+    pub fn arguments(&self) -> Vec<String> {
+        let (flag, value) = match self {
+            Self::WorkspaceWrite => ("--mode", Some(Mode::WorkspaceWrite.to_string())),
+            Self::Write(path) => ("--write", Some(path.display().to_string())),
+            Self::Read(path) => ("--read", Some(path.display().to_string())),
+            Self::GitWrite => ("--git-write", None),
+            Self::Net => ("--net", None),
+            Self::Host(destination) => ("--allow-host", Some(destination.to_string())),
+            Self::HostPort(port) => ("--host-port", Some(port.to_string())),
+            Self::Socket(path) => ("--allow-socket", Some(path.display().to_string())),
+        };
+        [flag.to_owned()].into_iter().chain(value).collect()
+    }
+
+    /// Adds the grant to a layer of settings.
+    pub fn apply(&self, settings: &mut Settings) {
+        match self.clone() {
+            Self::WorkspaceWrite => settings.mode = Some(Mode::WorkspaceWrite),
+            Self::Write(path) => {
+                // Within one layer the tighter rule would win.
+                settings.protect.retain(|other| *other != path);
+                settings.hide.retain(|other| *other != path);
+                settings.writable_roots.push(path);
+            }
+            Self::Read(path) => {
+                settings.hide.retain(|other| *other != path);
+                settings.read.push(path);
+            }
+            Self::GitWrite => settings.git_write = Some(true),
+            Self::Net => settings.network.all = Some(true),
+            Self::Host(destination) => settings.network.allow_hosts.push(destination.to_string()),
+            Self::HostPort(port) => settings.network.host_ports.push(port),
+            Self::Socket(path) => settings.network.sockets.push(path),
+        }
+    }
+
+    pub(crate) fn serialize_as_arguments<S: Serializer>(
+        grants: &[Self],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(grants.iter().flat_map(Self::arguments))
+    }
+}
+
+/// Prints the flag, with its value in single quotes unless every shell would take it as it is.
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_plain =
+            |c: char| c.is_alphanumeric() || "-_./:".contains(c) || (cfg!(windows) && c == '\\');
+        let quote = if cfg!(windows) { "''" } else { r"'\''" };
+        let words = self
+            .arguments()
+            .into_iter()
+            .map(|word| match word.chars().all(is_plain) {
+                true => word,
+                false => format!("'{}'", word.replace('\'', quote)),
+            });
+        f.write_str(&words.collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// An action to ask about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Question {
+    /// Reading a file or listing a folder.
+    Read(PathBuf),
+    /// Changing a file, or making it if it is absent.
+    Write(PathBuf),
+    /// Reaching a host and port outside.
+    Connect(Destination),
+    /// Reaching a Unix socket of the host.
+    ConnectSocket(PathBuf),
+}
+
+/// The answer for one action.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// Whether the sandbox lets it through.
+    pub allowed: bool,
+    /// The deciding rule and where it came from.
+    pub reason: String,
+    /// The narrowest flags that would allow it. Empty when it is allowed, or when no flag would.
+    pub allow_with: Vec<Grant>,
+}
+
+impl Verdict {
+    /// An action that goes through.
+    pub fn allow(reason: impl Into<String>) -> Self {
+        Self {
+            allowed: true,
+            reason: reason.into(),
+            allow_with: Vec::new(),
+        }
+    }
+
+    /// An action that is refused.
+    pub fn deny(reason: impl Into<String>, allow_with: impl IntoIterator<Item = Grant>) -> Self {
+        Self {
+            allowed: false,
+            reason: reason.into(),
+            allow_with: allow_with.into_iter().collect(),
+        }
+    }
+
+    /// The record of this action having been tried, unless it is allowed.
+    pub fn into_denial(self, operation: Operation, target: impl ToString) -> Option<Denial> {
+        (!self.allowed).then(|| Denial {
+            operation,
+            target: target.to_string(),
+            reason: self.reason,
+            allow_with: self.allow_with,
+        })
+    }
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} {}, from {}",
+            self.action,
+            self.path.display(),
+            self.origin
+        )
+    }
+}
+
+impl Policy {
+    /// Answers a question whose path is absolute. A backend may know better, and correct it.
+    pub fn why(&self, question: &Question) -> Result<Verdict, Error> {
+        Ok(match question {
+            Question::Read(path) => self.why_read(&locate(path)?),
+            Question::Write(path) => self.why_write(&locate(path)?),
+            Question::Connect(destination) => self.why_connect(destination),
+            Question::ConnectSocket(path) => self.why_connect_socket(&locate(path)?.path),
+        })
+    }
+
+    /// Whether a path can be read.
+    pub fn why_read(&self, target: &Located) -> Verdict {
+        match self.rule_for(&target.path) {
+            Some(rule) if rule.access == Access::None => {
+                let grant =
+                    (!is_flag_on(rule, &target.path)).then(|| Grant::Read(target.path.clone()));
+                Verdict::deny(rule.to_string(), grant)
+            }
+            Some(rule) => Verdict::allow(rule.to_string()),
+            None => Verdict::allow("whatever is not hidden is readable by default"),
+        }
+    }
+
+    /// Whether a file can be changed, or made if it is absent.
+    pub fn why_write(&self, target: &Located) -> Verdict {
+        self.why_change(target, target.object == Object::Absent)
+    }
+
+    /// Whether a name can be made, removed or replaced, which also changes its folder.
+    pub fn why_relink(&self, target: &Located) -> Verdict {
+        let verdict = self.why_change(target, true);
+        let folder = target.path.parent().filter(|_| verdict.allowed);
+        match folder.filter(|folder| self.access(folder) != Access::Write) {
+            Some(folder) => Verdict::deny(
+                "a writable root cannot itself be removed or replaced",
+                self.grant_writing(folder),
+            ),
+            None => verdict,
+        }
+    }
+
+    fn why_change(&self, target: &Located, changes_its_folder: bool) -> Verdict {
+        let path = &target.path;
+        let rule = self.rule_for(path);
+        match rule {
+            Some(rule) if rule.access == Access::Write => return Verdict::allow(rule.to_string()),
+            Some(rule)
+                if rule.surrounding == Access::Write
+                    && rule.object == Object::Absent
+                    && rule.stand_in.is_none() =>
+            {
+                return Verdict::allow(format!("nothing is there to guard yet ({rule})"));
+            }
+            _ => {}
+        }
+        let rule = rule.filter(|rule| rule.is_boundary());
+        let reason = match (rule, self.mode) {
+            (Some(rule), _) => rule.to_string(),
+            (None, Mode::ReadOnly) => {
+                "read-only mode leaves only temp and caches writable".to_owned()
+            }
+            (None, Mode::WorkspaceWrite) => {
+                "outside every writable root, which is read-only by default".to_owned()
+            }
+        };
+        let needed = match rule {
+            Some(rule) if rule.object == Object::Absent && rule.surrounding == Access::Write => {
+                &rule.path
+            }
+            _ if changes_its_folder => self.folder_to_open(target),
+            _ => path,
+        };
+        Verdict::deny(reason, self.grant_writing(needed))
+    }
+
+    /// The nearest folder above a target that exists, or the target where a rule is on it.
+    fn folder_to_open<'a>(&self, target: &'a Located) -> &'a Path {
+        let path = target.path.as_path();
+        match self.rule_for(path) {
+            Some(rule) if rule.path == path && rule.surrounding == Access::Write => path,
+            _ => path
+                .ancestors()
+                .nth(target.absent_components.max(1))
+                .unwrap_or(path),
+        }
+    }
+
+    fn grant_writing(&self, path: &Path) -> Vec<Grant> {
+        let rule = self.rule_for(path);
+        let host = Host {
+            home: self.home.clone(),
+            current_dir: None,
+            environment: Environment::clone(&self.environment),
+        };
+        let is_out_of_the_question = rule.is_some_and(|rule| is_flag_on(rule, path))
+            || self.own_paths.iter().any(|own| paths::contains(own, path))
+            || roots::refusal(&host, path).is_some();
+        let mut grants = Vec::new();
+        if is_out_of_the_question {
+            return grants;
+        }
+        if self.mode == Mode::ReadOnly {
+            grants.push(Grant::WorkspaceWrite);
+        }
+        let in_workspace = paths::contains(&self.workspace, path);
+        let below = path
+            .strip_prefix(&self.workspace)
+            .ok()
+            .and_then(|rest| rest.iter().next());
+        let is_protected_name =
+            below.is_some_and(|name| crate::data::PROTECTED.iter().any(|p| name == *p));
+        if self.git_write_would_open(path) {
+            grants.push(Grant::GitWrite);
+        } else if self.mode == Mode::WorkspaceWrite
+            || !in_workspace
+            || is_protected_name
+            || rule.is_some()
+        {
+            grants.push(Grant::Write(path.to_owned()));
+        }
+        grants
+    }
+
+    fn git_write_would_open(&self, path: &Path) -> bool {
+        const CONTROLS: [&str; 6] = [
+            "hooks",
+            "config",
+            "config.lock",
+            "config.worktree",
+            "commondir",
+            "gitdir",
+        ];
+        let by_default = self
+            .rule_for(path)
+            .is_none_or(|rule| rule.origin == Origin::GitFolder);
+        let inside = |folder: &PathBuf| path.strip_prefix(folder).ok();
+        !self.git_write
+            && by_default
+            && self.git_folders.iter().filter_map(inside).any(|rest| {
+                rest.starts_with("refs")
+                    || !rest.iter().any(|name| CONTROLS.iter().any(|c| name == *c))
+            })
+    }
+
+    /// Whether a host and port outside can be reached.
+    pub fn why_connect(&self, destination: &Destination) -> Verdict {
+        let network = &self.network;
+        let is_loopback = destination.host.is_loopback();
+        if network.all {
+            Verdict::allow("the whole network is granted, from --net or network.all")
+        } else if is_loopback && network.host_ports.contains(&destination.port) {
+            Verdict::allow("the port is granted, from --host-port or network.host_ports")
+        } else if let Some(pattern) = network.allow_hosts.iter().find(|p| p.matches(destination)) {
+            Verdict::allow(format!(
+                "{pattern} is reached through the proxy, from --allow-host or network.allow_hosts"
+            ))
+        } else if is_loopback {
+            Verdict::deny(
+                "the host's loopback is closed by default",
+                [Grant::HostPort(destination.port)],
+            )
+        } else {
+            Verdict::deny(
+                "the network is closed by default",
+                [Grant::Host(destination.clone())],
+            )
+        }
+    }
+
+    /// Whether a Unix socket of the host can be reached.
+    pub fn why_connect_socket(&self, socket: &Path) -> Verdict {
+        if self.network.sockets.iter().any(|granted| granted == socket) {
+            Verdict::allow("the socket is granted, from --allow-socket or network.sockets")
+        } else {
+            Verdict::deny(
+                "the host's Unix sockets are closed by default",
+                [Grant::Socket(socket.to_owned())],
+            )
+        }
+    }
+}
+
+/// A flag on this very path would win over another flag, so the remedy is to drop it.
+fn is_flag_on(rule: &Rule, path: &Path) -> bool {
+    rule.origin == Origin::Flag && rule.action >= crate::Action::Protect && rule.path == path
+}
