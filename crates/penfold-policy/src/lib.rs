@@ -45,7 +45,7 @@ pub use outcome::{Denial, Exit, Operation, Outcome};
 pub use policy::{Network, Policy};
 pub use rule::{Access, Action, Object, Origin, Rule, StandIn};
 pub use settings::{Backend, Mode, NetworkSettings, Request, Settings};
-pub use status::{Health, StatusItem};
+pub use status::{Health, SetupOptions, StatusItem};
 pub use store::{Lease, Store, WorkspaceStore, remove_tree};
 pub use survey::Survey;
 pub use why::{Grant, Question, Verdict};

@@ -37,3 +37,12 @@ impl StatusItem {
         }
     }
 }
+
+/// The choices of `penfold setup`. Both concern Windows only.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SetupOptions {
+    /// Set up for this user instead of the caller, from an elevated shell and with no prompt.
+    pub for_user: Option<String>,
+    /// Let runs without network reach every loopback port, not just the high ones.
+    pub all_loopback: bool,
+}
