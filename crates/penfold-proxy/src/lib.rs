@@ -1,1 +1,46 @@
-//! Penfold's proxy crate.
+//! The allowlist proxy and the port relays: a sandbox's only ways to and from the network.
+//!
+//! A backend binds the listeners where the command can reach them and hands them to a
+//! [`Gateway`], which serves them from a thread of its own until the run ends. Nothing here runs,
+//! and no runtime exists, before [`GatewayBuilder::start`].
+//!
+//! ```
+//! use penfold_policy::Policy;
+//! use penfold_proxy::{Gateway, ProxyConfig};
+//!
+//! let mut policy = Policy::default();
+//! policy.network.allow_hosts.push("example.com:443".parse()?);
+//! let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+//! let port = listener.local_addr()?.port();
+//! let gateway = Gateway::builder().proxy(listener, ProxyConfig::new(&policy)?).start()?;
+//! for (name, value) in penfold_proxy::variables(&policy.environment, port, None) {
+//!     policy.environment.set(name, value);
+//! }
+//! // The command runs here.
+//! assert!(gateway.finish().denials.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod config;
+mod dial;
+mod error;
+mod findings;
+mod forward;
+mod gateway;
+mod http;
+mod limits;
+mod proxy;
+mod relay;
+mod socks;
+mod splice;
+mod upstream;
+mod variables;
+
+pub use config::ProxyConfig;
+pub use error::Error;
+pub use findings::Findings;
+pub use gateway::{Gateway, GatewayBuilder};
+pub use variables::variables;

@@ -1,0 +1,172 @@
+//! Passing a plain HTTP request on, and its response back.
+
+use std::io;
+
+use http_body_util::Either;
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::http::uri::{PathAndQuery, Scheme};
+use hyper::{Request, StatusCode, Uri, Version};
+use hyper_util::rt::TokioIo;
+use penfold_policy::Destination;
+use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
+
+use crate::error::Failure;
+use crate::http::{Reply, host_and_port};
+use crate::proxy::{Proxy, Route};
+use crate::upstream::{self, Protocol, Upstream};
+use crate::{dial, limits};
+
+/// `Transfer-Encoding` is not among them: hyper frames the body anew as that header says.
+const HOP_BY_HOP: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authentication-info",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "upgrade",
+];
+
+/// A few connections get a buffer that is fast, and all others one that is small.
+static FAST_BUFFERS: Semaphore = Semaphore::const_new(8);
+const FAST_BUFFER_BYTES: usize = 512 * 1024;
+const SMALL_BUFFER_BYTES: usize = 32 * 1024;
+
+/// A connection that takes requests for one destination.
+pub(crate) struct Origin {
+    destination: Destination,
+    sender: SendRequest<Incoming>,
+    /// The HTTP proxy at the other end, where it is not the destination itself.
+    via: Option<Box<Upstream>>,
+}
+
+/// Forwards one request, over the kept connection if that leads to the same destination.
+pub(crate) async fn exchange(
+    proxy: &Proxy,
+    kept: &mut Option<Origin>,
+    destination: Destination,
+    mut request: Request<Incoming>,
+) -> hyper::Result<Reply> {
+    let mut reusable = kept.take().filter(|kept| kept.destination == destination);
+    if let Some(origin) = &mut reusable
+        && origin.sender.ready().await.is_err()
+    {
+        reusable = None;
+    }
+    let is_reused = reusable.is_some();
+    let origin = match reusable {
+        Some(origin) => kept.insert(origin),
+        None => match Origin::open(proxy, destination).await {
+            Ok(origin) => kept.insert(origin),
+            Err(failure) => return Ok(failure.into()),
+        },
+    };
+    origin.address(&mut request);
+    let failure = match (origin.sender.send_request(request).await, &origin.via) {
+        // The server closed an idle connection. A client that sees the same knows whether to retry.
+        (Err(error), _) if is_reused => return Err(error),
+        (Err(error), Some(via)) => proxy.blame(via, io::Error::other(error)),
+        (Err(error), None) => unreachable_at(&origin.destination, error),
+        (Ok(response), Some(via))
+            if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED =>
+        {
+            let refusal = upstream::refusal(response.status(), &origin.destination);
+            proxy.blame(via, refusal)
+        }
+        (Ok(mut response), _) => {
+            remove_hop_by_hop(response.headers_mut());
+            *response.version_mut() = Version::HTTP_11;
+            return Ok(response.map(Either::Left));
+        }
+    };
+    Ok(failure.into())
+}
+
+impl Origin {
+    async fn open(proxy: &Proxy, destination: Destination) -> Result<Self, Failure> {
+        let (stream, via) = match proxy.route(&destination, Scheme::HTTP).await? {
+            // Many proxies refuse CONNECT to any port but 443.
+            Route::Through(via) if matches!(via.protocol, Protocol::Http { .. }) => {
+                let connecting = via.connect(proxy.config.resolver);
+                let stream = dial::within(limits::CONNECT, connecting).await;
+                (stream.map_err(|error| proxy.blame(&via, error))?, Some(via))
+            }
+            route => (proxy.connect(&destination, &route).await?.stream, None),
+        };
+        let sender = handshake(stream).await;
+        Ok(Self {
+            sender: sender.map_err(|error| unreachable_at(&destination, error))?,
+            destination,
+            via,
+        })
+    }
+
+    /// Rewrites a request so that it names the checked host and no other.
+    fn address<B>(&self, request: &mut Request<B>) {
+        let host = HeaderValue::from_str(host_and_port(request.uri()));
+        let path = request.uri().path_and_query().cloned();
+        let path = path.unwrap_or(PathAndQuery::from_static("/"));
+        let target = match self.via {
+            Some(_) => Uri::builder()
+                .scheme(Scheme::HTTP)
+                .authority(host_and_port(request.uri())),
+            None => Uri::builder(),
+        };
+        // Both are made of parts that were already parsed.
+        *request.uri_mut() = target.path_and_query(path).build().unwrap_or_default();
+        *request.version_mut() = Version::HTTP_11;
+        let headers = request.headers_mut();
+        remove_hop_by_hop(headers);
+        headers.insert(header::HOST, host.unwrap_or(HeaderValue::from_static("")));
+        if let Some(via) = &self.via
+            && let Protocol::Http {
+                authorization: Some(authorization),
+            } = &via.protocol
+        {
+            headers.insert(header::PROXY_AUTHORIZATION, authorization.clone());
+        }
+    }
+}
+
+async fn handshake(stream: TcpStream) -> hyper::Result<SendRequest<Incoming>> {
+    let fast = FAST_BUFFERS.try_acquire();
+    let (sender, connection) = http1::Builder::new()
+        .max_buf_size(match fast {
+            Ok(_) => FAST_BUFFER_BYTES,
+            Err(_) => SMALL_BUFFER_BYTES,
+        })
+        .preserve_header_case(true)
+        .title_case_headers(true)
+        .handshake(TokioIo::new(stream))
+        .await?;
+    tokio::spawn(async move {
+        let _fast = fast;
+        connection.await
+    });
+    Ok(sender)
+}
+
+fn unreachable_at(destination: &Destination, error: hyper::Error) -> Failure {
+    Failure::Unreachable {
+        destination: destination.clone(),
+        source: io::Error::other(error),
+    }
+}
+
+fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let named: Vec<_> = (headers.get_all(header::CONNECTION).iter())
+        .flat_map(|value| value.to_str().unwrap_or_default().split(','))
+        .map(|name| name.trim().to_owned())
+        .collect();
+    // With both, the next reader might take the body's end for the start of another message.
+    if headers.contains_key(header::TRANSFER_ENCODING) {
+        headers.remove(header::CONTENT_LENGTH);
+    }
+    for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+}

@@ -1,0 +1,27 @@
+//! What a command can make the gateway hold, and for how long.
+
+use std::time::Duration;
+
+/// The connections that one listener serves at once. Further ones wait in its backlog.
+pub(crate) const CONNECTIONS: u16 = 1024;
+
+/// The size of a request's line and headers.
+pub(crate) const HEAD_BYTES: usize = 64 * 1024;
+
+/// The time for a client to say where it wants to go, and for a kept-alive one to ask again.
+pub(crate) const HANDSHAKE: Duration = Duration::from_secs(30);
+
+/// The time to resolve a name, and again the time to connect.
+pub(crate) const CONNECT: Duration = Duration::from_secs(30);
+
+/// The time to resolve a name that an upstream proxy will resolve again.
+pub(crate) const ADVISORY_LOOKUP: Duration = Duration::from_secs(2);
+
+/// The names being resolved at once, each of which takes a thread.
+pub(crate) const LOOKUPS: usize = 16;
+
+/// The time to deliver what the command sent before it ended.
+pub(crate) const FLUSH: Duration = Duration::from_secs(2);
+
+/// The notices that one run records.
+pub(crate) const NOTICES: usize = 20;

@@ -1,0 +1,184 @@
+//! The one decision that HTTP, CONNECT and SOCKS5 share: whether and how to reach a destination.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use hyper::body::Bytes;
+use hyper::http::uri::Scheme;
+use penfold_policy::{Denial, Destination, Grant, HostName, Operation};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+
+use crate::error::Failure;
+use crate::gateway::Shared;
+use crate::upstream::Upstream;
+use crate::{ProxyConfig, address, dial, http, limits, socks, splice};
+
+pub(crate) struct Proxy {
+    pub(crate) config: ProxyConfig,
+    pub(crate) shared: Arc<Shared>,
+    /// Behind an upstream proxy, the local resolver may never answer.
+    resolver_is_silent: AtomicBool,
+}
+
+/// How an admitted destination is reached.
+pub(crate) enum Route {
+    /// The addresses that passed the check. The name is never resolved again.
+    Direct(Vec<SocketAddr>),
+    Through(Box<Upstream>),
+}
+
+/// One end of a tunnel, and the bytes that were read from it along with its handshake.
+pub(crate) struct End {
+    pub(crate) stream: TcpStream,
+    pub(crate) early: Bytes,
+}
+
+impl From<TcpStream> for End {
+    fn from(stream: TcpStream) -> Self {
+        let early = Bytes::new();
+        Self { stream, early }
+    }
+}
+
+impl Proxy {
+    pub(crate) fn new(config: ProxyConfig, shared: Arc<Shared>) -> Self {
+        Self {
+            config,
+            shared,
+            resolver_is_silent: AtomicBool::new(false),
+        }
+    }
+
+    /// Serves one client. No HTTP request begins with SOCKS5's version byte.
+    pub(crate) async fn serve(self: Arc<Self>, client: TcpStream) -> io::Result<()> {
+        let mut first = [0];
+        dial::within(limits::HANDSHAKE, client.peek(&mut first)).await?;
+        match first {
+            [socks::VERSION] => socks::serve(&self, client).await,
+            _ => http::serve(&self, client).await,
+        }
+    }
+
+    /// Checks a destination, and connects to it.
+    pub(crate) async fn open_tunnel(&self, destination: &Destination) -> Result<End, Failure> {
+        let route = self.route(destination, Scheme::HTTPS).await?;
+        self.connect(destination, &route).await
+    }
+
+    /// Carries a tunnel's bytes until both ends have closed.
+    pub(crate) async fn join(&self, mut client: End, mut server: End) -> io::Result<()> {
+        let unflushed = self.shared.unflushed();
+        server.stream.write_all(&client.early).await?;
+        client.stream.write_all(&server.early).await?;
+        drop((client.early, server.early));
+        splice::join(&client.stream, &server.stream, unflushed).await
+    }
+
+    /// Checks a destination. The scheme chooses among the upstream proxies.
+    pub(crate) async fn route(&self, to: &Destination, scheme: Scheme) -> Result<Route, Failure> {
+        // Before any lookup, which would itself carry the name to the outside.
+        self.admit(to)?;
+        if let Some(upstream) = self.config.upstreams.for_destination(to, scheme) {
+            // The upstream proxy picks the address, so every one must pass.
+            for address in self.advisory_lookup(to).await {
+                self.admit_address(to, address).map_err(|d| self.deny(d))?;
+            }
+            return Ok(Route::Through(Box::new(upstream)));
+        }
+        let lookup = dial::within(limits::CONNECT, dial::resolve(to, self.config.resolver));
+        let mut addresses = lookup.await.map_err(|source| Failure::Unresolved {
+            destination: to.clone(),
+            source,
+        })?;
+        let mut denials = Vec::new();
+        addresses.retain(|&address| {
+            let verdict = self.admit_address(to, address);
+            verdict.map_err(|denial| denials.push(denial)).is_ok()
+        });
+        // The first in sorted order names an IPv4 address, where more servers listen.
+        match denials.into_iter().min_by_key(|d| d.allow_with.clone()) {
+            Some(denial) if addresses.is_empty() => Err(self.deny(denial)),
+            _ => Ok(Route::Direct(addresses)),
+        }
+    }
+
+    /// Opens a stream of bytes to a destination, along the route that was found for it.
+    pub(crate) async fn connect(&self, to: &Destination, route: &Route) -> Result<End, Failure> {
+        match route {
+            Route::Direct(addresses) => {
+                let connecting = dial::connect(addresses, &dial::own_socket);
+                let stream = dial::within(limits::CONNECT, connecting).await;
+                stream
+                    .map(End::from)
+                    .map_err(|source| Failure::Unreachable {
+                        destination: to.clone(),
+                        source,
+                    })
+            }
+            Route::Through(upstream) => {
+                let tunnel = upstream.tunnel(to, self.config.resolver);
+                let end = dial::within(limits::CONNECT, tunnel).await;
+                end.map_err(|source| self.blame(upstream, source))
+            }
+        }
+    }
+
+    /// Records that an upstream proxy failed.
+    pub(crate) fn blame(&self, upstream: &Upstream, source: io::Error) -> Failure {
+        let failure = Failure::Upstream {
+            proxy: upstream.address.clone(),
+            variable: upstream.variable,
+            source,
+        };
+        self.shared.recorder.notice(&failure);
+        failure
+    }
+
+    /// Refuses a destination that the policy does not grant.
+    pub(crate) fn admit(&self, destination: &Destination) -> Result<(), Failure> {
+        let verdict = self.config.policy.why_connect(destination);
+        let denial = verdict.into_denial(Operation::Connect, destination);
+        denial.map_or(Ok(()), |denial| Err(self.deny(denial)))
+    }
+
+    /// Whoever controls a name's DNS must not be able to turn it on this machine or its network.
+    fn admit_address(&self, named: &Destination, address: SocketAddr) -> Result<(), Denial> {
+        let literal = Destination::from(address);
+        match address::internal_kind(address.ip()) {
+            Some(kind) if !self.config.policy.why_connect(&literal).allowed => Err(Denial {
+                operation: Operation::Connect,
+                target: named.to_string(),
+                reason: format!(
+                    "the name resolves to the {kind} address {}, which is not listed",
+                    literal.host
+                ),
+                allow_with: vec![Grant::Host(literal)],
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// What a name means here, if that can be learned quickly.
+    async fn advisory_lookup(&self, destination: &Destination) -> Vec<SocketAddr> {
+        let is_name = matches!(destination.host, HostName::Name(_));
+        if !is_name || self.resolver_is_silent.load(Ordering::Relaxed) {
+            return Vec::new();
+        }
+        let lookup = dial::resolve(destination, self.config.resolver);
+        match tokio::time::timeout(limits::ADVISORY_LOOKUP, lookup).await {
+            Ok(answer) => answer.unwrap_or_default(),
+            Err(_) => {
+                self.resolver_is_silent.store(true, Ordering::Relaxed);
+                Vec::new()
+            }
+        }
+    }
+
+    fn deny(&self, denial: Denial) -> Failure {
+        self.shared.recorder.denial(&denial);
+        Failure::Denied(denial)
+    }
+}
