@@ -36,6 +36,8 @@ mod proxy;
 mod relay;
 mod socks;
 mod splice;
+#[cfg(test)]
+mod tests;
 mod upstream;
 mod variables;
 

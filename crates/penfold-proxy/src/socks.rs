@@ -37,7 +37,7 @@ mod status {
     pub const BAD_ADDRESS: u8 = 8;
 }
 
-trait Stream: AsyncRead + AsyncWrite + Unpin {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
 
 pub(crate) async fn serve(proxy: &Proxy, mut client: TcpStream) -> io::Result<()> {
@@ -61,7 +61,10 @@ pub(crate) async fn serve(proxy: &Proxy, mut client: TcpStream) -> io::Result<()
 }
 
 /// Reads not a byte more than the handshake, so what follows it stays in the socket.
-async fn read_request(client: &mut impl Stream, config: &ProxyConfig) -> io::Result<Destination> {
+pub(crate) async fn read_request(
+    client: &mut impl Stream,
+    config: &ProxyConfig,
+) -> io::Result<Destination> {
     authenticate(client, config).await?;
     let status = match read_message(client).await? {
         (CONNECT, Some(destination)) => return Ok(destination),
@@ -102,7 +105,7 @@ async fn reply(client: &mut impl Stream, status: u8) -> io::Result<()> {
 
 /// Has an upstream proxy connect to a destination, which it resolves itself.
 pub(crate) async fn ask_to_connect(
-    server: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    server: &mut impl Stream,
     to: &Destination,
     login: Option<&(String, String)>,
 ) -> io::Result<()> {
