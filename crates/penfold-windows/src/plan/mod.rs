@@ -1,0 +1,26 @@
+//! Plain data and pure functions: what a run needs of Windows, decided without asking Windows.
+
+#![forbid(unsafe_code)]
+
+mod ace;
+mod dacl;
+mod inherit;
+mod marks;
+mod refusal;
+pub mod rights;
+mod sid;
+mod token;
+mod unelevated;
+mod variables;
+mod walk;
+
+pub use ace::{Ace, AceKind};
+pub use dacl::Dacl;
+pub use inherit::{Place, Sweep};
+pub use marks::{Edit, Marks, Role};
+pub use refusal::Refusal;
+pub use sid::{BadSid, Sid};
+pub use token::{Identity, TokenShape};
+pub use unelevated::Unelevated;
+pub use variables::Variables;
+pub use walk::{Node, NodeFacts, Tally, WalkError};

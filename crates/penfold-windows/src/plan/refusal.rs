@@ -1,0 +1,48 @@
+//! Why a policy or a command has no plan.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+/// What planning refuses. Each message is one line that names the object and the remedy.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say what each variant holds")]
+pub enum Refusal {
+    #[error(
+        "cannot hide {0}: windows-unelevated cannot stop reads; use --protect, or run `penfold setup` and use windows-elevated"
+    )]
+    CannotHide(PathBuf),
+    #[error(
+        "cannot allow the socket {0}: the Windows backends have no way to open one socket; use --host-port, or --write on its folder"
+    )]
+    CannotAllowSocket(PathBuf),
+    #[error(
+        "cannot make {0} writable: it does not exist, and an ACE needs an object; create it first"
+    )]
+    AbsentRoot(PathBuf),
+    #[error(
+        "the policy needs {count} SIDs in one token and the limit is {limit}; name the folders that hold these paths instead"
+    )]
+    TooManySids { count: usize, limit: usize },
+    #[error(
+        "cannot find the program {0:?}; give its path, add its folder to PATH, or use -c for a built-in of cmd"
+    )]
+    NotFound(OsString),
+    #[error(
+        "cannot run {0}: it is a folder, or not a program or batch file; name the program that opens it"
+    )]
+    NotAProgram(PathBuf),
+    #[error(
+        "cannot run {0}: it is an alias of a Microsoft Store app, which does not start under a restricted token; install the program's MSI or zip package"
+    )]
+    StoreAlias(PathBuf),
+    #[error("cannot pass the argument {argument:?}: {problem}")]
+    BadArgument {
+        argument: OsString,
+        problem: &'static str,
+    },
+    #[error(
+        "the command line has {length} characters and the limit is {limit}; put the arguments in a file"
+    )]
+    CommandTooLong { length: usize, limit: usize },
+}

@@ -1,0 +1,230 @@
+//! The walk that takes a [`Sweep`] through a tree, on a disk or in a test.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use penfold_policy::FileId;
+
+use super::inherit::is_grant;
+use super::{Dacl, Place, Sweep};
+
+/// How many objects are changed before other runs get their turn at the lock.
+const BATCH: usize = 256;
+
+/// What the walk needs to know of an open object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NodeFacts {
+    /// Its identity.
+    pub id: FileId,
+    /// Whether it inherits as a folder does. A junction does.
+    pub is_folder: bool,
+    /// Whether it is a symbolic link or a junction, which is never entered.
+    pub is_link: bool,
+    /// How many hard links it has.
+    pub links: u32,
+}
+
+impl NodeFacts {
+    /// Whether there is a tree below it.
+    pub fn has_children(&self) -> bool {
+        self.is_folder && !self.is_link
+    }
+}
+
+/// An open file or folder.
+pub trait Node: Sized {
+    /// A line of a folder's listing, which gives a name.
+    type Entry: AsRef<OsStr>;
+
+    /// What it is.
+    fn facts(&self) -> NodeFacts;
+    /// Its DACL. `None` is a NULL DACL.
+    fn dacl(&self) -> io::Result<Option<Dacl>>;
+    /// Stores exactly this DACL, on this object alone.
+    fn set_dacl(&self, dacl: &Dacl) -> io::Result<()>;
+    /// What a folder holds.
+    fn entries(&self) -> io::Result<Vec<Self::Entry>>;
+    /// Opens one of those from this folder, not by its path, following no link.
+    fn open(&self, entry: &Self::Entry) -> io::Result<Self>;
+}
+
+/// What a walk met.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The objects below the top.
+    pub visited: u64,
+    /// Those whose DACL was rewritten.
+    pub changed: u64,
+    /// Files that stay read-only, because they are hard-linked from outside.
+    pub linked: u64,
+    /// Objects that stay read-only, because they refuse to inherit.
+    pub closed: u64,
+    /// Objects that the user may not list or change.
+    pub refused: u64,
+}
+
+/// The object at which a walk had to stop.
+#[derive(Debug)]
+pub struct WalkError {
+    /// Its path.
+    pub path: PathBuf,
+    /// What happened there.
+    pub source: io::Error,
+}
+
+struct Level<N: Node> {
+    folder: N,
+    path: PathBuf,
+    subfolders: Vec<N::Entry>,
+}
+
+struct Walk<'a> {
+    sweep: Sweep<'a>,
+    tally: Tally,
+    /// For a file with several links, how many of them have been met.
+    sightings: HashMap<FileId, u32>,
+}
+
+impl Sweep<'_> {
+    /// Settles everything below `top`, and writes only what differs, so that a second walk takes up
+    /// the work of an interrupted one. `lock` keeps other walks out until its result is dropped.
+    pub fn run<N: Node, L>(
+        self,
+        top: N,
+        path: &Path,
+        mut lock: impl FnMut(&Tally) -> io::Result<L>,
+    ) -> Result<Tally, WalkError> {
+        let mut walk = Walk {
+            sweep: self,
+            tally: Tally::default(),
+            sightings: HashMap::new(),
+        };
+        let mut levels = vec![walk.enter(top, path.to_owned(), &mut lock)?];
+        while let Some(level) = levels.last_mut() {
+            let Some(entry) = level.subfolders.pop() else {
+                levels.pop();
+                continue;
+            };
+            let path = level.path.join(entry.as_ref());
+            if let Some(folder) = walk.excuse(level.folder.open(&entry), &path)? {
+                levels.push(walk.enter(folder, path, &mut lock)?);
+            }
+        }
+        Ok(walk.tally)
+    }
+}
+
+impl Walk<'_> {
+    /// The folder is settled before it is listed, so what appears in it later inherits by itself.
+    fn enter<N: Node, L>(
+        &mut self,
+        folder: N,
+        path: PathBuf,
+        lock: &mut impl FnMut(&Tally) -> io::Result<L>,
+    ) -> Result<Level<N>, WalkError> {
+        let mut pending = Vec::new();
+        if folder.facts().has_children() {
+            pending = self.excuse(folder.entries(), &path)?.unwrap_or_default();
+        }
+        let mut subfolders = Vec::new();
+        while !pending.is_empty() {
+            let _held = lock(&self.tally).map_err(at(&path))?;
+            // Read under the lock: a stale copy would undo what another walk has just handed down.
+            let parent = folder.dacl().map_err(at(&path))?;
+            for entry in pending.split_off(pending.len().saturating_sub(BATCH)) {
+                let path = path.join(entry.as_ref());
+                let Some(node) = self.excuse(folder.open(&entry), &path)? else {
+                    continue;
+                };
+                self.settle(parent.as_ref(), &node, &path)?;
+                if node.facts().has_children() {
+                    subfolders.push(entry);
+                }
+            }
+        }
+        Ok(Level {
+            folder,
+            path,
+            subfolders,
+        })
+    }
+
+    fn settle(
+        &mut self,
+        parent: Option<&Dacl>,
+        node: &impl Node,
+        path: &Path,
+    ) -> Result<(), WalkError> {
+        self.tally.visited += 1;
+        let Some(old) = self.excuse(node.dacl(), path)?.flatten() else {
+            return Ok(());
+        };
+        let place = self.place(node.facts(), path);
+        let new = self.sweep.settle(parent, &old, place);
+        let grants = |dacl: &Dacl| dacl.aces.iter().any(is_grant);
+        self.tally.closed +=
+            u64::from(new.protected && !grants(&new) && parent.is_some_and(grants));
+        if new == old {
+            return Ok(());
+        }
+        let is_open = old
+            .aces
+            .iter()
+            .any(|ace| !ace.is_deny() && self.sweep.is_ours(ace));
+        let gains_a_denial = new
+            .aces
+            .iter()
+            .any(|ace| ace.is_deny() && !old.aces.contains(ace));
+        let written = node.set_dacl(&new);
+        // To pass over this one would leave it writable inside a protected path.
+        if is_open && gains_a_denial && !self.sweep.is_undo() {
+            written.map_err(at(path))?;
+        } else if self.excuse(written, path)?.is_none() {
+            return Ok(());
+        }
+        self.tally.changed += 1;
+        Ok(())
+    }
+
+    fn place<'p>(&mut self, facts: NodeFacts, path: &'p Path) -> Place<'p> {
+        let is_linked = !facts.is_folder && facts.links > 1;
+        let mut may_be_outside = false;
+        if is_linked {
+            let met = self.sightings.entry(facts.id).or_default();
+            *met += 1;
+            may_be_outside = *met < facts.links;
+            if !may_be_outside {
+                self.sightings.remove(&facts.id);
+            }
+            self.tally.linked = self.sightings.len() as u64;
+        }
+        Place {
+            path,
+            is_folder: facts.is_folder,
+            is_linked,
+            may_be_outside,
+        }
+    }
+
+    /// A tree in use loses files during a walk, and may hold some that are not the user's.
+    fn excuse<T>(&mut self, result: io::Result<T>, path: &Path) -> Result<Option<T>, WalkError> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                self.tally.refused += 1;
+                Ok(None)
+            }
+            Err(error) => Err(at(path)(error)),
+        }
+    }
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> WalkError {
+    move |source| WalkError {
+        path: path.to_owned(),
+        source,
+    }
+}
