@@ -4,3 +4,5 @@
 //! Windows object in an owning type and holds all of the crate's `unsafe`. The rest joins the two.
 
 pub mod plan;
+#[cfg(windows)]
+pub mod sys;

@@ -8,11 +8,11 @@ use penfold_policy::{
 };
 use serde::Serialize;
 
+use super::program::DEFAULT_EXTENSIONS;
 use super::{Edit, Identity, Marks, Refusal, TokenShape, Variables};
 
 /// The discard port, where nothing listens.
 const DEAD_PROXY: &str = "http://127.0.0.1:9";
-const DEFAULT_EXTENSIONS: &str = ".COM;.EXE;.BAT;.CMD";
 
 /// Everything that a run under this tier does.
 #[derive(Clone, Debug, Serialize)]

@@ -1,0 +1,264 @@
+//! An open file or folder whose DACL is to be read or changed.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::mem::offset_of;
+use std::os::windows::ffi::OsStringExt;
+use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::io::AsRawHandle;
+use std::path::{Path, PathBuf};
+use std::ptr;
+
+use penfold_policy::FileId;
+use windows_sys::Wdk::Foundation::OBJECT_ATTRIBUTES;
+use windows_sys::Wdk::Storage::FileSystem::{
+    FILE_OPEN_REPARSE_POINT, FILE_SYNCHRONOUS_IO_NONALERT, NtOpenFile,
+};
+use windows_sys::Win32::Foundation::{ERROR_NO_MORE_FILES, STATUS_DELETE_PENDING, UNICODE_STRING};
+use windows_sys::Win32::Storage::FileSystem::{
+    BY_HANDLE_FILE_INFORMATION, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_REPARSE_POINT,
+    FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_ID_BOTH_DIR_INFO,
+    FILE_LIST_DIRECTORY, FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ,
+    FILE_SHARE_WRITE, FileIdBothDirectoryInfo, FileIdBothDirectoryRestartInfo,
+    GetFileInformationByHandle, GetFileInformationByHandleEx, GetFinalPathNameByHandleW,
+    GetVolumeInformationByHandleW, READ_CONTROL, SYNCHRONIZE, WRITE_DAC,
+};
+use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
+
+use super::{Buffer, check, check_status, length, own, security, system};
+use crate::plan::{Dacl, Node, NodeFacts, utf16};
+
+const FILE_PERSISTENT_ACLS: u32 = 0x8;
+const SHARE_ALL: u32 = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+const LISTING_SIZE: u32 = 64 * 1024;
+
+/// A handle to a file, a folder or a link itself. It never follows a link in its last component.
+#[derive(Debug)]
+pub struct Object {
+    file: File,
+    facts: NodeFacts,
+    is_reparse_point: bool,
+}
+
+/// One line of a folder's listing.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    name: OsString,
+    attributes: u32,
+}
+
+impl Object {
+    /// Opens for reading the DACL.
+    pub fn inspect(path: &Path) -> io::Result<Self> {
+        Self::open_path(path, 0, SHARE_ALL)
+    }
+
+    /// Opens for changing the DACL.
+    pub fn edit(path: &Path) -> io::Result<Self> {
+        Self::open_path(path, WRITE_DAC, SHARE_ALL)
+    }
+
+    /// Opens as the top of a walk.
+    pub fn list(path: &Path) -> io::Result<Self> {
+        Self::open_path(path, FILE_LIST_DIRECTORY, SHARE_ALL)
+    }
+
+    /// Opens so that nobody, whatever their rights, can delete or rename it or a folder above it.
+    /// A share mode binds only a handle that can read, write or delete.
+    pub fn hold(path: &Path) -> io::Result<Self> {
+        Self::open_path(path, FILE_LIST_DIRECTORY, SHARE_ALL & !FILE_SHARE_DELETE)
+    }
+
+    fn open_path(path: &Path, rights: u32, share: u32) -> io::Result<Self> {
+        let file = File::options()
+            .access_mode(rights | READ_CONTROL | FILE_READ_ATTRIBUTES)
+            .share_mode(share)
+            .custom_flags(FILE_FLAG_BACKUP_SEMANTICS | FILE_FLAG_OPEN_REPARSE_POINT)
+            .open(path)?;
+        Self::new(file)
+    }
+
+    fn new(file: File) -> io::Result<Self> {
+        let mut found = BY_HANDLE_FILE_INFORMATION::default();
+        // SAFETY: the handle is open, and `found` is writable.
+        check(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut found) })?;
+        let is_reparse_point = found.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT != 0;
+        let facts = NodeFacts {
+            id: FileId {
+                volume: found.dwVolumeSerialNumber.into(),
+                index: u64::from(found.nFileIndexHigh) << 32 | u64::from(found.nFileIndexLow),
+            },
+            is_folder: found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY != 0,
+            // A cloud placeholder is a reparse point too, but stands for no other name.
+            is_link: is_reparse_point && file.metadata()?.is_symlink(),
+            links: found.nNumberOfLinks,
+        };
+        Ok(Self {
+            file,
+            facts,
+            is_reparse_point,
+        })
+    }
+
+    /// Where it really is, with the `\\?\` prefix.
+    pub fn final_path(&self) -> io::Result<PathBuf> {
+        system::path_from(|buffer, size| {
+            // SAFETY: the handle is open, and `buffer` has room for `size` characters.
+            unsafe { GetFinalPathNameByHandleW(self.file.as_raw_handle(), buffer, size, 0) }
+        })
+    }
+
+    /// Whether its volume stores and enforces ACLs.
+    pub fn volume_has_acls(&self) -> io::Result<bool> {
+        let (mut flags, no_text, no_number) = (0, ptr::null_mut(), ptr::null_mut());
+        let handle = self.file.as_raw_handle();
+        // SAFETY: the handle is open, `flags` is writable, and the other outputs are optional.
+        check(unsafe {
+            GetVolumeInformationByHandleW(
+                handle, no_text, 0, no_number, no_number, &mut flags, no_text, 0,
+            )
+        })?;
+        Ok(flags & FILE_PERSISTENT_ACLS != 0)
+    }
+
+    /// A name relative to a handle cannot be redirected by swapping a folder above for a junction.
+    fn open_child(&self, name: &OsStr, rights: u32) -> io::Result<Self> {
+        let mut name = utf16(name);
+        let size = u16::try_from(size_of_val(&name[..])).map_err(io::Error::other)?;
+        let name = UNICODE_STRING {
+            Length: size,
+            MaximumLength: size,
+            Buffer: name.as_mut_ptr(),
+        };
+        let attributes = OBJECT_ATTRIBUTES {
+            Length: length(size_of::<OBJECT_ATTRIBUTES>())?,
+            RootDirectory: self.file.as_raw_handle(),
+            ObjectName: &name,
+            ..OBJECT_ATTRIBUTES::default()
+        };
+        let rights = rights | READ_CONTROL | FILE_READ_ATTRIBUTES | SYNCHRONIZE;
+        let options = FILE_OPEN_REPARSE_POINT | FILE_SYNCHRONOUS_IO_NONALERT;
+        let (mut handle, mut outcome) = (ptr::null_mut(), IO_STATUS_BLOCK::default());
+        // SAFETY: the name and the parent's handle outlive the call, and both outputs are writable.
+        let status = unsafe {
+            NtOpenFile(
+                &mut handle,
+                rights,
+                &attributes,
+                &mut outcome,
+                SHARE_ALL,
+                options,
+            )
+        };
+        if status == STATUS_DELETE_PENDING {
+            return Err(ErrorKind::NotFound.into());
+        }
+        check_status(status)?;
+        // SAFETY: the call has just opened the handle for us.
+        Self::new(unsafe { own(handle) }?.into())
+    }
+}
+
+impl Node for Object {
+    type Entry = Entry;
+
+    fn facts(&self) -> NodeFacts {
+        self.facts
+    }
+
+    fn dacl(&self) -> io::Result<Option<Dacl>> {
+        security::read_dacl(&self.file)
+    }
+
+    fn set_dacl(&self, dacl: &Dacl) -> io::Result<()> {
+        security::write_dacl(&self.file, dacl)
+    }
+
+    fn entries(&self) -> io::Result<Vec<Entry>> {
+        let (mut entries, mut class) = (Vec::new(), FileIdBothDirectoryRestartInfo);
+        let mut listing = Buffer::zeroed(LISTING_SIZE as usize);
+        loop {
+            // SAFETY: the handle is open, and `listing` is aligned and has `LISTING_SIZE` bytes.
+            match check(unsafe {
+                GetFileInformationByHandleEx(
+                    self.file.as_raw_handle(),
+                    class,
+                    listing.as_mut_ptr(),
+                    LISTING_SIZE,
+                )
+            }) {
+                Err(end) if end.raw_os_error() == Some(ERROR_NO_MORE_FILES.cast_signed()) => {
+                    return Ok(entries);
+                }
+                result => result?,
+            }
+            read_listing(listing.bytes(), &mut entries)
+                .ok_or_else(|| io::Error::other("the listing is malformed"))?;
+            class = FileIdBothDirectoryInfo;
+        }
+    }
+
+    /// Takes as many of the walk's rights as the user has.
+    fn open(&self, entry: &Entry) -> io::Result<Self> {
+        let choices: &[u32] = match entry.attributes & FILE_ATTRIBUTE_DIRECTORY {
+            0 => &[WRITE_DAC, 0],
+            _ => &[
+                WRITE_DAC | FILE_LIST_DIRECTORY,
+                WRITE_DAC,
+                FILE_LIST_DIRECTORY,
+                0,
+            ],
+        };
+        let is_refusal = |result: &io::Result<Self>| {
+            result
+                .as_ref()
+                .is_err_and(|e| e.kind() == ErrorKind::PermissionDenied)
+        };
+        let mut attempts = choices
+            .iter()
+            .map(|rights| self.open_child(&entry.name, *rights));
+        let child = attempts
+            .find(|result| !is_refusal(result))
+            .ok_or(ErrorKind::PermissionDenied)??;
+        // The link has been replaced since the listing, or the file system has followed it.
+        if entry.attributes & FILE_ATTRIBUTE_REPARSE_POINT != 0 && !child.is_reparse_point {
+            return Err(ErrorKind::NotFound.into());
+        }
+        Ok(child)
+    }
+}
+
+impl AsRef<OsStr> for Entry {
+    fn as_ref(&self) -> &OsStr {
+        &self.name
+    }
+}
+
+/// Reads a chain of `FILE_ID_BOTH_DIR_INFO`.
+fn read_listing(mut bytes: &[u8], entries: &mut Vec<Entry>) -> Option<()> {
+    loop {
+        let number_at = |offset| Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?));
+        let next = number_at(offset_of!(FILE_ID_BOTH_DIR_INFO, NextEntryOffset))?;
+        let attributes = number_at(offset_of!(FILE_ID_BOTH_DIR_INFO, FileAttributes))?;
+        let size = number_at(offset_of!(FILE_ID_BOTH_DIR_INFO, FileNameLength))?;
+        let name = bytes
+            .get(offset_of!(FILE_ID_BOTH_DIR_INFO, FileName)..)?
+            .get(..size as usize)?;
+        let units: Vec<u16> = name
+            .as_chunks()
+            .0
+            .iter()
+            .copied()
+            .map(u16::from_ne_bytes)
+            .collect();
+        let name = OsString::from_wide(&units);
+        if name != "." && name != ".." {
+            entries.push(Entry { name, attributes });
+        }
+        if next == 0 {
+            return Some(());
+        }
+        bytes = bytes.get(next as usize..)?;
+    }
+}
