@@ -1,0 +1,44 @@
+//! What the backend under test says of itself, for the default policy.
+
+use std::sync::OnceLock;
+
+use serde_json::Value;
+
+use super::{Scene, skip};
+
+fn default_plan() -> &'static Value {
+    static PLAN: OnceLock<Value> = OnceLock::new();
+    PLAN.get_or_init(|| Scene::new().plan(""))
+}
+
+pub fn backend() -> &'static str {
+    default_plan()["backend"].as_str().unwrap()
+}
+
+fn level(guarantee: &str) -> &'static str {
+    default_plan()["guarantees"][guarantee]["level"]
+        .as_str()
+        .unwrap()
+}
+
+pub fn is_enforced(guarantee: &str) -> bool {
+    level(guarantee) == "enforced"
+}
+
+/// Skips a case that lies outside every stated gap, if the guarantee is absent.
+pub fn needs(guarantee: &str) {
+    if level(guarantee) == "absent" {
+        skip(format!("`{guarantee}` is absent on {}", backend()));
+    }
+}
+
+/// Skips a case that may lie in a gap, unless there is none.
+pub fn needs_enforced(guarantee: &str) {
+    if !is_enforced(guarantee) {
+        skip(format!(
+            "`{guarantee}` is {} on {}",
+            level(guarantee),
+            backend()
+        ));
+    }
+}

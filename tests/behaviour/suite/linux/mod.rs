@@ -1,0 +1,1 @@
+//! Cases that need Linux, its shells or real tools.

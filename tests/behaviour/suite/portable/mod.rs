@@ -1,0 +1,21 @@
+//! Cases for every backend. They run only the probe.
+
+mod agreement;
+mod arguments;
+mod asking;
+mod bad_input;
+mod config;
+mod environment;
+mod exit_codes;
+mod explaining;
+mod hiding;
+mod lifetime;
+mod nesting;
+mod network;
+mod protecting;
+mod stand_ins;
+mod stdio;
+mod temp;
+mod timeout;
+mod upkeep;
+mod writing;
