@@ -1,0 +1,73 @@
+/* Stand-ins for the Windows calls that Wine lacks or gets wrong.
+ *
+ * A fake checks what only C can check (pointers, sizes, a handle's rights), and leaves all state
+ * and every decision to the fake machine in the test process. */
+#pragma once
+
+#include <winsock2.h>
+
+#include <windows.h>
+#include <winternl.h>
+
+/* Declares the fake of a call with the prototype in MinGW's headers, so that a mismatch does not
+ * compile. The loader finds it by its exported name. */
+#define FAKE(call) __declspec(dllexport) __typeof__(call) fake_##call
+
+/* A real call of a DLL that the program may not have loaded. */
+#define LAZY(dll, call) ((__typeof__(call) *)(void *)GetProcAddress(LoadLibraryW(dll), #call))
+
+/* Fails the test, and returns `failure`, unless a documented rule holds. */
+#define REQUIRE(rule, failure)                                                                     \
+    do {                                                                                           \
+        if (!(rule)) {                                                                             \
+            misuse(__func__, #rule);                                                               \
+            return failure;                                                                        \
+        }                                                                                          \
+    } while (0)
+
+/* A question for the machine or its answer: a list of typed fields. */
+typedef struct {
+    BYTE *bytes;
+    size_t length;
+    BYTE *next;
+    DWORD status;
+} Message;
+
+#define MESSAGE __attribute__((cleanup(discard))) Message
+
+/* Each letter of a format takes one argument, and a pointer may be NULL:
+ *   u DWORD    q UINT64    a char *    w wchar_t *    p a password
+ *   S SID      A ACL       D descriptor    G GUID *   b bytes, and then their DWORD length
+ * A name that starts with a capital is a Windows call: it is recorded, and a test can fail it. */
+Message question(const char *name);
+void put(Message *message, const char *format, ...);
+Message submit(Message *message);
+Message ask(const char *name, const char *format, ...);
+DWORD tell(const char *name, const char *format, ...);
+void discard(Message *message);
+
+UINT64 next_number(Message *answer);
+void *next_bytes(Message *answer, DWORD *length);
+void *next(Message *answer);
+/* A zeroed block for LocalFree, which also holds the fields that are read from now on. */
+void *keep(Message *answer, size_t size);
+
+BOOL connect_to_machine(void);
+void misuse(const char *call, const char *rule);
+/* Sets the last error, and says whether it is zero. */
+BOOL succeeded(DWORD status);
+NTSTATUS nt_status(DWORD status);
+
+UINT64 token_id(HANDLE token);
+HANDLE new_token(UINT64 id, DWORD access, TOKEN_TYPE type);
+UINT64 process_key(HANDLE process);
+void greet_machine(void);
+
+ACCESS_MASK rights_of(HANDLE handle);
+BOOL has_rights(HANDLE handle, ACCESS_MASK wanted);
+BOOL has_maximum_allowed(HANDLE file);
+void put_path(Message *message, const wchar_t *path);
+void put_file(Message *message, HANDLE file);
+PSECURITY_DESCRIPTOR descriptor_in(const SECURITY_ATTRIBUTES *attributes);
+
+#define LONGEST_PATH 4096

@@ -1,0 +1,279 @@
+/* File calls. The machine makes the access check, and Wine then does the work. */
+#include "fakes.h"
+
+/* How an open goes about it. The machine knows the same bits. */
+enum { MAY_CREATE = 1, MUST_CREATE = 2, OVERWRITES = 4, FOLDER = 8, NO_FOLLOW = 16, BACKUP = 32 };
+
+/* CreateFile asks for these whatever its caller wants. */
+#define ALWAYS_ASKED (SYNCHRONIZE | FILE_READ_ATTRIBUTES)
+
+/* For each handle opened with MAXIMUM_ALLOWED, what it got. Wine gives those every right. */
+static ACCESS_MASK maximum_granted[0x10000];
+
+static ACCESS_MASK *maximum_of(HANDLE handle) {
+    return &maximum_granted[(UINT_PTR)handle / 4 % ARRAYSIZE(maximum_granted)];
+}
+
+BOOL has_maximum_allowed(HANDLE file) {
+    return *maximum_of(file) && GetFileType(file) == FILE_TYPE_DISK;
+}
+
+ACCESS_MASK rights_of(HANDLE handle) {
+    OBJECT_BASIC_INFORMATION basic;
+    if ((INT_PTR)handle < 0)
+        return ~0u;
+    if (has_maximum_allowed(handle))
+        return *maximum_of(handle);
+    return NtQueryObject(handle, ObjectBasicInformation, &basic, sizeof basic, NULL)
+               ? 0
+               : basic.GrantedAccess;
+}
+
+BOOL has_rights(HANDLE handle, ACCESS_MASK wanted) {
+    return (rights_of(handle) & wanted) == wanted;
+}
+
+/* The machine is a Linux process, so it gets the Linux path. */
+void put_path(Message *message, const wchar_t *path) {
+    char *(*to_linux)(const wchar_t *) =
+        (void *)GetProcAddress(GetModuleHandleW(L"kernel32"), "wine_get_unix_file_name");
+    char *found = path ? to_linux(path) : NULL;
+    put(message, "a", found ? found : "");
+    HeapFree(GetProcessHeap(), 0, found);
+}
+
+static void path_of(HANDLE file, wchar_t path[LONGEST_PATH]) {
+    if (!GetFinalPathNameByHandleW(file, path, LONGEST_PATH, 0))
+        path[0] = 0;
+}
+
+void put_file(Message *message, HANDLE file) {
+    wchar_t path[LONGEST_PATH];
+    path_of(file, path);
+    put_path(message, path);
+}
+
+typedef struct {
+    DWORD status;
+    ACCESS_MASK maximum;
+    BOOL creates;
+} Verdict;
+
+static Verdict check(const char *name, const wchar_t *path, ACCESS_MASK access, DWORD how) {
+    MESSAGE call = question(name);
+    put_path(&call, path);
+    put(&call, "uu", access, how);
+    MESSAGE answer = submit(&call);
+    if (!succeeded(answer.status))
+        return (Verdict){.status = answer.status};
+    ACCESS_MASK granted = next_number(&answer);
+    return (Verdict){0, access & MAXIMUM_ALLOWED ? granted : 0, next_number(&answer)};
+}
+
+static void report_new(const wchar_t *path, PSECURITY_DESCRIPTOR descriptor) {
+    DWORD last_error = GetLastError();
+    MESSAGE call = question("created");
+    put_path(&call, path);
+    put(&call, "D", descriptor);
+    MESSAGE answer = submit(&call);
+    SetLastError(last_error);
+}
+
+static HANDLE opened(HANDLE file, Verdict verdict, const wchar_t *path,
+                     PSECURITY_DESCRIPTOR descriptor) {
+    if (file != INVALID_HANDLE_VALUE) {
+        *maximum_of(file) = verdict.maximum;
+        if (verdict.creates)
+            report_new(path, descriptor);
+    }
+    return file;
+}
+
+static DWORD how_of_flags(DWORD flags) {
+    return (flags & FILE_FLAG_OPEN_REPARSE_POINT ? NO_FOLLOW : 0) |
+           (flags & FILE_FLAG_BACKUP_SEMANTICS ? BACKUP : 0);
+}
+
+FAKE(CreateFileW);
+HANDLE fake_CreateFileW(LPCWSTR path, DWORD access, DWORD share, LPSECURITY_ATTRIBUTES attributes,
+                        DWORD disposition, DWORD flags, HANDLE template) {
+    static const DWORD ways[] = {
+        [CREATE_NEW] = MAY_CREATE | MUST_CREATE,
+        [CREATE_ALWAYS] = MAY_CREATE | OVERWRITES,
+        [OPEN_ALWAYS] = MAY_CREATE,
+        [TRUNCATE_EXISTING] = OVERWRITES,
+    };
+    REQUIRE(path && disposition >= CREATE_NEW && disposition <= TRUNCATE_EXISTING,
+            INVALID_HANDLE_VALUE);
+    DWORD how = ways[disposition] | how_of_flags(flags);
+    ACCESS_MASK asked = access | ALWAYS_ASKED | (flags & FILE_FLAG_DELETE_ON_CLOSE ? DELETE : 0);
+    Verdict verdict = check(how & MAY_CREATE ? "CreateFileW" : "open", path, asked, how);
+    if (verdict.status == ERROR_ALREADY_EXISTS)
+        SetLastError(ERROR_FILE_EXISTS);
+    if (verdict.status)
+        return INVALID_HANDLE_VALUE;
+    SECURITY_ATTRIBUTES plain = {sizeof plain, NULL, attributes && attributes->bInheritHandle};
+    HANDLE file = CreateFileW(path, access, share, &plain, disposition, flags, template);
+    return opened(file, verdict, path, descriptor_in(attributes));
+}
+
+FAKE(ReOpenFile);
+HANDLE fake_ReOpenFile(HANDLE file, DWORD access, DWORD share, DWORD flags) {
+    wchar_t path[LONGEST_PATH];
+    path_of(file, path);
+    return fake_CreateFileW(path, access, share, NULL, OPEN_EXISTING, flags, NULL);
+}
+
+FAKE(NtCreateFile);
+NTSTATUS fake_NtCreateFile(PHANDLE file, ACCESS_MASK access, POBJECT_ATTRIBUTES object,
+                           PIO_STATUS_BLOCK io, PLARGE_INTEGER size, ULONG attributes, ULONG share,
+                           ULONG disposition, ULONG options, PVOID extended,
+                           ULONG extended_length) {
+    const NTSTATUS invalid = nt_status(ERROR_INVALID_PARAMETER);
+    REQUIRE(object && object->Length == sizeof *object && object->ObjectName, invalid);
+    REQUIRE(!(options & FILE_SYNCHRONOUS_IO_NONALERT) ||
+                access & (SYNCHRONIZE | GENERIC_READ | GENERIC_WRITE),
+            invalid);
+    wchar_t path[2 * LONGEST_PATH] = L"";
+    if (object->RootDirectory)
+        path_of(object->RootDirectory, path);
+    if (*path && object->ObjectName->Length && path[wcslen(path) - 1] != L'\\')
+        wcscat(path, L"\\");
+    if (*path || !object->RootDirectory)
+        wcsncat(path, object->ObjectName->Buffer, object->ObjectName->Length / sizeof(wchar_t));
+    DWORD how = (disposition != FILE_OPEN && disposition != FILE_OVERWRITE ? MAY_CREATE : 0) |
+                (disposition == FILE_CREATE ? MUST_CREATE : 0) |
+                (disposition >= FILE_OVERWRITE ? OVERWRITES : 0) |
+                (options & FILE_DIRECTORY_FILE ? FOLDER : 0) |
+                (options & FILE_OPEN_REPARSE_POINT ? NO_FOLLOW : 0) |
+                (options & FILE_OPEN_FOR_BACKUP_INTENT ? BACKUP : 0);
+    Verdict verdict = check(how & MAY_CREATE ? "NtCreateFile" : "open", path, access, how);
+    if (verdict.status)
+        return nt_status(verdict.status);
+    OBJECT_ATTRIBUTES plain = *object;
+    plain.SecurityDescriptor = NULL;
+    NTSTATUS status = NtCreateFile(file, access, &plain, io, size, attributes, share, disposition,
+                                   options, extended, extended_length);
+    opened(status ? INVALID_HANDLE_VALUE : *file, verdict, path, object->SecurityDescriptor);
+    return status;
+}
+
+FAKE(NtOpenFile);
+NTSTATUS fake_NtOpenFile(PHANDLE file, ACCESS_MASK access, POBJECT_ATTRIBUTES object,
+                         PIO_STATUS_BLOCK io, ULONG share, ULONG options) {
+    return fake_NtCreateFile(file, access, object, io, NULL, 0, share, FILE_OPEN, options, NULL, 0);
+}
+
+FAKE(CreateDirectoryW);
+BOOL fake_CreateDirectoryW(LPCWSTR path, LPSECURITY_ATTRIBUTES attributes) {
+    if (check("CreateDirectoryW", path, 0, MAY_CREATE | MUST_CREATE | FOLDER).status ||
+        !CreateDirectoryW(path, NULL))
+        return FALSE;
+    report_new(path, descriptor_in(attributes));
+    return TRUE;
+}
+
+FAKE(DeleteFileW);
+BOOL fake_DeleteFileW(LPCWSTR path) {
+    return !check("DeleteFileW", path, DELETE, NO_FOLLOW | BACKUP).status && DeleteFileW(path);
+}
+
+FAKE(RemoveDirectoryW);
+BOOL fake_RemoveDirectoryW(LPCWSTR path) {
+    return !check("RemoveDirectoryW", path, DELETE | SYNCHRONIZE, NO_FOLLOW | BACKUP).status &&
+           RemoveDirectoryW(path);
+}
+
+FAKE(SetFileAttributesW);
+BOOL fake_SetFileAttributesW(LPCWSTR path, DWORD attributes) {
+    return !check("open", path, FILE_WRITE_ATTRIBUTES | SYNCHRONIZE, NO_FOLLOW).status &&
+           SetFileAttributesW(path, attributes);
+}
+
+/* Whether an object may be given a new name, which may be another's now. */
+static BOOL may_name(const wchar_t *name, BOOL is_folder) {
+    return !check("open", name, DELETE, MAY_CREATE | NO_FOLLOW | (is_folder ? FOLDER : 0)).status;
+}
+
+static BOOL may_move(const wchar_t *from, const wchar_t *to) {
+    BOOL is_folder = GetFileAttributesW(from) & FILE_ATTRIBUTE_DIRECTORY;
+    return !check("MoveFileExW", from, DELETE | SYNCHRONIZE, NO_FOLLOW).status &&
+           may_name(to, is_folder);
+}
+
+FAKE(MoveFileExW);
+BOOL fake_MoveFileExW(LPCWSTR from, LPCWSTR to, DWORD flags) {
+    return may_move(from, to) && MoveFileExW(from, to, flags);
+}
+
+FAKE(SetFileInformationByHandle);
+BOOL fake_SetFileInformationByHandle(HANDLE file, FILE_INFO_BY_HANDLE_CLASS class, LPVOID value,
+                                     DWORD size) {
+    const FILE_INFO_BY_HANDLE_CLASS rename_ex = 22;
+    wchar_t path[LONGEST_PATH];
+    if (class == FileRenameInfo || class == rename_ex) {
+        path_of(file, path);
+        if (!may_move(path, ((FILE_RENAME_INFO *)value)->FileName))
+            return FALSE;
+    }
+    return SetFileInformationByHandle(file, class, value, size);
+}
+
+FAKE(CreateHardLinkW);
+BOOL fake_CreateHardLinkW(LPCWSTR link, LPCWSTR file, LPSECURITY_ATTRIBUTES attributes) {
+    return !check("CreateHardLinkW", file, FILE_WRITE_ATTRIBUTES, NO_FOLLOW).status &&
+           may_name(link, FALSE) && CreateHardLinkW(link, file, attributes);
+}
+
+FAKE(CopyFileExW);
+BOOL fake_CopyFileExW(LPCWSTR from, LPCWSTR to, LPPROGRESS_ROUTINE progress, LPVOID data,
+                      LPBOOL cancel, DWORD flags) {
+    if (check("open", from, GENERIC_READ, 0).status)
+        return FALSE;
+    Verdict verdict = check("CopyFileExW", to, GENERIC_WRITE, MAY_CREATE | OVERWRITES);
+    if (verdict.status || !CopyFileExW(from, to, progress, data, cancel, flags))
+        return FALSE;
+    if (verdict.creates)
+        report_new(to, NULL);
+    return TRUE;
+}
+
+FAKE(FindFirstFileExW);
+HANDLE fake_FindFirstFileExW(LPCWSTR pattern, FINDEX_INFO_LEVELS level, LPVOID found,
+                             FINDEX_SEARCH_OPS search, LPVOID filter, DWORD flags) {
+    wchar_t folder[LONGEST_PATH] = L"";
+    wcsncat(folder, pattern, LONGEST_PATH - 1);
+    for (size_t end = wcslen(folder); end && !wcschr(L"\\/", folder[end - 1]);)
+        folder[--end] = 0;
+    if (check("list", *folder ? folder : L".", FILE_LIST_DIRECTORY | SYNCHRONIZE, BACKUP).status)
+        return INVALID_HANDLE_VALUE;
+    return FindFirstFileExW(pattern, level, found, search, filter, flags);
+}
+
+FAKE(GetFileInformationByHandleEx);
+BOOL fake_GetFileInformationByHandleEx(HANDLE file, FILE_INFO_BY_HANDLE_CLASS class, LPVOID buffer,
+                                       DWORD size) {
+    BOOL lists = class == FileIdBothDirectoryInfo || class == FileIdBothDirectoryRestartInfo ||
+                 class == FileFullDirectoryInfo || class == FileFullDirectoryRestartInfo;
+    REQUIRE(!lists || has_rights(file, FILE_LIST_DIRECTORY), FALSE);
+    BOOL found = GetFileInformationByHandleEx(file, class, buffer, size);
+    if (lists && !found)
+        tell("listed", "");
+    return found;
+}
+
+FAKE(GetVolumeInformationByHandleW);
+BOOL fake_GetVolumeInformationByHandleW(HANDLE file, LPWSTR label, DWORD label_size, LPDWORD serial,
+                                        LPDWORD longest_name, LPDWORD flags, LPWSTR system,
+                                        DWORD system_size) {
+    MESSAGE answer = ask("volume", "");
+    BOOL has_acls = next_number(&answer);
+    if (!GetVolumeInformationByHandleW(file, label, label_size, serial, longest_name, flags, system,
+                                       system_size))
+        return FALSE;
+    if (flags && !has_acls)
+        *flags &= ~FILE_PERSISTENT_ACLS;
+    if (system && !has_acls)
+        lstrcpynW(system, L"FAT32", system_size);
+    return TRUE;
+}

@@ -1,0 +1,58 @@
+/* Puts the fakes in place. The harness renames one import of a program's copy so that this DLL is
+ * loaded, and the DLL then takes over every import for which it has a fake. */
+#include "fakes.h"
+
+#include <stdio.h>
+
+static HMODULE fakes;
+
+static FARPROC fake_of(const char *call) {
+    char name[256];
+    snprintf(name, sizeof name, "fake_%s", call);
+    return GetProcAddress(fakes, name);
+}
+
+static void take_over(BYTE *image, const IMAGE_IMPORT_DESCRIPTOR *dll) {
+    const IMAGE_THUNK_DATA *import = (void *)(image + dll->OriginalFirstThunk);
+    for (FARPROC *slot = (void *)(image + dll->FirstThunk); import->u1.Ordinal; import++, slot++) {
+        if (IMAGE_SNAP_BY_ORDINAL(import->u1.Ordinal))
+            continue;
+        const IMAGE_IMPORT_BY_NAME *call = (void *)(image + import->u1.AddressOfData);
+        FARPROC fake = fake_of((const char *)call->Name);
+        DWORD protection;
+        if (fake && VirtualProtect(slot, sizeof *slot, PAGE_READWRITE, &protection)) {
+            *slot = fake;
+            VirtualProtect(slot, sizeof *slot, protection, &protection);
+        }
+    }
+}
+
+BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
+    (void)reserved;
+    if (reason != DLL_PROCESS_ATTACH)
+        return TRUE;
+    if (!connect_to_machine())
+        return FALSE;
+    fakes = self;
+    BYTE *image = (BYTE *)GetModuleHandleW(NULL);
+    const IMAGE_NT_HEADERS *headers = (void *)(image + ((IMAGE_DOS_HEADER *)image)->e_lfanew);
+    DWORD imports =
+        headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;
+    for (const IMAGE_IMPORT_DESCRIPTOR *dll = (void *)(image + imports); dll->Name; dll++)
+        take_over(image, dll);
+    greet_machine();
+    return TRUE;
+}
+
+FAKE(GetProcAddress);
+FARPROC fake_GetProcAddress(HMODULE dll, LPCSTR call) {
+    FARPROC fake = IS_INTRESOURCE(call) ? NULL : fake_of(call);
+    return fake ? fake : GetProcAddress(dll, call);
+}
+
+/* Linux keeps only the low byte of an exit code, so the machine is told all of it. */
+FAKE(ExitProcess);
+void fake_ExitProcess(UINT code) {
+    tell("exit", "u", code);
+    ExitProcess(code);
+}

@@ -1,0 +1,40 @@
+//! A scratch folder that Wine sees as a drive of its own.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+pub struct Drive {
+    pub letter: char,
+    folder: TempDir,
+    link: PathBuf,
+}
+
+impl Drive {
+    pub fn new(rig: &Path) -> io::Result<Self> {
+        let folder = TempDir::with_prefix_in("", rig.join("drives"))?;
+        let link_of = |letter| rig.join(format!("prefix/dosdevices/{letter}:"));
+        let is_claimed = |letter: &char| symlink(folder.path(), link_of(*letter)).is_ok();
+        let letter = ('d'..='y').rev().find(is_claimed);
+        let letter = letter.ok_or_else(|| io::Error::other("every drive letter is taken"))?;
+        Ok(Self {
+            letter: letter.to_ascii_uppercase(),
+            link: link_of(letter),
+            folder,
+        })
+    }
+
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+impl Drop for Drive {
+    fn drop(&mut self) {
+        // What is left here, `scripts/wine-rig` removes the next time.
+        drop(fs::remove_file(&self.link));
+    }
+}

@@ -1,0 +1,179 @@
+//! The state of a fake Windows machine, and what each call does to it.
+
+mod accounts;
+mod files;
+mod firewall;
+mod logon;
+mod opening;
+mod processes;
+mod registry;
+mod security;
+pub(crate) mod status;
+mod tokens;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use penfold_model::{Descriptor, Sid, Token};
+
+pub use accounts::{Account, LocalGroup, user_flags};
+pub use files::Files;
+pub use firewall::{Firewall, StoredFilter};
+pub(crate) use processes::Process;
+pub use processes::{Launch, Processes, Who};
+pub use registry::{Registry, Value};
+
+use crate::Snapshot;
+use crate::wire::{Arguments, Outcome, Refusal, ensure};
+
+/// Everything that Wine does not keep.
+pub struct Machine {
+    /// The descriptors of files.
+    pub files: Files,
+    /// The local accounts, by name.
+    pub accounts: BTreeMap<String, Account>,
+    /// The local groups, by name.
+    pub groups: BTreeMap<String, LocalGroup>,
+    /// The logon rights given to each SID, such as `SeDenyNetworkLogonRight`.
+    pub rights: BTreeMap<Sid, BTreeSet<String>>,
+    /// `HKEY_LOCAL_MACHINE`, which also lists the profiles.
+    pub registry: Registry,
+    /// The packet filters.
+    pub firewall: Firewall,
+    /// Whether local accounts would be the domain's.
+    pub is_domain_controller: bool,
+    /// Who runs what.
+    pub processes: Processes,
+    /// The descriptors of other objects, by type and name: `Desktop:Default`, `Process:32`.
+    pub objects: BTreeMap<String, Descriptor>,
+    tokens: tokens::Tokens,
+    last_rid: u32,
+}
+
+/// One call that is being answered.
+struct Request<'a> {
+    name: &'a str,
+    arguments: Arguments,
+    process: &'a mut Process,
+    /// The token that the calling thread acts with.
+    caller: Token,
+}
+
+impl Request<'_> {
+    fn is_elevated(&self) -> bool {
+        self.caller.is_member(Sid::ADMINISTRATORS) && self.caller.restriction.is_none()
+    }
+
+    fn needs_elevation(&self) -> Outcome<()> {
+        ensure(self.is_elevated(), status::ACCESS_DENIED)
+    }
+}
+
+impl Machine {
+    pub(crate) fn stock(root: &Path, letter: char) -> Self {
+        let files = Files::stock(root, letter);
+        Self {
+            registry: Registry::stock(letter),
+            accounts: accounts::stock_accounts(),
+            groups: accounts::stock_groups(),
+            rights: BTreeMap::new(),
+            firewall: Firewall::default(),
+            is_domain_controller: false,
+            processes: Processes::new(),
+            objects: security::stock_objects(),
+            tokens: tokens::Tokens::default(),
+            last_rid: 1100,
+            files,
+        }
+    }
+
+    pub(crate) fn perform(
+        &mut self,
+        process: &mut Process,
+        name: &str,
+        arguments: Arguments,
+    ) -> Outcome {
+        let caller = self.tokens.get(process.acting_token()).clone();
+        let request = &mut Request {
+            name,
+            arguments,
+            process,
+            caller,
+        };
+        match name {
+            "misuse" => Err(Refusal::Misuse("it breaks that rule".into())),
+            "hello" => self.greet(request),
+            "started" => self.note_start(request),
+            "exit" => self.note_exit(request),
+            "CreateProcessW" => self.create_process(request),
+            "CreateProcessAsUserW" => self.create_process_as_user(request),
+            "CreateProcessWithLogonW" => self.create_process_with_logon(request),
+            "ShellExecuteExW" => self.elevate(request),
+            "open process" => self.open_process(request),
+            "SetInformationJobObject" => self.limit_job(request),
+
+            "name token" => self.tokens.name(request),
+            "OpenProcessToken" => self.open_process_token(request),
+            "CreateRestrictedToken" => self.tokens.restrict(request),
+            "GetTokenInformation" | "measure token" => self.tokens.read(request),
+            "SetTokenInformation" => self.tokens.write(request),
+            "AdjustTokenPrivileges" => self.tokens.adjust(request),
+            "ImpersonateLoggedOnUser" | "RevertToSelf" => self.tokens.impersonate(request),
+
+            "GetSecurityInfo" | "GetKernelObjectSecurity" | "measure descriptor" => {
+                self.read_security(request)
+            }
+            "SetSecurityInfo" | "SetKernelObjectSecurity" | "NtSetSecurityObject" => {
+                self.write_security(request)
+            }
+            "CreateDesktopW" => self.create_desktop(request),
+
+            "NetUserAdd" => self.add_user(request),
+            "NetUserGetInfo" => self.read_user(request),
+            "NetUserSetInfo" => self.change_user(request),
+            "NetUserDel" => self.delete_user(request),
+            "NetUserGetLocalGroups" => self.list_groups(request),
+            "NetLocalGroupAdd" => self.add_group(request),
+            "NetLocalGroupGetInfo" => self.read_group(request),
+            "NetLocalGroupDel" => self.delete_group(request),
+            "NetLocalGroupAddMembers" | "NetLocalGroupDelMembers" => self.change_members(request),
+            "LookupAccountNameW" | "LookupAccountSidW" => self.look_up(request),
+            "computer name" | "DsRoleGetPrimaryDomainInformation" => Ok(self.describe(request)),
+
+            "LogonUserW" => self.logon_user(request),
+            "CreateProfile" => self.create_profile(request),
+            "DeleteProfileW" => self.delete_profile(request),
+            _ if name.starts_with("Lsa") => self.logon_rights(request),
+            _ if name.starts_with("Reg") => self.registry.perform(request),
+            "connect" | "close engine" => self.firewall.perform(request),
+            _ if name.starts_with("Fwpm") => self.firewall.perform(request),
+            _ => self.files.perform(request),
+        }
+    }
+
+    /// Gives every file that no fake saw being made its descriptor, and forgets who last ran.
+    pub(crate) fn settle(&mut self) {
+        self.files.list();
+        self.files.likely_creator = None;
+    }
+
+    pub(crate) fn snapshot(&mut self) -> Snapshot {
+        fn shown<K: std::fmt::Debug>(
+            kind: &str,
+            items: impl IntoIterator<Item = (K, impl std::fmt::Debug)>,
+        ) -> Vec<(String, String)> {
+            let show = |(name, item)| (format!("{kind} {name:x?}"), format!("{item:?}"));
+            items.into_iter().map(show).collect()
+        }
+        let parts = [
+            self.files.describe(),
+            shown("account", &self.accounts),
+            shown("group", &self.groups),
+            shown("rights", &self.rights),
+            shown("registry", &self.registry.0),
+            shown("filter", &self.firewall.filters),
+            shown("sublayer", &self.firewall.sublayers),
+        ];
+        Snapshot(parts.into_iter().flatten().collect())
+    }
+}

@@ -1,0 +1,100 @@
+//! The access check that NTFS makes when a file is opened or created.
+
+use std::path::{Path, PathBuf};
+
+use penfold_model::rights::{self, MAXIMUM_ALLOWED, Mapping};
+use penfold_model::{Kind, Token, privilege};
+
+use super::files::kind;
+use super::{Files, Request, status};
+use crate::wire::{Arguments, Field, Outcome, ensure};
+
+// The bits of `fakes/files.c`.
+const MAY_CREATE: u32 = 1;
+const MUST_CREATE: u32 = 2;
+const OVERWRITES: u32 = 4;
+const FOLDER: u32 = 8;
+const NO_FOLLOW: u32 = 16;
+const BACKUP: u32 = 32;
+
+/// The path with every link before its last part resolved.
+pub(super) fn located(path: &Path) -> PathBuf {
+    // Wine names the root of a drive by the link that maps it.
+    let is_a_drive = path.parent().is_some_and(|up| up.ends_with("dosdevices"));
+    let resolved = match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if !is_a_drive => folder.canonicalize().map(|up| up.join(name)),
+        _ => path.canonicalize(),
+    };
+    resolved.unwrap_or_default()
+}
+
+impl Files {
+    pub(super) fn perform(&mut self, request: &mut Request<'_>) -> Outcome {
+        let Request {
+            arguments, caller, ..
+        } = request;
+        self.listings += usize::from(matches!(request.name, "list" | "listed"));
+        match request.name {
+            "listed" => Ok(Vec::new()),
+            "volume" => Ok(vec![Field::number(self.has_acls)]),
+            "created" => self.note_creation(arguments, caller),
+            _ => self.open(arguments, caller),
+        }
+    }
+
+    /// Answers with the rights that can be had, and whether the object will be new.
+    fn open(&mut self, arguments: &mut Arguments, caller: &Token) -> Outcome {
+        let (mut path, mut wanted) = (located(&arguments.path()?), arguments.number()?);
+        let how = arguments.number()?;
+        if how & NO_FOLLOW == 0 {
+            path = path.canonicalize().unwrap_or(path);
+        }
+        let answer =
+            |granted: u32, is_new: bool| Ok(vec![Field::number(granted), Field::number(is_new)]);
+        let Ok(found) = path.symlink_metadata() else {
+            let creates = how & MAY_CREATE != 0 && path.is_absolute();
+            let kind = if how & FOLDER == 0 {
+                Kind::File
+            } else {
+                Kind::Folder
+            };
+            if let Some(folder) = self.folder_of(&path).filter(|_| creates) {
+                let granted = self.granted(folder, caller, how);
+                ensure(granted & kind.right_to_add() != 0, status::ACCESS_DENIED)?;
+            }
+            return answer(Mapping::FILE.all, creates);
+        };
+        if !(found.is_file() || found.is_dir() || found.is_symlink()) {
+            return answer(Mapping::FILE.all, false);
+        }
+        ensure(how & MUST_CREATE == 0, status::ALREADY_EXISTS)?;
+        if how & OVERWRITES != 0 {
+            wanted |= rights::FILE_WRITE_DATA | rights::FILE_WRITE_ATTRIBUTES;
+        }
+        let granted = self.granted(&path, caller, how);
+        let missing = Mapping::FILE.specific(wanted & !MAXIMUM_ALLOWED) & !granted;
+        ensure(missing == 0, status::ACCESS_DENIED)?;
+        answer(granted, false)
+    }
+
+    pub(super) fn granted(&mut self, path: &Path, caller: &Token, how: u32) -> u32 {
+        let Mapping { read, write, .. } = Mapping::FILE;
+        let to_restore = write | rights::DELETE | rights::WRITE_DAC | rights::WRITE_OWNER;
+        let by_privilege = [(privilege::BACKUP, read), (privilege::RESTORE, to_restore)]
+            .into_iter()
+            .filter(|(held, _)| how & BACKUP != 0 && caller.has_enabled(*held));
+        let by_acl = self.with_entry(path, |entry| entry.granted(caller));
+        by_privilege.fold(by_acl, |all, (_, rights)| all | rights)
+    }
+
+    fn note_creation(&mut self, arguments: &mut Arguments, caller: &Token) -> Outcome {
+        let path = located(&arguments.path()?);
+        let path = path.canonicalize().unwrap_or(path);
+        let asked = arguments.optional(Arguments::descriptor)?;
+        if let Some(folder) = self.folder_of(&path) {
+            let new = (self.descriptor(folder)).for_new(kind(&path), caller, asked.as_ref());
+            self.store(&path, new);
+        }
+        Ok(Vec::new())
+    }
+}

@@ -1,0 +1,116 @@
+//! Reading and writing the descriptor of an object.
+
+use std::collections::BTreeMap;
+
+use penfold_model::{Descriptor, Token, privilege, stock};
+
+use super::opening::located;
+use super::{Machine, Request, status};
+use crate::wire::{Arguments, Field, Outcome, ensure, require};
+
+const OWNER: u32 = 0x1;
+const GROUP: u32 = 0x2;
+const DACL: u32 = 0x4;
+const UNPROTECTED_DACL: u32 = 0x2000_0000;
+const PROTECTED_DACL: u32 = 0x8000_0000;
+const SE_DACL_AUTO_INHERIT_REQ: u32 = 0x100;
+
+pub(super) fn stock_objects() -> BTreeMap<String, Descriptor> {
+    let window_object = stock::window_object().expect("stock ACLs are valid");
+    let names = ["WindowStation:WinSta0", "Desktop:Default"];
+    names
+        .map(|name| (name.into(), window_object.clone()))
+        .into()
+}
+
+/// The descriptor of a new object that inherits nothing.
+pub(super) fn created_by(creator: &Token, asked: Option<Descriptor>) -> Descriptor {
+    let asked = asked.unwrap_or_default();
+    Descriptor {
+        owner: asked.owner.or(Some(creator.owner)),
+        group: asked.group.or(Some(creator.user.sid)),
+        dacl: asked.dacl.or(Some(creator.default_dacl.clone())),
+        ..asked
+    }
+}
+
+enum Object {
+    File(std::path::PathBuf),
+    Other(String),
+}
+
+impl Machine {
+    fn find_object(&mut self, request: &mut Request<'_>) -> Outcome<(Object, Descriptor)> {
+        let kind = request.arguments.text()?;
+        if kind == "File" {
+            let path = located(&request.arguments.path()?);
+            let descriptor = self.files.descriptor(&path);
+            return Ok((Object::File(path), descriptor));
+        }
+        let name = format!("{kind}:{}", request.arguments.text()?);
+        let descriptor = self.objects.get(&name).cloned();
+        let descriptor = descriptor.unwrap_or_else(|| match kind.as_str() {
+            // A session's folder of named objects is open to whoever is signed in there.
+            "Directory" => created_by(&stock::user_token(), None),
+            _ => created_by(&request.caller, None),
+        });
+        Ok((Object::Other(name), descriptor))
+    }
+
+    pub(super) fn read_security(&mut self, request: &mut Request<'_>) -> Outcome {
+        let (_, found) = self.find_object(request)?;
+        let parts = request.arguments.number()?;
+        let asked_for = Descriptor {
+            owner: found.owner.filter(|_| parts & OWNER != 0),
+            group: found.group.filter(|_| parts & GROUP != 0),
+            dacl: found.dacl.filter(|_| parts & DACL != 0),
+            ..found
+        };
+        Ok(vec![Field::bytes(asked_for.to_bytes())])
+    }
+
+    pub(super) fn write_security(&mut self, request: &mut Request<'_>) -> Outcome {
+        let (object, mut new) = self.find_object(request)?;
+        let Request {
+            arguments, caller, ..
+        } = request;
+        let (parts, given) = (arguments.number()?, arguments.descriptor()?);
+        let (control, has_maximum_allowed) = (arguments.number()?, arguments.flag()?);
+        let inherits = request.name == "SetSecurityInfo";
+        if parts & OWNER != 0 {
+            let may_own = |sid| caller.is_member(sid) || caller.has_enabled(privilege::RESTORE);
+            ensure(given.owner.is_some_and(may_own), status::INVALID_OWNER)?;
+            new.owner = given.owner;
+        }
+        if parts & GROUP != 0 {
+            new.group = given.group;
+        }
+        if parts & DACL != 0 {
+            require(given.dacl.is_some(), "a NULL DACL opens the object to all")?;
+            new.dacl = given.dacl;
+            if inherits {
+                new.protected &= parts & UNPROTECTED_DACL == 0;
+                new.protected |= parts & PROTECTED_DACL != 0;
+            } else {
+                new.protected = given.protected;
+                new.auto_inherited =
+                    given.auto_inherited && control & SE_DACL_AUTO_INHERIT_REQ != 0;
+            }
+        }
+        match object {
+            Object::Other(name) => drop(self.objects.insert(name, new)),
+            Object::File(path) if !inherits || parts & DACL == 0 => self.files.set(&path, new),
+            Object::File(path) if has_maximum_allowed => self.files.set_inheriting(&path, new),
+            Object::File(path) => self.files.set_and_propagate(&path, new, Some(caller)),
+        }
+        Ok(Vec::new())
+    }
+
+    pub(super) fn create_desktop(&mut self, request: &mut Request<'_>) -> Outcome {
+        let name = format!("Desktop:{}", request.arguments.text()?);
+        let asked = request.arguments.optional(Arguments::descriptor)?;
+        self.objects
+            .insert(name, created_by(&request.caller, asked));
+        Ok(Vec::new())
+    }
+}

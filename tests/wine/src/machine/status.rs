@@ -1,0 +1,33 @@
+//! Windows errors, with the values of `winerror.h` and `lmerr.h`.
+
+pub const FILE_NOT_FOUND: u32 = 2;
+pub const ACCESS_DENIED: u32 = 5;
+pub const INVALID_PARAMETER: u32 = 87;
+pub const ALREADY_EXISTS: u32 = 183;
+pub const SERVICE_DISABLED: u32 = 1058;
+pub const CANCELLED: u32 = 1223;
+pub const NOT_ALL_ASSIGNED: u32 = 1300;
+pub const INVALID_OWNER: u32 = 1307;
+pub const NO_SUCH_PRIVILEGE: u32 = 1313;
+pub const PRIVILEGE_NOT_HELD: u32 = 1314;
+pub const LOGON_FAILURE: u32 = 1326;
+pub const ACCOUNT_DISABLED: u32 = 1331;
+pub const NONE_MAPPED: u32 = 1332;
+pub const MEMBER_NOT_IN_ALIAS: u32 = 1377;
+pub const MEMBER_IN_ALIAS: u32 = 1378;
+pub const ALIAS_EXISTS: u32 = 1379;
+pub const LOGON_TYPE_NOT_GRANTED: u32 = 1385;
+pub const NO_SUCH_MEMBER: u32 = 1387;
+pub const PASSWORD_MUST_CHANGE: u32 = 1907;
+pub const ACCOUNT_LOCKED_OUT: u32 = 1909;
+pub const NERR_BAD_USERNAME: u32 = 2202;
+pub const NERR_GROUP_NOT_FOUND: u32 = 2220;
+pub const NERR_USER_NOT_FOUND: u32 = 2221;
+pub const NERR_USER_EXISTS: u32 = 2224;
+pub const NERR_PASSWORD_TOO_SHORT: u32 = 2245;
+pub const WSAEACCES: u32 = 10013;
+pub const FWP_E_FILTER_NOT_FOUND: u32 = 0x8032_0003;
+pub const FWP_E_SUBLAYER_NOT_FOUND: u32 = 0x8032_0007;
+pub const FWP_E_ALREADY_EXISTS: u32 = 0x8032_0009;
+pub const FWP_E_IN_USE: u32 = 0x8032_000a;
+pub const FWP_E_NO_TXN_IN_PROGRESS: u32 = 0x8032_000d;
