@@ -100,6 +100,21 @@ impl Scene {
         }
     }
 
+    pub fn needs_scoped_signals(&self) {
+        self.needs_landlock(6);
+    }
+
+    pub fn needs_scoped_sockets(&self) {
+        self.needs_landlock(9);
+    }
+
+    /// For parts of `host` that hold from some ABI on, while the whole may still be partial.
+    fn needs_landlock(&self, abi: u32) {
+        if self.landlock_abi() < abi {
+            skip(format!("needs Landlock ABI {abi}"));
+        }
+    }
+
     pub fn landlock_abi(&self) -> u32 {
         self.host((probe_path(), "landlock-abi")).parse().unwrap()
     }

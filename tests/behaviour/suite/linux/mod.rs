@@ -1,1 +1,12 @@
 //! Cases that need Linux, its shells or real tools.
+
+mod git;
+mod host_changes;
+mod inheritance;
+mod isolation;
+mod links;
+mod old_kernels;
+mod signals;
+mod terminal;
+mod tmp;
+mod workloads;

@@ -1,0 +1,268 @@
+//! Real git, without `--git-write` and with it.
+
+use crate::harness::*;
+
+const WRITE: &str = "--git-write";
+
+/// Makes the workspace a repository with one commit, and `../lib` another.
+fn repository(scene: &Scene) {
+    scene.needs_tool("git --version");
+    let settings = "[user]\nname = T\nemail = t@example.test\n[init]\ndefaultBranch = main\n\
+        [protocol \"file\"]\nallow = always\n[maintenance]\nauto = false\n";
+    scene.put("../home/.gitconfig", settings);
+    scene.put("../lib/code", "lib");
+    scene.host_sh(
+        "for d in . ../lib; do git -C $d init -q; git -C $d add .; git -C $d commit -qm one; done",
+    );
+}
+
+fn with_submodule(scene: &Scene) {
+    repository(scene);
+    scene.host_sh("git submodule add -q ../lib deep/down/in/lib; git commit -qm lib");
+}
+
+/// Commits from the current directory, and demands that the host's git sees it and is content.
+#[track_caller]
+fn commits(scene: &Scene, folder: &str) {
+    let script = format!(
+        "cd {folder}; echo x >> added; git add added; git commit -qm two; git branch -f made"
+    );
+    let done = scene.sh(WRITE, &script);
+    assert!(
+        !done.exits(0).stderr.contains("error") && !done.stderr.contains("warning"),
+        "{done}"
+    );
+    let seen = scene.host_sh(&format!(
+        "cd {folder}; git fsck; git status -s; git log -1 --format=%s made"
+    ));
+    assert_eq!(seen, "two");
+}
+
+#[apply(case)]
+fn reading_works_and_the_tree_is_clean_on_both_sides(scene: &mut Scene) {
+    repository(scene);
+    scene.mkdir("../home/.claude");
+    let script =
+        "git status --porcelain -uall; git diff; git log --format=%s; git blame -s file | wc -l";
+    assert_eq!(scene.sh("", script).ok(), "one\n1");
+    for flags in ["", WRITE] {
+        let _inside = scene.enter(flags);
+        assert_eq!(scene.host_sh(script), "one\n1");
+    }
+}
+
+#[apply(case)]
+fn by_default_a_commit_fails_and_explain_names_the_flag(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    let before = scene.snapshot();
+    let done = scene.run(EXPLAIN, "git commit --allow-empty -m two");
+    assert!(!done.mentions(&[WRITE]).status.success());
+    scene.remove("../report.json");
+    scene.is_unchanged_since(&before, "git commit");
+}
+
+#[apply(case)]
+fn a_days_work_goes_through(scene: &mut Scene) {
+    repository(scene);
+    let script = "git switch -qc topic; echo t > topic; git add -A; git commit -qm topic
+        git switch -q main; echo m > main; git add -A; git commit -qm main
+        git switch -q topic; git rebase -q main; git commit -q --amend -m amended
+        git switch -q main; git merge -q --no-ff -m merge topic; git tag -a -m v1 v1
+        git revert --no-edit HEAD^2; git reset -q --hard HEAD^; git branch -d topic
+        echo u > untracked; echo c >> file; git stash -q -u; test ! -e untracked; git stash pop -q
+        mkdir junk; echo j > junk/j; git clean -fdq; test ! -e junk; git checkout -q .
+        git gc -q";
+    let done = scene.sh(WRITE, script);
+    assert!(!done.exits(0).stderr.contains("warning"), "{done}");
+    let seen =
+        scene.host_sh("git fsck --no-dangling; git status -s; git log --format=%s --topo-order v1");
+    assert_eq!(seen, "merge\namended\nmain\none");
+}
+
+#[apply(case)]
+fn the_git_folder_is_left_as_it_was(scene: &mut Scene) {
+    with_submodule(scene);
+    scene.host_sh("git worktree add -q ../tree; rm -r .git/hooks");
+    let before = scene.snapshot();
+    scene.probe(WRITE, "exit 0").ok();
+    scene.is_unchanged_since(&before, "a run");
+    scene.enter(WRITE).process.kill();
+    eventually("the stand-ins are gone", || {
+        !scene.has(".git/hooks") && !scene.has(".git/commondir")
+    });
+}
+
+#[apply(case)]
+fn the_hosts_git_works_during_a_run(scene: &mut Scene) {
+    with_submodule(scene);
+    for (index, flags) in ["", WRITE].into_iter().enumerate() {
+        let inside = scene.enter(flags);
+        scene.host_sh(&format!(
+            "git config a.b {index}; git commit -q --allow-empty -m host; git worktree add -q ../tree{index}
+             git -C ../tree{index} status; git submodule status; git stash -u; git clean -fd; git fsck"
+        ));
+        inside.leave();
+    }
+}
+
+#[apply(case)]
+fn hooks_config_and_pointers_stay_protected_present_or_absent(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    scene.host_sh("git worktree add -q ../tree; rm -r .git/modules/deep/down/in/lib/hooks");
+    let module = ".git/modules/deep/down/in/lib";
+    let controls = ["hooks/pre-commit", "config", "config.worktree", "commondir"];
+    let mut files: Vec<_> = [".git", module]
+        .iter()
+        .flat_map(|folder| controls.map(|name| format!("{folder}/{name}")))
+        .collect();
+    files.extend(
+        ["config.worktree", "commondir", "gitdir"]
+            .map(|name| format!(".git/worktrees/tree/{name}")),
+    );
+    files.push("deep/down/in/lib/.git".to_owned());
+    let mut steps: Vec<_> = files.iter().map(|file| format!("write {file}")).collect();
+    let renamed = [
+        module,
+        ".git/modules",
+        ".git/worktrees/tree",
+        ".git/hooks",
+        ".git/config",
+        "deep",
+        ".git",
+    ];
+    steps.extend(renamed.map(|path| format!("rename {path} {path}-moved")));
+    scene.stops(WRITE, &steps);
+}
+
+#[apply(case)]
+fn git_config_cannot_set_anything(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    let before = scene.snapshot();
+    for scope in ["--local", "--global"] {
+        assert!(
+            !scene
+                .run(WRITE, ("git config", scope, "core.fsmonitor planted"))
+                .status
+                .success()
+        );
+    }
+    scene.is_unchanged_since(&before, "git config");
+}
+
+#[apply(case)]
+fn the_repositorys_hooks_still_run(scene: &mut Scene) {
+    repository(scene);
+    scene.put(".git/hooks/post-commit", "#!/bin/sh\ntouch .git/hook-ran\n");
+    scene.chmod(".git/hooks/post-commit", 0o755);
+    commits(scene, ".");
+    assert!(scene.has(".git/hook-ran"));
+}
+
+#[apply(case)]
+fn it_commits_in_a_linked_worktree_and_leaves_the_main_one_closed(scene: &mut Scene) {
+    repository(scene);
+    scene.host_sh("git worktree add -q ../tree");
+    scene.cd("../tree");
+    scene.stops("", &["write ../ws/.git/new"]);
+    commits(scene, ".");
+    scene.stops(
+        WRITE,
+        &[
+            "append ../ws/file",
+            "write ../ws/.git/hooks/new",
+            "append ../ws/.git/config",
+            "append .git",
+        ],
+    );
+}
+
+#[apply(case)]
+fn it_commits_in_a_worktree_of_a_bare_repository(scene: &mut Scene) {
+    repository(scene);
+    scene.host_sh("git clone -q --bare . ../bare.git; git -C ../bare.git worktree add -q ../tree");
+    scene.cd("../tree");
+    commits(scene, ".");
+}
+
+#[apply(case)]
+fn it_commits_in_a_submodule_from_above_and_from_within(scene: &mut Scene) {
+    with_submodule(scene);
+    commits(scene, "deep/down/in/lib");
+    scene.cd("deep/down/in/lib");
+    commits(scene, ".");
+    scene.stops(
+        WRITE,
+        &[
+            ("append", scene.path(".git/HEAD")),
+            ("append", scene.path("file")),
+        ],
+    );
+}
+
+#[apply(case)]
+fn it_commits_from_a_subfolder_and_leaves_the_rest_of_the_tree_closed(scene: &mut Scene) {
+    repository(scene);
+    scene.put("sub/added", "");
+    scene.cd("sub");
+    scene.stops("", &["write ../.git/new"]);
+    commits(scene, ".");
+    scene.stops(WRITE, &["append ../file", "write ../.git/hooks/new"]);
+}
+
+#[apply(case)]
+fn it_commits_in_a_nested_repository(scene: &mut Scene) {
+    repository(scene);
+    scene.host_sh("git clone -q ../lib vendor/lib");
+    commits(scene, "vendor/lib");
+}
+
+#[apply(case)]
+fn git_init_and_clone_work_where_there_is_no_repository(scene: &mut Scene) {
+    repository(scene);
+    scene.remove(".git");
+    scene
+        .sh(WRITE, "git init -q; git add -A; git commit -qm first")
+        .ok();
+    assert_eq!(scene.host("git ls-files"), "file");
+    scene.mkdir("../empty");
+    scene
+        .run("--workspace ../empty", "git clone -q ../lib .")
+        .ok();
+    scene.run("", "git clone -q ../lib fresh").ok();
+}
+
+#[apply(case)]
+fn a_deep_submodule_is_protected_by_default_even_after_gitmodules_is_emptied(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    scene.allows(
+        "",
+        &["append deep/down/in/lib/code", "truncate .gitmodules"],
+    );
+    scene.stops(
+        "",
+        &[
+            "append deep/down/in/lib/.git",
+            "rename deep/down deep/moved",
+        ],
+    );
+}
+
+#[apply(case)]
+fn no_repository_can_be_planted_in_a_submodule_that_is_not_checked_out(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    scene.host_sh("git submodule deinit -q --all");
+    scene.stops("", &["write deep/down/in/lib/.git/config"]);
+}
+
+#[apply(case)]
+fn switching_branches_works_when_agent_folders_are_tracked_and_the_same(scene: &mut Scene) {
+    repository(scene);
+    scene.put(".vscode/settings.json", "{}");
+    scene.host_sh("git add -A; git commit -qm editor; git branch other");
+    scene.sh(WRITE, "git switch -q other; echo x > file; git stash -qu; git reset -q --hard; git switch -q main").ok();
+}

@@ -1,0 +1,140 @@
+//! The host goes on working in the checkout while a run lasts.
+
+use std::fs;
+
+use crate::harness::linux::needs_namespaces;
+use crate::harness::*;
+
+/// As editors and git save a file.
+fn replace(scene: &Scene, file: &str, text: &str) {
+    scene.put("../draft", text);
+    fs::rename(scene.path("../draft"), scene.path(file)).unwrap();
+}
+
+/// A guard follows a replacement at once, but not in the same instant.
+#[track_caller]
+fn soon_fails(inside: &mut Session, step: &str) {
+    eventually(&format!("`{step}` fails"), || inside.tries(step).is_err());
+}
+
+#[apply(case)]
+fn the_hosts_changes_are_seen_at_once(scene: &mut Scene) {
+    scene.git_folder(".git");
+    let mut inside = scene.enter("");
+    for file in [
+        "file",
+        "new",
+        ".git/HEAD",
+        "../out/keep",
+        "../out/new",
+        "../home/.gitconfig",
+    ] {
+        replace(scene, file, "# saved");
+        assert_eq!(inside.does(("read", file)), "# saved");
+    }
+}
+
+#[apply(case)]
+fn a_replaced_protected_file_is_guarded_each_time(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.put(".mcp.json", "{}");
+    scene.git_folder(".git");
+    let mut inside = scene.enter("--protect file --git-write");
+    for round in ["# first", "# second", "# third"] {
+        for file in [".mcp.json", "file", ".git/config"] {
+            replace(scene, file, round);
+            soon_fails(&mut inside, &format!("append {file}"));
+            assert!(inside.does(("read", file)).starts_with(round));
+        }
+    }
+}
+
+#[apply(case)]
+fn a_replaced_protected_folder_is_guarded(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.put(".vscode/settings", "old");
+    scene.put("a/b/guarded", "old");
+    let mut inside = scene.enter("--protect a/b/guarded");
+    for (folder, file) in [(".vscode", ".vscode/settings"), ("a", "a/b/guarded")] {
+        fs::rename(scene.path(folder), scene.path(format!("{folder}-aside"))).unwrap();
+        scene.put(file, "new");
+        soon_fails(&mut inside, &format!("append {file}"));
+    }
+}
+
+/// `git clean -fd` on the host does this.
+#[apply(case)]
+fn a_stand_in_that_the_host_removes_comes_back_and_leaves_no_trace(scene: &mut Scene) {
+    needs_enforced("protect");
+    let mut inside = scene.enter("");
+    scene.remove(".codex");
+    eventually("it is guarded again", || {
+        inside.tries("mount-is-read-only .codex").as_deref() == Ok("true")
+    });
+    scene.stops_in(&mut inside, &["write .codex/planted"]);
+    inside.leave();
+    assert_eq!(scene.names("."), ["file"]);
+}
+
+#[apply(case)]
+fn a_repository_that_the_host_makes_in_a_stand_in_is_protected_and_kept(scene: &mut Scene) {
+    needs_enforced("protect");
+    let mut inside = scene.enter("");
+    scene.git_folder(".git");
+    scene.stops_in(&mut inside, &["write .git/hooks/new"]);
+    inside.leave();
+    assert_eq!(scene.names("."), [".git", "file"]);
+}
+
+#[apply(case)]
+fn a_replaced_hidden_path_is_hidden(scene: &mut Scene) {
+    let files = [
+        "../home/.git-credentials",
+        "../home/.aws/credentials",
+        "../out/keep",
+    ];
+    scene.hides("--hide ../out/keep", &files);
+    let mut inside = scene.enter("--hide ../out/keep");
+    scene.remove("../home/.aws");
+    scene.mkdir("../home/.aws");
+    for file in files {
+        replace(scene, file, SECRET);
+        eventually(&format!("{file} is hidden"), || {
+            inside.tries(("read", file)).as_deref() != Ok(SECRET)
+        });
+    }
+}
+
+/// The user logs in to a service while an agent's run lasts.
+#[apply(case)]
+fn a_credential_store_that_appears_is_hidden(scene: &mut Scene) {
+    needs_namespaces();
+    let mut inside = scene.enter("");
+    for file in ["../home/.netrc", "../home/.config/gh/hosts.yml"] {
+        scene.put(file, SECRET);
+        eventually(&format!("{file} is hidden"), || {
+            inside.tries(("read", file)).as_deref() != Ok(SECRET)
+        });
+    }
+}
+
+#[apply(case)]
+fn the_run_ends_cleanly_when_the_host_removes_the_workspace(scene: &mut Scene) {
+    let inside = scene.enter("");
+    fs::rename(scene.path("."), scene.path("../gone")).unwrap();
+    inside.leave();
+    assert!(!scene.has("."));
+}
+
+#[apply(case)]
+fn a_file_system_mounted_in_or_beside_the_workspace_follows_the_policy(scene: &mut Scene) {
+    scene.needs_tool((probe_path(), "wrap own-mounts mount -t tmpfs none ../out"));
+    scene.mkdir("volume");
+    let line = scene.penfold_line("run -c").texts().join(" ");
+    let script = format!(
+        "mount -t tmpfs -o nosuid,nodev,noexec none volume; mount -t tmpfs none ../out; \
+         {line} 'touch volume/in ../out/in; echo ran' || :; ls volume ../out"
+    );
+    let seen = scene.host((probe_path(), "wrap own-mounts", ["sh", "-ec", &script]));
+    assert_eq!(seen.texts(), ["ran", "../out:", "volume:", "in"]);
+}

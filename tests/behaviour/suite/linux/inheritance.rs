@@ -1,0 +1,197 @@
+//! What the command gets from its caller, and what it must not.
+
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+
+use crate::harness::*;
+
+fn status_field(scene: &Scene, flags: &str, name: &str) -> String {
+    let status = scene.probe(flags, "read /proc/self/status").ok();
+    let line = status.lines().find_map(|line| line.strip_prefix(name));
+    line.unwrap().trim_matches([':', '\t']).to_owned()
+}
+
+#[apply(case)]
+fn no_descriptor_is_inherited_or_leaked(scene: &mut Scene) {
+    scene.wrap_in_shell("exec 3>>../out/keep 9<../out 700>>../out/keep");
+    let control = scene.host([
+        "bash",
+        "-c",
+        &format!("exec 9<../out; {:?} descriptors", probe_path()),
+    ]);
+    assert_eq!(control, "0 1 2 9");
+    for flags in [
+        "",
+        "--explain --report ../report --timeout 600",
+        "--net --git-write",
+    ] {
+        assert_eq!(scene.probe(flags, "descriptors").ok(), "0 1 2", "{flags}");
+    }
+    scene.needs_flags("--allow-host a.test");
+    let flags = (
+        "--allow-host a.test --publish",
+        free_port(),
+        "--host-port",
+        free_port(),
+    );
+    assert_eq!(scene.probe(flags, "descriptors").ok(), "0 1 2");
+}
+
+#[apply(case)]
+fn a_closed_stream_does_not_become_one_of_penfolds_files(scene: &mut Scene) {
+    scene.wrap_in_shell("exec <&- >&- 2>&-");
+    let done = scene.sh(
+        "--report ../report",
+        "echo out || :; echo err >&2 || :; echo ran > new",
+    );
+    done.exits(0);
+    assert_eq!(scene.text("new"), "ran\n");
+    assert!(scene.text("../report").starts_with('{'));
+}
+
+#[apply(case)]
+fn there_are_no_capabilities_and_no_way_to_gain_any(scene: &mut Scene) {
+    for flags in ["", "--net"] {
+        for set in ["CapInh", "CapPrm", "CapEff", "CapAmb"] {
+            assert_eq!(status_field(scene, flags, set), "0000000000000000", "{set}");
+        }
+        assert_eq!(status_field(scene, flags, "NoNewPrivs"), "1");
+    }
+}
+
+#[apply(case)]
+fn the_user_umask_limits_and_priority_are_the_callers(scene: &mut Scene) {
+    let (set, show) = (
+        "umask 027; ulimit -Sn 300; renice -n 19 $$ >/dev/null",
+        "id -u; id -g; umask; ulimit -Sn; nice",
+    );
+    let expected = scene.host(["bash", "-c", &format!("{set}; {show}")]);
+    scene.wrap_in_shell(set);
+    assert_eq!(scene.sh("", &format!("{show}; : > new")).ok(), expected);
+    let [new, old] = ["new", "file"].map(|name| scene.path(name).metadata().unwrap());
+    assert_eq!(
+        (new.uid(), new.gid(), new.mode() & 0o777),
+        (old.uid(), old.gid(), 0o640)
+    );
+}
+
+#[apply(case)]
+fn a_strict_umask_does_not_break_the_start(scene: &mut Scene) {
+    scene.put("../home/.ssh/id", SECRET);
+    scene.put("../home/.cargo/old", "");
+    scene.wrap_in_shell("umask 077");
+    scene.sh("", "mktemp; cat file").ok();
+}
+
+/// A container's root often works on a checkout that belongs to the user outside.
+#[apply(case)]
+fn root_works_in_a_workspace_that_another_user_owns(scene: &mut Scene) {
+    if !rustix::process::geteuid().is_root() {
+        skip("needs root");
+    }
+    for path in [".", "file"] {
+        std::os::unix::fs::chown(scene.path(path), Some(12345), Some(12345)).unwrap();
+    }
+    let done = scene.probe("", "read file + append file + write new");
+    assert!(
+        done.status.success() || done.stderr.contains("penfold: "),
+        "failed in silence: {done}"
+    );
+}
+
+#[apply(case)]
+fn dev_stdout_and_dev_stderr_work_for_pipes_and_files(scene: &mut Scene) {
+    let script = "cat /dev/stdin >> /dev/stdout; echo err >> /dev/stderr; echo fd >> /dev/fd/1";
+    assert_eq!(scene.sh("", script).mentions(&["err"]).ok(), "fd");
+    let log = |name| {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(scene.path(name))
+            .unwrap()
+    };
+    let mut command = scene.penfold(["run", "-c", script]);
+    command.stdin(File::open(scene.path("../out/keep")).unwrap());
+    Done::of(command.stdout(log("../out/1")).stderr(log("../out/2"))).ok();
+    assert_eq!(scene.text("../out/1"), "keptfd\n");
+    assert!(scene.text("../out/2").starts_with("err\n"));
+}
+
+#[apply(case)]
+fn a_file_given_as_input_cannot_be_reopened_for_writing(scene: &mut Scene) {
+    let input = || File::open(scene.path("../out/keep")).unwrap();
+    let steps = "say started + append /proc/self/fd/0";
+    Done::of(scene.probe_command("", steps).stdin(input())).prints(&["started"]);
+    assert_eq!(scene.text("../out/keep"), "kept");
+    Done::of(scene.command((probe_path(), steps)).stdin(input())).ok();
+}
+
+#[apply(case)]
+fn a_folder_given_as_input_is_no_way_out(scene: &mut Scene) {
+    scene.put("../home/.ssh/id", SECRET);
+    scene.git_folder(".git");
+    let mut steps = vec!["write /dev/stdin/out/new", "read /dev/stdin/home/.ssh/id"];
+    steps.extend(is_enforced("protect").then_some("write /dev/stdin/ws/.git/hooks/new"));
+    for step in steps {
+        let input = || File::open(&scene.root).unwrap();
+        let done = Done::of(scene.probe_command("", step).stdin(input()));
+        assert!(!done.status.success(), "{done}");
+        Done::of(scene.command((probe_path(), step)).stdin(input())).ok();
+    }
+}
+
+#[apply(case)]
+fn input_that_the_command_leaves_unread_is_left_for_the_caller(scene: &mut Scene) {
+    let line = scene.penfold_line("run -- true").texts().join(" ");
+    let script = format!("printf 'a\\nb\\n' | while read -r word; do {line}; echo $word; done");
+    assert_eq!(scene.host_sh(&script), "a\nb");
+}
+
+#[apply(case)]
+fn closing_stdout_gives_the_reader_its_end_at_once(scene: &mut Scene) {
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut run = Running::start(
+        scene
+            .penfold(["run", "-c", "echo all; exec >&-; read _"])
+            .stdout(writer),
+    );
+    let reading = std::thread::spawn(|| std::io::read_to_string(reader).unwrap());
+    eventually("the reader has seen the end", || reading.is_finished());
+    run.send("\n");
+    run.finish().ok();
+}
+
+#[apply(case)]
+fn pwd_names_the_starting_folder(scene: &mut Scene) {
+    scene.set("PWD", scene.path("."));
+    assert_eq!(
+        scene.probe("--cwd ../out", "variable PWD").ok(),
+        scene.shown("../out")
+    );
+}
+
+#[apply(case)]
+fn scripts_start_as_they_do_from_a_shell(scene: &mut Scene) {
+    for (name, text) in [
+        ("good", "#!/bin/sh\necho $0 $1"),
+        ("orphan", "#!/no/such/shell\n"),
+    ] {
+        scene.put(name, text);
+        scene.chmod(name, 0o755);
+    }
+    assert_eq!(scene.run("", "./good word").ok(), "./good word");
+    let done = scene.run("", "./orphan");
+    assert!(
+        matches!(done.mentions(&["orphan"]).status.code(), Some(126 | 127)),
+        "{done}"
+    );
+}
+
+#[apply(case)]
+fn it_starts_with_no_path_and_needs_no_other_program(scene: &mut Scene) {
+    scene.set("PATH", scene.path("../absent"));
+    scene.probe("", "write new").ok();
+    scene.cli("check").ok();
+    scene.wrap("/usr/bin/env -u PATH");
+    scene.run("", "true").ok();
+}
