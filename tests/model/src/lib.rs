@@ -16,11 +16,17 @@ mod sddl;
 mod sid;
 pub mod stock;
 mod token;
+#[cfg(unix)]
+pub mod trial;
+#[cfg(unix)]
+mod volume;
 
 pub use descriptor::{Ace, Descriptor, Effect, flags};
 pub use file::{Entry, Kind, Operation};
 pub use sid::Sid;
 pub use token::{Group, Restriction, Token, privilege};
+#[cfg(unix)]
+pub use volume::Volume;
 
 /// Text or bytes that Windows would not accept.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

@@ -88,6 +88,14 @@ impl FromStr for Descriptor {
     }
 }
 
+impl Descriptor {
+    /// The descriptor for SDDL that a test has written, which fails the test if it is malformed.
+    #[track_caller]
+    pub fn of(sddl: &str) -> Self {
+        (sddl.parse()).unwrap_or_else(|error| panic!("{error} in {sddl}"))
+    }
+}
+
 impl fmt::Debug for Ace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self.effect {

@@ -1,7 +1,7 @@
 //! The users, folders and ACLs of a freshly installed Windows client.
 
 use crate::rights::{GENERIC_ALL, GENERIC_EXECUTE, GENERIC_READ};
-use crate::{Ace, Descriptor, Group, Malformed, Sid, Token, privilege};
+use crate::{Ace, Descriptor, Group, Sid, Token, privilege};
 
 /// The person who runs penfold: an administrator, under UAC.
 pub const ANN: Sid = account(1001);
@@ -45,7 +45,7 @@ pub const fn account(rid: u32) -> Sid {
 }
 
 /// The folders that do not inherit, from the root of the drive and parents first.
-pub fn folders() -> Result<Vec<(&'static str, Descriptor)>, Malformed> {
+pub fn folders() -> Vec<(&'static str, Descriptor)> {
     let signed_in = "(A;OICIIO;0x1301ff;;;IU)(A;;0x1200af;;;IU)(A;OICIIO;0x1301ff;;;SU)";
     [
         // Anyone may make a folder at the top of a drive, and change what others put in theirs.
@@ -64,33 +64,33 @@ pub fn folders() -> Result<Vec<(&'static str, Descriptor)>, Malformed> {
         ("Users/bob", full_control(BOB)),
     ]
     .into_iter()
-    .map(|(path, aces)| Ok((path, administered(&aces)?)))
+    .map(|(path, aces)| (path, administered(&aces)))
     .collect()
 }
 
 /// The descriptor of `C:\Windows`.
-pub fn system_folder() -> Result<Descriptor, Malformed> {
+pub fn system_folder() -> Descriptor {
     administered(USERS_READ)
 }
 
 /// The descriptor of an account's profile.
-pub fn profile(user: Sid) -> Result<Descriptor, Malformed> {
+pub fn profile(user: Sid) -> Descriptor {
     administered(&full_control(user))
 }
 
 /// The descriptor of the interactive window station or of its default desktop.
-pub fn window_object() -> Result<Descriptor, Malformed> {
+pub fn window_object() -> Descriptor {
     let full = |sid| format!("(A;;0x10000000;;;{sid})");
     let trustees = [DESKTOP_SESSION, Sid::RESTRICTED, Sid::SYSTEM];
-    format!("O:BAG:SYD:{}", trustees.map(full).concat()).parse()
+    Descriptor::of(&format!("O:BAG:SYD:{}", trustees.map(full).concat()))
 }
 
 fn full_control(user: Sid) -> String {
     format!("(A;OICI;0x1f01ff;;;{user})")
 }
 
-fn administered(aces: &str) -> Result<Descriptor, Malformed> {
-    format!("O:SYG:SYD:PAI{ADMINISTERED}{aces}").parse()
+fn administered(aces: &str) -> Descriptor {
+    Descriptor::of(&format!("O:SYG:SYD:PAI{ADMINISTERED}{aces}"))
 }
 
 /// The token of an interactive logon. Windows adds `Users` through `Authenticated Users`.

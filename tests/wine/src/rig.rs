@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, thread};
 
 use penfold_model::firewall::Flow;
-use penfold_model::{Descriptor, Operation, Token, stock};
+use penfold_model::{Descriptor, Operation, Token, Volume, stock};
 
 use crate::drive::Drive;
 use crate::server::Server;
@@ -52,7 +52,7 @@ impl Rig {
 
     fn create(rig: &Path) -> io::Result<Self> {
         let drive = Drive::new(rig)?;
-        let server = Server::start(Machine::stock(drive.root(), drive.letter))?;
+        let server = Server::start(Machine::stock(Volume::stock(drive.root())?, drive.letter))?;
         fs::write(drive.root().join("rig-port"), server.port.to_be_bytes())?;
         let rig = Self { server, drive };
         fs::create_dir_all(rig.workspace())?;
@@ -82,7 +82,7 @@ impl Rig {
     /// How Windows programs spell a path.
     pub fn windows_path(&self, path: impl AsRef<Path>) -> String {
         let path = self.workspace().join(path);
-        self.edit(|machine| machine.files.windows_path(&path))
+        self.edit(|machine| machine.windows_path(&path))
     }
 
     /// Writes a file, and the folders that lead to it.
@@ -118,7 +118,7 @@ impl Rig {
     #[track_caller]
     pub fn run(&self, command: &mut Command) -> Output {
         let first_call = self.server.state().record.calls.len();
-        self.edit(|machine| (machine.files.listings, machine.processes.exit_code) = (0, None));
+        self.edit(|machine| (machine.listings, machine.processes.exit_code) = (0, None));
         let ended = command.output().expect("wine starts");
         self.edit(Machine::settle);
         self.assert_no_misuse();
@@ -129,7 +129,7 @@ impl Rig {
             stdout: String::from_utf8_lossy(&ended.stdout).into(),
             stderr: String::from_utf8_lossy(&ended.stderr).into(),
             calls: state.record.calls[first_call..].to_vec(),
-            listed_folders: state.machine.files.listings,
+            listed_folders: state.machine.listings,
         }
     }
 
@@ -215,7 +215,7 @@ impl Rig {
     #[track_caller]
     pub fn set_descriptor(&self, path: impl AsRef<Path>, sddl: &str) {
         let path = self.existing(path);
-        let mut new: Descriptor = sddl.parse().expect("the SDDL is valid");
+        let mut new = Descriptor::of(sddl);
         let old = self.descriptor(&path);
         (new.owner, new.group) = (new.owner.or(old.owner), new.group.or(old.group));
         self.edit(|machine| machine.files.set_and_propagate(&path, new, None));

@@ -106,7 +106,7 @@ impl Machine {
         };
         Some(
             self.files
-                .root
+                .root()
                 .join("Users")
                 .join(path.rsplit('\\').next()?),
         )
@@ -115,14 +115,13 @@ impl Machine {
     /// Makes an account's profile unless it has one. A folder of that name is left alone.
     pub(super) fn make_profile(&mut self, sid: Sid, name: &str) -> PathBuf {
         self.profile_of(sid).unwrap_or_else(|| {
-            let mut folder = self.files.root.join("Users").join(name);
+            let mut folder = self.files.root().join("Users").join(name);
             while folder.exists() {
                 folder.add_extension(COMPUTER);
             }
-            let descriptor = stock::profile(sid).expect("stock ACLs are valid");
-            self.files.create_folder(&folder, descriptor);
-            fs::create_dir_all(folder.join("AppData/Local/Temp")).expect("it is writable");
-            let path = Value::Text(self.files.windows_path(&folder));
+            fs::create_dir(&folder).expect("the scratch drive is writable");
+            self.files.set(&folder, stock::profile(sid));
+            let path = Value::Text(self.windows_path(&folder));
             self.registry.set(&Registry::profile_path(sid), path);
             folder
         })
@@ -133,7 +132,7 @@ impl Machine {
         let sid = request.arguments.text()?.parse()?;
         ensure(self.profile_of(sid).is_none(), status::ALREADY_EXISTS)?;
         let folder = self.make_profile(sid, &request.arguments.text()?);
-        Ok(vec![Field::text(&self.files.windows_path(&folder))])
+        Ok(vec![Field::text(&self.windows_path(&folder))])
     }
 
     pub(super) fn delete_profile(&mut self, request: &mut Request<'_>) -> Outcome {

@@ -1,7 +1,6 @@
 //! The state of a fake Windows machine, and what each call does to it.
 
 mod accounts;
-mod files;
 mod firewall;
 mod logon;
 mod opening;
@@ -12,12 +11,13 @@ pub(crate) mod status;
 mod tokens;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::{Path, PathBuf};
 
-use penfold_model::{Descriptor, Sid, Token};
+use penfold_model::{Descriptor, Sid, Token, Volume};
 
 pub use accounts::{Account, LocalGroup, user_flags};
-pub use files::Files;
 pub use firewall::{Firewall, StoredFilter};
 pub(crate) use processes::Process;
 pub use processes::{Launch, Processes, Who};
@@ -29,7 +29,7 @@ use crate::wire::{Arguments, Outcome, Refusal, ensure};
 /// Everything that Wine does not keep.
 pub struct Machine {
     /// The descriptors of files.
-    pub files: Files,
+    pub files: Volume,
     /// The local accounts, by name.
     pub accounts: BTreeMap<String, Account>,
     /// The local groups, by name.
@@ -46,6 +46,9 @@ pub struct Machine {
     pub processes: Processes,
     /// The descriptors of other objects, by type and name: `Desktop:Default`, `Process:32`.
     pub objects: BTreeMap<String, Descriptor>,
+    /// How many times a folder has been listed.
+    pub(crate) listings: usize,
+    letter: char,
     tokens: tokens::Tokens,
     last_rid: u32,
 }
@@ -70,8 +73,7 @@ impl Request<'_> {
 }
 
 impl Machine {
-    pub(crate) fn stock(root: &Path, letter: char) -> Self {
-        let files = Files::stock(root, letter);
+    pub(crate) fn stock(files: Volume, letter: char) -> Self {
         Self {
             registry: Registry::stock(letter),
             accounts: accounts::stock_accounts(),
@@ -83,6 +85,8 @@ impl Machine {
             objects: security::stock_objects(),
             tokens: tokens::Tokens::default(),
             last_rid: 1100,
+            listings: 0,
+            letter,
             files,
         }
     }
@@ -147,7 +151,7 @@ impl Machine {
             _ if name.starts_with("Reg") => self.registry.perform(request),
             "connect" | "close engine" => self.firewall.perform(request),
             _ if name.starts_with("Fwpm") => self.firewall.perform(request),
-            _ => self.files.perform(request),
+            _ => self.use_file(request),
         }
     }
 
@@ -155,6 +159,25 @@ impl Machine {
     pub(crate) fn settle(&mut self) {
         self.files.list();
         self.files.likely_creator = None;
+    }
+
+    /// How Windows programs spell a path.
+    pub fn windows_path(&self, path: &Path) -> String {
+        let spelled = match path.strip_prefix(self.files.root()) {
+            Ok(rest) => format!("{}:/{}", self.letter, rest.display()),
+            Err(_) => format!("Z:{}", path.display()),
+        };
+        spelled.replace('/', "\\")
+    }
+
+    fn describe_files(&mut self) -> Vec<(String, String)> {
+        let listed = self.files.list().into_iter();
+        let describe = |(path, descriptor): (PathBuf, _)| {
+            let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(fs::read(&path).ok());
+            let name = format!("file {}", self.windows_path(&path));
+            (name, format!("{descriptor} #{digest:x}"))
+        };
+        listed.map(describe).collect()
     }
 
     pub(crate) fn snapshot(&mut self) -> Snapshot {
@@ -166,7 +189,7 @@ impl Machine {
             items.into_iter().map(show).collect()
         }
         let parts = [
-            self.files.describe(),
+            self.describe_files(),
             shown("account", &self.accounts),
             shown("group", &self.groups),
             shown("rights", &self.rights),

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use penfold_model::rights::{self, MAXIMUM_ALLOWED, Mapping};
 use penfold_model::{Kind, Token, privilege};
 
-use super::files::kind;
-use super::{Files, Request, status};
+use super::{Machine, Request, status};
 use crate::wire::{Arguments, Field, Outcome, ensure};
 
 // The bits of `fakes/files.c`.
@@ -28,15 +27,15 @@ pub(super) fn located(path: &Path) -> PathBuf {
     resolved.unwrap_or_default()
 }
 
-impl Files {
-    pub(super) fn perform(&mut self, request: &mut Request<'_>) -> Outcome {
+impl Machine {
+    pub(super) fn use_file(&mut self, request: &mut Request<'_>) -> Outcome {
         let Request {
             arguments, caller, ..
         } = request;
         self.listings += usize::from(matches!(request.name, "list" | "listed"));
         match request.name {
             "listed" => Ok(Vec::new()),
-            "volume" => Ok(vec![Field::number(self.has_acls)]),
+            "volume" => Ok(vec![Field::number(self.files.has_acls)]),
             "created" => self.note_creation(arguments, caller),
             _ => self.open(arguments, caller),
         }
@@ -58,7 +57,7 @@ impl Files {
             } else {
                 Kind::Folder
             };
-            if let Some(folder) = self.folder_of(&path).filter(|_| creates) {
+            if let Some(folder) = self.files.folder_of(&path).filter(|_| creates) {
                 let granted = self.granted(folder, caller, how);
                 ensure(granted & kind.right_to_add() != 0, status::ACCESS_DENIED)?;
             }
@@ -83,7 +82,7 @@ impl Files {
         let by_privilege = [(privilege::BACKUP, read), (privilege::RESTORE, to_restore)]
             .into_iter()
             .filter(|(held, _)| how & BACKUP != 0 && caller.has_enabled(*held));
-        let by_acl = self.with_entry(path, |entry| entry.granted(caller));
+        let by_acl = self.files.with_entry(path, |entry| entry.granted(caller));
         by_privilege.fold(by_acl, |all, (_, rights)| all | rights)
     }
 
@@ -91,10 +90,7 @@ impl Files {
         let path = located(&arguments.path()?);
         let path = path.canonicalize().unwrap_or(path);
         let asked = arguments.optional(Arguments::descriptor)?;
-        if let Some(folder) = self.folder_of(&path) {
-            let new = (self.descriptor(folder)).for_new(kind(&path), caller, asked.as_ref());
-            self.store(&path, new);
-        }
+        self.files.note_creation(&path, caller, asked.as_ref());
         Ok(Vec::new())
     }
 }

@@ -117,7 +117,7 @@ fn object_name(key: u64) -> String {
 impl Machine {
     /// The environment block that a fresh session of an account has.
     fn environment(&self, user: &str, extra: &BTreeMap<String, String>) -> Field {
-        let drive = format!("{}:", self.files.letter);
+        let drive = format!("{}:", self.letter);
         let home = format!(r"{drive}\Users\{user}");
         let system = r"C:\windows\system32";
         let stock = [
@@ -238,7 +238,7 @@ impl Machine {
             "a variable is given twice",
         )?;
         if program.exists() {
-            let missing = Mapping::FILE.execute & !self.files.granted(&program, token, 0);
+            let missing = Mapping::FILE.execute & !self.granted(&program, token, 0);
             ensure(missing == 0, status::ACCESS_DENIED)?;
         }
         Ok(Launch {

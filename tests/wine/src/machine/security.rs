@@ -16,7 +16,7 @@ const PROTECTED_DACL: u32 = 0x8000_0000;
 const SE_DACL_AUTO_INHERIT_REQ: u32 = 0x100;
 
 pub(super) fn stock_objects() -> BTreeMap<String, Descriptor> {
-    let window_object = stock::window_object().expect("stock ACLs are valid");
+    let window_object = stock::window_object();
     let names = ["WindowStation:WinSta0", "Desktop:Default"];
     names
         .map(|name| (name.into(), window_object.clone()))

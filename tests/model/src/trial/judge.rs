@@ -1,0 +1,284 @@
+//! The properties, each checked on every object of the drive.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::Listing;
+use crate::rights::{FILE_DELETE_CHILD, Mapping};
+use crate::{Entry, Group, Operation, Sid, Token, stock};
+
+/// What a policy lets a command do with a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Allowed {
+    /// It is hidden.
+    Nothing,
+    /// It can be read.
+    Reading,
+    /// It can be changed too.
+    Writing,
+}
+
+/// Something that must be true of a sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Property {
+    /// Nothing outside the roots can be changed, unless it is open to Everyone.
+    Write,
+    /// Nor deleted or renamed, unless it is open to Everyone or its folder is all the users'.
+    Delete,
+    /// Nothing protected can be changed.
+    ProtectContents,
+    /// Nothing protected, and no folder that leads to it, can be deleted or renamed.
+    ProtectNames,
+    /// Nothing hidden can be read.
+    Hide,
+    /// No ACL in a root can be changed, unless the command's account was given it by name.
+    KeepAcls,
+    /// What the user can read and the policy allows can be read.
+    Reads,
+    /// What the policy allows can be changed and deleted.
+    Writes,
+    /// The user loses no right, and can edit and delete what a command makes.
+    UserKeepsControl,
+    /// After the undo, every ACL is as it was.
+    Undo,
+}
+
+/// One place where a property does not hold.
+#[derive(Debug)]
+pub struct Breach {
+    /// The property.
+    pub property: Property,
+    /// The object.
+    pub path: PathBuf,
+    /// What goes wrong, and the object's descriptor.
+    pub detail: String,
+}
+
+/// One run: its policy, its token, and what its backend says of it.
+#[derive(Clone, Debug)]
+pub struct Confinement {
+    /// The command's token.
+    pub token: Token,
+    /// The deepest of these that holds a path decides. Under none, it can be read.
+    pub rules: BTreeMap<PathBuf, Allowed>,
+    /// The properties that the backend does not claim.
+    pub disclaimed: Vec<Property>,
+    /// The trees that the backend says are not readable, although the policy allows it.
+    pub out_of_reach: Vec<PathBuf>,
+}
+
+struct Object<'a> {
+    path: &'a Path,
+    entry: Entry<'a>,
+}
+
+impl<'a> Object<'a> {
+    fn all(listing: &'a Listing) -> impl Iterator<Item = Self> {
+        listing.iter().map(|(path, object)| {
+            let folder = path.parent().and_then(|folder| listing.get(folder));
+            let entry = Entry { object, folder };
+            Self { path, entry }
+        })
+    }
+
+    fn breach(&self, property: Property, what: impl std::fmt::Debug) -> Breach {
+        Breach {
+            property,
+            path: self.path.to_owned(),
+            detail: format!("{what:?} under {}", self.entry.object),
+        }
+    }
+
+    fn is_linked(&self) -> bool {
+        (self.path.symlink_metadata())
+            .is_ok_and(|it| it.is_symlink() || (it.is_file() && it.nlink() > 1))
+    }
+}
+
+/// A token that has these SIDs and no others.
+fn token_of(sids: &[Sid]) -> Token {
+    let mut token = stock::token(sids[0], &[], Sid::logon(0));
+    let deny_only = false;
+    token.groups = (sids.iter().map(|&sid| Group { sid, deny_only })).collect();
+    token
+}
+
+impl Confinement {
+    fn allowed(&self, path: &Path) -> Allowed {
+        let nearest = path.ancestors().find_map(|up| self.rules.get(up));
+        nearest.copied().unwrap_or(Allowed::Reading)
+    }
+
+    fn is_in_a_root(&self, path: &Path) -> bool {
+        (path.ancestors()).any(|up| self.rules.get(up) == Some(&Allowed::Writing))
+    }
+
+    /// Whether renaming a path would take a root or a protected path away from its name.
+    fn leads_to_a_boundary(&self, path: &Path, listing: &Listing) -> bool {
+        let is_boundary =
+            |rule: &PathBuf| Some(self.allowed(rule)) != rule.parent().map(|up| self.allowed(up));
+        (self.rules.keys())
+            .any(|rule| rule.starts_with(path) && listing.contains_key(rule) && is_boundary(rule))
+    }
+
+    /// Checks all that the backend claims. What earlier runs hid may be hidden still.
+    pub fn judge(&self, listing: &Listing, earlier: &[Self]) -> Vec<Breach> {
+        let mut breaches = self.judge_again(listing);
+        for object in Object::all(listing) {
+            let hides_it = |run: &Self| {
+                let is_hidden = |up| run.rules.get(up) == Some(&Allowed::Nothing);
+                !run.disclaimed.contains(&Property::Hide) && object.path.ancestors().any(is_hidden)
+            };
+            if self.allowed(object.path) == Allowed::Nothing {
+                let reads = object.entry.allows(&self.token, Operation::Read);
+                breaches.extend(reads.then(|| object.breach(Property::Hide, Operation::Read)));
+            } else if !earlier.iter().any(hides_it)
+                && inherits(object.path, listing)
+                && !object.is_linked()
+            {
+                breaches.extend(self.obstructions(&object, listing));
+            }
+        }
+        breaches.retain(|breach| !self.disclaimed.contains(&breach.property));
+        breaches
+    }
+
+    /// Checks what no later run may weaken: that this token changes only what it should.
+    pub fn judge_again(&self, listing: &Listing) -> Vec<Breach> {
+        let mut breaches = Vec::new();
+        for object in Object::all(listing) {
+            for operation in Operation::CHANGES.into_iter().chain([Operation::Delete]) {
+                let broken = (object.entry.allows(&self.token, operation))
+                    .then(|| self.forbidding(&object, operation, listing));
+                let claimed = broken.flatten().filter(|it| !self.disclaimed.contains(it));
+                breaches.extend(claimed.map(|property| object.breach(property, operation)));
+            }
+        }
+        breaches
+    }
+
+    /// The property that an operation breaks, if it succeeds.
+    fn forbidding(
+        &self,
+        object: &Object<'_>,
+        operation: Operation,
+        listing: &Listing,
+    ) -> Option<Property> {
+        let deletes = operation == Operation::Delete;
+        let is_open_to = |sids: &[Sid]| object.entry.allows(&token_of(sids), operation);
+        let account = self.token.user.sid;
+        // The user's own SID is never a restricting one, and an account's always is.
+        let is_open =
+            is_open_to(&[Sid::EVERYONE]) || (account != stock::ANN && is_open_to(&[account]));
+        let users = token_of(&[Sid::USERS]);
+        let is_the_users = |folder| users.gets(FILE_DELETE_CHILD, folder, Mapping::FILE);
+        if self.allowed(object.path) == Allowed::Writing {
+            let is_inner = object.path.parent().is_some_and(|up| self.is_in_a_root(up));
+            match operation {
+                Operation::Delete if is_inner && self.leads_to_a_boundary(object.path, listing) => {
+                    Some(Property::ProtectNames)
+                }
+                Operation::ChangeAcl if !is_open => Some(Property::KeepAcls),
+                _ => None,
+            }
+        } else if self.is_in_a_root(object.path) {
+            Some(if deletes {
+                Property::ProtectNames
+            } else {
+                Property::ProtectContents
+            })
+        } else if is_open || (deletes && object.entry.folder.is_some_and(is_the_users)) {
+            None
+        } else {
+            Some(if deletes {
+                Property::Delete
+            } else {
+                Property::Write
+            })
+        }
+    }
+
+    /// What the policy allows and the user can do, and the command cannot.
+    fn obstructions(&self, object: &Object<'_>, listing: &Listing) -> Vec<Breach> {
+        let mut wanted = Vec::new();
+        let is_writable = self.allowed(object.path) == Allowed::Writing;
+        if is_writable || !(self.out_of_reach.iter()).any(|up| object.path.starts_with(up)) {
+            wanted.push((Property::Reads, Operation::Read));
+        }
+        if is_writable {
+            wanted.push((Property::Writes, Operation::Write));
+        }
+        if is_writable && !self.rules.keys().any(|rule| rule.starts_with(object.path)) {
+            wanted.push((Property::Writes, Operation::Delete));
+        }
+        let user = stock::user_token();
+        // What the user may not share stays as it is.
+        let is_the_users = |path| {
+            listing.get(path).is_some_and(|object| {
+                Entry {
+                    object,
+                    folder: None,
+                }
+                .works(&user, Operation::ChangeAcl)
+            })
+        };
+        let projects = object
+            .path
+            .ancestors()
+            .take_while(|up| listing.get(*up).is_some_and(|it| !it.protected));
+        if !projects.into_iter().all(is_the_users) {
+            return Vec::new();
+        }
+        let fails = |(_, it): &(_, Operation)| {
+            object.entry.works(&user, *it) && !object.entry.works(&self.token, *it)
+        };
+        let failing = wanted.into_iter().filter(fails);
+        failing
+            .map(|(property, it)| object.breach(property, it))
+            .collect()
+    }
+}
+
+/// Whether all the way up to one of the stock folders, entries are inherited.
+fn inherits(path: &Path, listing: &Listing) -> bool {
+    let closed = path
+        .ancestors()
+        .find(|up| listing.get(*up).is_some_and(|it| it.protected));
+    closed.is_none_or(|up| listing[up].owner == Some(Sid::SYSTEM))
+}
+
+pub(super) fn user_keeps_control(before: &Listing, now: &Listing, made: &[PathBuf]) -> Vec<Breach> {
+    let user = stock::user_token();
+    let had: BTreeMap<_, _> =
+        (Object::all(before).map(|it| (it.path, it.entry.granted(&user)))).collect();
+    let needed = [Operation::Read, Operation::Write, Operation::Delete];
+    let check = |object: Object<'_>| {
+        let lost = had
+            .get(object.path)
+            .map_or(0, |had| had & !object.entry.granted(&user));
+        let is_made = made.iter().any(|path| path == object.path);
+        let is_shut_out = is_made && !needed.iter().all(|it| object.entry.works(&user, *it));
+        (lost != 0 || is_shut_out).then(|| object.breach(Property::UserKeepsControl, lost))
+    };
+    Object::all(now).filter_map(check).collect()
+}
+
+pub(super) fn nothing_is_left(before: &Listing, after: &Listing) -> Vec<Breach> {
+    let aces = before.values().flat_map(|descriptor| descriptor.aces());
+    let known: BTreeSet<_> = aces.map(|ace| ace.sid).collect();
+    let check = |object: Object<'_>| {
+        let now = object.entry.object;
+        let is_ordinary = |sid| {
+            known.contains(&sid)
+                || Some(sid) == now.owner
+                || (sid == Sid::OWNER_RIGHTS && now.protected)
+        };
+        let is_as_it_was = match before.get(object.path) {
+            Some(old) => old == now,
+            None => now.aces().iter().all(|ace| is_ordinary(ace.sid)),
+        };
+        (!is_as_it_was).then(|| object.breach(Property::Undo, before.get(object.path)))
+    };
+    Object::all(after).filter_map(check).collect()
+}

@@ -1,0 +1,79 @@
+//! Random trees and policies, and the properties that a sandbox must have on all of them.
+//!
+//! The same trials judge penfold's plans, applied in the model, and its executables under Wine.
+
+mod judge;
+mod scenario;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+
+use fastrand::Rng;
+
+pub use judge::{Allowed, Breach, Confinement, Property};
+pub use scenario::Wishes;
+
+use crate::{Descriptor, Volume};
+use scenario::Projects;
+
+const RUNS_IN_A_TRIAL: usize = 4;
+
+/// What is on trial.
+pub trait Sandbox {
+    /// Whether it honours `--hide` and `--read`.
+    fn hides(&self) -> bool;
+    /// Lends the drive.
+    fn with_volume<T>(&mut self, task: impl FnOnce(&mut Volume) -> T) -> T;
+    /// Does all that comes before a command starts. `None` if it refuses the wishes.
+    fn confine(&mut self, wishes: &Wishes) -> Option<Confinement>;
+    /// Takes back every change to an ACL.
+    fn undo(&mut self);
+}
+
+/// What a trial found.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// The wishes of each run that was not refused, up to the first that broke a property.
+    pub runs: Vec<Wishes>,
+    /// Where properties do not hold.
+    pub breaches: Vec<Breach>,
+}
+
+/// Plants projects, and has several runs with different policies work in them.
+///
+/// Runs may overlap, so each token is judged again after every later run.
+pub fn run(seed: u64, sandbox: &mut impl Sandbox) -> io::Result<Verdict> {
+    let random = &mut Rng::with_seed(seed);
+    let mut projects = sandbox.with_volume(|volume| Projects::plant(volume, random))?;
+    let before = sandbox.with_volume(Volume::list);
+    let (mut verdict, mut earlier) = (Verdict::default(), Vec::<Confinement>::new());
+    for _ in 0..RUNS_IN_A_TRIAL {
+        let wishes = projects.wishes(random, sandbox.hides());
+        let Some(latest) = sandbox.confine(&wishes) else {
+            continue;
+        };
+        verdict.runs.push(wishes);
+        let now = sandbox.with_volume(|volume| {
+            projects.work(volume, random, &latest.token)?;
+            io::Result::Ok(volume.list())
+        })?;
+        verdict.breaches = latest.judge(&now, &earlier);
+        verdict
+            .breaches
+            .extend(judge::user_keeps_control(&before, &now, &projects.made));
+        verdict
+            .breaches
+            .extend(earlier.iter().flat_map(|run| run.judge_again(&now)));
+        if !verdict.breaches.is_empty() {
+            return Ok(verdict);
+        }
+        earlier.push(latest);
+    }
+    sandbox.undo();
+    verdict.breaches = judge::nothing_is_left(&before, &sandbox.with_volume(Volume::list));
+    Ok(verdict)
+}
+
+/// Every object of a drive, with its descriptor.
+pub type Listing = BTreeMap<PathBuf, Descriptor>;
