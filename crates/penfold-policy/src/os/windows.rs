@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
-use std::io;
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf, Prefix};
+use std::{env, io};
 
 use crate::data::{self, CacheWiring};
 use crate::{FileId, Object};
@@ -25,8 +25,10 @@ pub fn cache_locations(wiring: &CacheWiring) -> &'static [&'static str] {
     wiring.windows
 }
 
+/// The disk has spelt every surveyed name that exists, so only ASCII needs folding. Unicode's rules
+/// would join names that NTFS keeps apart, and let a planted `ſrc` take the guard of `src`.
 pub fn compare(left: &Path, right: &Path) -> Ordering {
-    let folded = |part: Component<'_>| part.as_os_str().to_string_lossy().to_uppercase();
+    let folded = |part| respell(part).to_ascii_uppercase();
     left.components()
         .map(folded)
         .cmp(right.components().map(folded))
@@ -42,20 +44,85 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 
 /// Checks a path's syntax and spells its root the way that surveyed paths do.
 pub fn normalise(path: &Path) -> io::Result<PathBuf> {
-    Ok(without_verbatim_prefix(&std::path::absolute(path)?))
+    // This also turns the slashes, resolves `..`, and gives a device its `\\.\` prefix.
+    let path = plain(&std::path::absolute(path)?);
+    match path.components().find_map(problem_with) {
+        Some(problem) => Err(io::Error::new(io::ErrorKind::InvalidInput, problem)),
+        None => Ok(path),
+    }
 }
 
-fn without_verbatim_prefix(path: &Path) -> PathBuf {
-    let respell = |part: Component<'_>| match part {
-        Component::Prefix(prefix) => match prefix.kind() {
-            Prefix::Disk(letter) | Prefix::VerbatimDisk(letter) => {
-                OsString::from(format!("{}:", char::from(letter)))
-            }
-            _ => prefix.as_os_str().to_owned(),
-        },
-        other => other.as_os_str().to_owned(),
+fn problem_with(part: Component<'_>) -> Option<&'static str> {
+    const DEVICE: &str = "it names a device; name a file or a folder";
+    let name = match part {
+        Component::Normal(name) => name.to_string_lossy().to_ascii_uppercase(),
+        Component::Prefix(prefix) => {
+            return match prefix.kind() {
+                Prefix::Disk(_) => None,
+                // Where a folder that is a volume's mount point leads.
+                Prefix::Verbatim(name) if name.as_encoded_bytes().starts_with(b"Volume{") => None,
+                Prefix::UNC(..) if holds_the_profile(part) => None,
+                Prefix::UNC(..) => Some(
+                    "it is on a network share, whose server would not see the sandbox; use a local NTFS or ReFS volume",
+                ),
+                _ => Some(DEVICE),
+            };
+        }
+        _ => return None,
     };
+    let port = name.strip_prefix("COM").or(name.strip_prefix("LPT"));
+    let is_a_port = port.is_some_and(|number| {
+        number
+            .parse()
+            .is_ok_and(|digit| "123456789¹²³".contains::<char>(digit))
+    });
+    if is_a_port || ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"].contains(&&*name) {
+        Some(DEVICE)
+    } else if name.contains(':') {
+        Some("a colon names an alternate data stream, which shares its file's ACL; name the file")
+    } else if name.contains(|letter| letter < ' ' || r#"*?"<>|/"#.contains(letter)) {
+        Some(
+            r#"a name cannot hold * ? " < > | or a control character; name the folder, and end no quoted path in a backslash"#,
+        )
+    } else if name.ends_with(['.', ' ']) {
+        Some("a name in it ends in a dot or a space, which Windows drops; rename it")
+    } else {
+        None
+    }
+}
+
+/// To look at any other share would sign in to a server that a planted git pointer may have named.
+fn holds_the_profile(share: Component<'_>) -> bool {
+    let mut folders = ["USERPROFILE", "APPDATA", "LOCALAPPDATA"]
+        .into_iter()
+        .filter_map(env::var_os);
+    folders.any(|folder| {
+        let root = Path::new(&folder).components().next();
+        root.is_some_and(|root| respell(root).eq_ignore_ascii_case(share.as_os_str()))
+    })
+}
+
+/// A path without the `\\?\` prefix. The standard library puts it back where a path is long.
+fn plain(path: &Path) -> PathBuf {
     path.components().map(respell).collect()
+}
+
+fn respell(part: Component<'_>) -> OsString {
+    let Component::Prefix(prefix) = part else {
+        return part.as_os_str().to_owned();
+    };
+    match prefix.kind() {
+        Prefix::Disk(letter) | Prefix::VerbatimDisk(letter) => {
+            format!("{}:", char::from(letter)).into()
+        }
+        Prefix::DeviceNS(name) if matches!(name.as_encoded_bytes(), [_, b':']) => {
+            name.to_ascii_uppercase()
+        }
+        Prefix::UNC(server, share) | Prefix::VerbatimUNC(server, share) => {
+            [OsStr::new(r"\"), server, share].join(OsStr::new(r"\"))
+        }
+        _ => prefix.as_os_str().to_owned(),
+    }
 }
 
 /// What is at a path, without following a link there, and the name by which the disk knows it.
@@ -71,7 +138,7 @@ pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
     };
     Ok(match Object::of(&handle.metadata()?) {
         Object::Link => (path, Object::Link, id),
-        object => (without_verbatim_prefix(&path.canonicalize()?), object, id),
+        object => (plain(&path.canonicalize()?), object, id),
     })
 }
 
@@ -109,5 +176,62 @@ impl Folder {
     /// Every entry's name, and whether it is a folder.
     pub fn entries(&self, relative: &Path) -> impl Iterator<Item = (OsString, bool)> {
         super::entries(&self.0.join(relative))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spelt(path: &str) -> io::Result<OsString> {
+        normalise(path.as_ref()).map(PathBuf::into_os_string)
+    }
+
+    #[test]
+    fn every_spelling_of_a_drive_gives_one_path() {
+        let spellings = [
+            r"c:\a\b",
+            "C:/a/b/",
+            r"\\?\C:\a\b",
+            r"\\.\c:\a\b",
+            r"C:\a\x\..\.\b",
+            r"C:\a\b. ",
+        ];
+        for path in spellings {
+            assert_eq!(spelt(path).unwrap(), r"C:\a\b", "{path}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_local_file_is_refused_with_its_cause() {
+        for (path, cause) in [
+            (r"C:\a\b:stream", "stream"),
+            (r"C:\a::$INDEX_ALLOCATION\b", "stream"),
+            (r"C:\a\nul", "device"),
+            (r"C:\a\COM1\b", "device"),
+            (r"\\?\C:\a\con", "device"),
+            (r"\\.\pipe\name", "device"),
+            (r"\\?\GLOBALROOT\Device\Null", "device"),
+            (r"\\server.invalid\share\a", "network share"),
+            (r"\\?\UNC\server.invalid\share\a", "network share"),
+            (r"C:\a\*.txt", "cannot hold"),
+            (r"\\?\C:\a\b.", "ends in a dot"),
+        ] {
+            let error = spelt(path).unwrap_err().to_string();
+            assert!(error.contains(cause), "{path}: {error}");
+        }
+        assert!(spelt(r"C:\console\com10\null.rs").is_ok());
+    }
+
+    #[test]
+    fn comparing_ignores_the_prefix_and_the_case_of_ascii() {
+        let order = |left: &str, right: &str| compare(left.as_ref(), right.as_ref());
+        assert_eq!(order(r"\\?\C:\Src\한글", r"c:/SRC/한글"), Ordering::Equal);
+        assert_eq!(
+            order(r"\\?\UNC\host\share\a", r"\\HOST\share\a"),
+            Ordering::Equal
+        );
+        assert_ne!(order(r"C:\src", r"C:\ſrc"), Ordering::Equal);
+        assert_eq!(order(r"C:\a\b", r"C:\a b"), Ordering::Less);
     }
 }
