@@ -24,6 +24,7 @@ fn literal(value: &Value) -> String {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
+    penfold_manifest::embed()?;
     println!("cargo::rerun-if-changed=data");
     let read = |name: &str| -> Result<Table, Box<dyn Error>> {
         Ok(fs::read_to_string(format!("data/{name}.toml"))?.parse()?)

@@ -3,6 +3,45 @@
 //! Every decision is made in [`plan`], which builds and is tested on every system. `sys` wraps each
 //! Windows object in an owning type and holds all of the crate's `unsafe`. The rest joins the two.
 
+#[cfg(windows)]
+mod backend;
+#[cfg(windows)]
+mod child;
+#[cfg(windows)]
+mod command;
+#[cfg(windows)]
+mod error;
+#[cfg(windows)]
+mod guard;
+#[cfg(windows)]
+mod journal;
+#[cfg(windows)]
+mod maintenance;
+#[cfg(windows)]
+mod marking;
 pub mod plan;
 #[cfg(windows)]
+mod progress;
+#[cfg(windows)]
+mod proof;
+#[cfg(windows)]
+mod proxy;
+#[cfg(windows)]
+mod remembered;
+#[cfg(windows)]
+mod stand_in;
+#[cfg(windows)]
 pub mod sys;
+#[cfg(windows)]
+mod target;
+#[cfg(windows)]
+mod unelevated;
+
+#[cfg(windows)]
+pub use {
+    backend::{Plan, spawn},
+    child::Child,
+    error::Error,
+    maintenance::{forget, repair, setup, status, uninstall},
+    plan::shell,
+};

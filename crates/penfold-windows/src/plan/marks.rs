@@ -1,17 +1,18 @@
 //! The entries that a policy's roots and protected paths need, in either tier.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Access, FileId, Object, Policy, Rule, StandIn, paths};
-use serde::Serialize;
+use penfold_policy::{Access, FileId, Object, Policy, StandIn, paths};
+use serde::{Deserialize, Serialize};
 
-use super::{Ace, Refusal, Sid, rights};
+use super::{Ace, Dacl, NodeFacts, Refusal, Sid, rights};
 
 /// A logon token holds at most 1,024 SIDs. This leaves room for those that a tier adds.
 const MOST_SIDS: usize = 1000;
 
 /// Why an object gets entries.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// It is a writable root.
@@ -22,6 +23,12 @@ pub enum Role {
     Pin,
     /// A tier has its own reason.
     Other,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// Entries that one object must bear as its own.
@@ -54,27 +61,24 @@ impl Edit {
         }
     }
 
-    fn root(rule: &Rule) -> Self {
-        let sid = Sid::for_root(&rule.path, rule.id);
+    fn root(path: &Path, id: Option<FileId>, is_folder: bool) -> Self {
+        let sid = Sid::for_root(path, id);
         // The root itself cannot be deleted, or moved into another root.
         let mut aces = vec![Ace::allow(sid, rights::MODIFY & !rights::DELETE)];
-        if rule.object == Object::Folder {
+        if is_folder {
             aces.push(
                 Ace::allow(sid, rights::MODIFY).with_flags(Ace::WHOLE_TREE | Ace::INHERIT_ONLY),
             );
         }
         Self {
-            id: rule.id,
-            ..Self::new(&rule.path, Role::Root, aces)
+            id,
+            ..Self::new(path, Role::Root, aces)
         }
     }
 
-    fn guard(rule: &Rule) -> Self {
-        let ace = Ace::deny(Sid::for_guard(&rule.path), rights::CHANGE).with_flags(Ace::WHOLE_TREE);
-        Self {
-            stand_in: rule.stand_in,
-            ..Self::new(&rule.path, Role::Guard, vec![ace])
-        }
+    fn guard(path: &Path) -> Self {
+        let ace = Ace::deny(Sid::for_guard(path), rights::CHANGE).with_flags(Ace::WHOLE_TREE);
+        Self::new(path, Role::Guard, vec![ace])
     }
 
     fn pin(path: &Path) -> Self {
@@ -83,6 +87,37 @@ impl Edit {
             Role::Pin,
             vec![Ace::deny(Sid::for_pin(path), rights::DELETE)],
         )
+    }
+
+    /// The edits that an object shows to have been made. A synthetic SID follows from the path, so
+    /// no journal is needed. `companions` are what a tier adds to a root.
+    pub fn found_on(path: &Path, facts: NodeFacts, dacl: &Dacl, companions: &[Ace]) -> Vec<Self> {
+        let is_folder = facts.has_children();
+        let root = |id| {
+            let mut edit = Self::root(path, id, is_folder);
+            edit.aces.extend(
+                companions
+                    .iter()
+                    .filter(|ace| dacl.aces.contains(ace))
+                    .cloned(),
+            );
+            edit
+        };
+        let possible = [
+            root(Some(facts.id)),
+            root(None),
+            Self::guard(path),
+            Self::pin(path),
+        ];
+        possible
+            .into_iter()
+            .filter(|edit| dacl.holds(&edit.aces_for(is_folder)))
+            .collect()
+    }
+
+    /// Whether any of its entries is handed down.
+    pub fn is_inherited(&self) -> bool {
+        self.aces.iter().any(|ace| ace.has(Ace::WHOLE_TREE))
     }
 
     /// The entries as a folder, or anything else, bears them.
@@ -131,9 +166,16 @@ impl Marks {
             if rule.access == Access::Write && rule.object == Object::Absent {
                 return Err(Refusal::AbsentRoot(rule.path.clone()));
             } else if rule.access == Access::Write {
-                edits.push(Edit::root(rule));
+                edits.push(Edit::root(
+                    &rule.path,
+                    rule.id,
+                    rule.object == Object::Folder,
+                ));
             } else if rule.surrounding == Access::Write {
-                edits.push(Edit::guard(rule));
+                edits.push(Edit {
+                    stand_in: rule.stand_in,
+                    ..Edit::guard(&rule.path)
+                });
             }
         }
         edits.extend(policy.pinned_folders().into_iter().map(Edit::pin));

@@ -3,11 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod ace;
+mod canary;
 mod dacl;
 mod inherit;
 mod invocation;
 mod marks;
 mod program;
+mod record;
 mod refusal;
 pub mod rights;
 mod sid;
@@ -17,11 +19,13 @@ mod variables;
 mod walk;
 
 pub use ace::{Ace, AceKind};
+pub use canary::{Canary, Effect};
 pub use dacl::Dacl;
 pub use inherit::{Place, Sweep};
 pub use invocation::{Invocation, environment_block, shell, utf16};
 pub use marks::{Edit, Marks, Role};
 pub use program::Search;
+pub use record::{BadRecord, Record};
 pub use refusal::Refusal;
 pub use sid::{BadSid, Sid};
 pub use token::{Identity, TokenShape};

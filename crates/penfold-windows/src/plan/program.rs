@@ -21,16 +21,21 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Whether a program is given by its path, and so is not searched for.
+    pub fn is_a_path(program: &OsStr) -> bool {
+        program
+            .as_encoded_bytes()
+            .iter()
+            .any(|byte| br"\/:".contains(byte))
+    }
+
     /// The file that a name or a path stands for.
     pub fn find(
         &self,
         program: &OsStr,
         is_file: impl Fn(&Path) -> bool,
     ) -> Result<PathBuf, Refusal> {
-        let is_a_path = program
-            .as_encoded_bytes()
-            .iter()
-            .any(|byte| br"\/:".contains(byte));
+        let is_a_path = Self::is_a_path(program);
         let stems: Vec<PathBuf> = if is_a_path {
             vec![self.cwd.join(program)]
         } else {

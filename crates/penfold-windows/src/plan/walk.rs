@@ -63,6 +63,35 @@ pub struct Tally {
     pub closed: u64,
     /// Objects that the user may not list or change.
     pub refused: u64,
+    /// Those of them whose DACL is known to need a change.
+    pub unwritten: u64,
+    /// How far the walk has come, if every subfolder is as large as its neighbours.
+    pub thousandths: u64,
+}
+
+impl Tally {
+    /// What a root's walk could not make writable, and what to do about it.
+    pub fn left_read_only(&self) -> Option<String> {
+        let kinds = [
+            (
+                self.linked,
+                "hard-linked from elsewhere (replace them with copies)",
+            ),
+            (
+                self.closed,
+                "set not to inherit (`penfold repair` opens them)",
+            ),
+            (
+                self.refused,
+                "not yours to change (take ownership, then `penfold repair`)",
+            ),
+        ];
+        let present = kinds.into_iter().filter(|(count, _)| *count > 0);
+        let listed: Vec<String> = present
+            .map(|(count, kind)| format!("{count} {kind}"))
+            .collect();
+        (!listed.is_empty()).then(|| format!("some files stay read-only: {}", listed.join(", ")))
+    }
 }
 
 /// The object at which a walk had to stop.
@@ -77,7 +106,17 @@ pub struct WalkError {
 struct Level<N: Node> {
     folder: N,
     path: PathBuf,
+    /// Those that are still to be entered.
     subfolders: Vec<N::Entry>,
+    total: usize,
+}
+
+impl<N: Node> Level<N> {
+    /// The progress through this folder, given that through the subfolder that was entered last.
+    fn thousandths(&self, below: u64) -> u64 {
+        let finished = (self.total - self.subfolders.len()).saturating_sub(1);
+        (finished as u64 * 1000 + below) / self.total.max(1) as u64
+    }
 }
 
 struct Walk<'a> {
@@ -109,6 +148,9 @@ impl Sweep<'_> {
             };
             let path = level.path.join(entry.as_ref());
             if let Some(folder) = walk.excuse(level.folder.open(&entry), &path)? {
+                walk.tally.thousandths = levels
+                    .iter()
+                    .rfold(0, |below, level| level.thousandths(below));
                 levels.push(walk.enter(folder, path, &mut lock)?);
             }
         }
@@ -147,6 +189,7 @@ impl Walk<'_> {
         Ok(Level {
             folder,
             path,
+            total: subfolders.len(),
             subfolders,
         })
     }
@@ -178,6 +221,7 @@ impl Walk<'_> {
             .iter()
             .any(|ace| ace.is_deny() && !old.aces.contains(ace));
         let written = node.set_dacl(&new);
+        self.tally.unwritten += u64::from(written.is_err());
         // To pass over this one would leave it writable inside a protected path.
         if is_open && gains_a_denial && !self.sweep.is_undo() {
             written.map_err(at(path))?;

@@ -17,7 +17,7 @@ use windows_sys::Wdk::Storage::FileSystem::{
 };
 use windows_sys::Win32::Foundation::{ERROR_NO_MORE_FILES, STATUS_DELETE_PENDING, UNICODE_STRING};
 use windows_sys::Win32::Storage::FileSystem::{
-    BY_HANDLE_FILE_INFORMATION, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_REPARSE_POINT,
+    BY_HANDLE_FILE_INFORMATION, DELETE, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_REPARSE_POINT,
     FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_ID_BOTH_DIR_INFO,
     FILE_LIST_DIRECTORY, FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ,
     FILE_SHARE_WRITE, FileIdBothDirectoryInfo, FileIdBothDirectoryRestartInfo,
@@ -68,6 +68,11 @@ impl Object {
     /// A share mode binds only a handle that can read, write or delete.
     pub fn hold(path: &Path) -> io::Result<Self> {
         Self::open_path(path, FILE_LIST_DIRECTORY, SHARE_ALL & !FILE_SHARE_DELETE)
+    }
+
+    /// Opens with a view to deleting it, which fails while anyone holds it.
+    pub fn claim(path: &Path) -> io::Result<Self> {
+        Self::open_path(path, DELETE | WRITE_DAC, SHARE_ALL)
     }
 
     fn open_path(path: &Path, rights: u32, share: u32) -> io::Result<Self> {

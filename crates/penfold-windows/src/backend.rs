@@ -1,0 +1,97 @@
+//! The choice between the two tiers.
+
+use penfold_policy::{Backend, Guarantees, Launch, Policy, Question, Verdict};
+use serde::Serialize;
+
+use crate::plan::Unelevated;
+use crate::sys::Token;
+use crate::{Child, Error, proof, target, unelevated};
+
+/// Everything that a run would do, as plain data.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Plan(Tier);
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+enum Tier {
+    Unelevated(Box<Unelevated>),
+}
+
+impl Plan {
+    /// Looks at the machine and plans a run. Changes nothing.
+    pub fn new(policy: &Policy) -> Result<Self, Error> {
+        target::check_roots(policy)?;
+        Ok(Self(match policy.backend {
+            Backend::WindowsUnelevated => Tier::Unelevated(unelevated::plan(policy)?.into()),
+            Backend::Auto | Backend::WindowsElevated => return Err(Error::NotSetUp),
+            other => return Err(Error::ForeignBackend(other)),
+        }))
+    }
+
+    /// The tier, never `auto`.
+    pub fn backend(&self) -> Backend {
+        match &self.0 {
+            Tier::Unelevated(_) => Backend::WindowsUnelevated,
+        }
+    }
+
+    /// What holds under this plan.
+    pub fn guarantees(&self) -> &Guarantees {
+        match &self.0 {
+            Tier::Unelevated(plan) => &plan.guarantees,
+        }
+    }
+
+    /// One line for each thing that a run does.
+    pub fn steps(&self) -> Vec<String> {
+        match &self.0 {
+            Tier::Unelevated(plan) => plan.steps(),
+        }
+    }
+
+    /// What the user should know, one line each.
+    pub fn notices(&self) -> &[String] {
+        match &self.0 {
+            Tier::Unelevated(plan) => &plan.notices,
+        }
+    }
+
+    /// The policy's answer, corrected to what the tier really does.
+    pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
+        match &self.0 {
+            Tier::Unelevated(plan) => Ok(plan.why(policy, question)?),
+        }
+    }
+
+    /// Changes whenever the tier's set-up does, so that its proof is made again.
+    pub(crate) fn fingerprint(&self) -> String {
+        match &self.0 {
+            Tier::Unelevated(_) => String::new(),
+        }
+    }
+
+    pub(crate) fn spawn_without_proof(
+        self,
+        policy: Policy,
+        launch: Launch,
+    ) -> Result<Child, Error> {
+        match self.0 {
+            Tier::Unelevated(plan) => unelevated::spawn(&policy, *plan, launch),
+        }
+    }
+}
+
+/// Starts a command, once the tier has been seen to hold on this machine.
+pub fn spawn(policy: Policy, plan: Plan, launch: Launch) -> Result<Child, Error> {
+    if Token::current()
+        .map_err(Error::system("open penfold's own token"))?
+        .is_restricted()
+    {
+        return Err(Error::Nested);
+    }
+    if !cfg!(feature = "skip-proof") {
+        proof::require(&policy, &plan)?;
+    }
+    plan.spawn_without_proof(policy, launch)
+}

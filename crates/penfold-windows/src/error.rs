@@ -1,0 +1,126 @@
+//! Why a Windows backend refused or failed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use penfold_policy::Backend;
+
+use crate::plan::{Refusal, WalkError};
+
+/// `CreateProcess` says one of these when the fault lies with the program: access denied, bad
+/// format, not an executable, wrong machine type, needs elevation, and blocked by policy.
+const NOT_EXECUTABLE: [i32; 6] = [5, 11, 193, 216, 740, 1260];
+
+/// A refusal or a failure. Each message is one line that names the step, the object and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say what each variant holds")]
+pub enum Error {
+    #[error(transparent)]
+    Refusal(#[from] Refusal),
+    #[error(transparent)]
+    Policy(#[from] penfold_policy::Error),
+    #[error(transparent)]
+    Proxy(#[from] penfold_proxy::Error),
+    #[error("the backend {0} does not run on Windows; use windows-elevated or windows-unelevated")]
+    ForeignBackend(Backend),
+    #[error(
+        "windows-elevated is not set up; run `penfold setup`, or use --backend windows-unelevated, which does not stop deletes, reads or the network"
+    )]
+    NotSetUp,
+    #[error(
+        "cannot start a sandbox inside a run, or under another restricted token; run the command directly"
+    )]
+    Nested,
+    #[error(
+        "cannot {step}: {source}; penfold needs Windows 10 or later, and Wine confines nothing"
+    )]
+    Confinement {
+        step: &'static str,
+        source: io::Error,
+    },
+    #[error("cannot {step}: {source}")]
+    System {
+        step: &'static str,
+        source: io::Error,
+    },
+    #[error("cannot {step} {path}: {source}")]
+    File {
+        step: &'static str,
+        path: PathBuf,
+        source: io::Error,
+    },
+    #[error(
+        "cannot change the ACL of {path}: {source}; take ownership of it or close what has it open, and run again"
+    )]
+    Acl { path: PathBuf, source: io::Error },
+    #[error(
+        "cannot use {0} in a sandbox: it is on a network share, whose server does not see the sandbox's token; move it to a local NTFS or ReFS volume"
+    )]
+    NetworkVolume(PathBuf),
+    #[error(
+        "cannot use {0} in a sandbox: its volume keeps no ACLs (FAT, exFAT or a cloud drive); move it to a local NTFS or ReFS volume"
+    )]
+    VolumeWithoutAcls(PathBuf),
+    #[error(
+        "cannot use {0} in a sandbox: it has a NULL DACL, which leaves it open to everyone; give it an ACL with `icacls PATH /reset /t`"
+    )]
+    NullDacl(PathBuf),
+    #[error("refusing {0}: it was replaced or redirected after the policy was made; run again")]
+    Replaced(PathBuf),
+    #[error(
+        "cannot start in {0}: Windows limits a starting folder to 258 characters, and this has no shorter name; use --cwd with a folder above it"
+    )]
+    LongStartingFolder(PathBuf),
+    #[error("cannot run {program}: {source}")]
+    Start { program: PathBuf, source: io::Error },
+    #[error(
+        "refusing to run: {backend} failed its proof on this machine ({finding}); `penfold check` shows more, and under Wine nothing is confined"
+    )]
+    Unproven { backend: Backend, finding: String },
+}
+
+impl Error {
+    /// 127 when the program is not found, 126 when it cannot be run, and otherwise 125.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::Refusal(Refusal::NotFound(_)) => 127,
+            Self::Refusal(Refusal::NotAProgram(_) | Refusal::StoreAlias(_)) => 126,
+            Self::Start { source, .. }
+                if NOT_EXECUTABLE.map(Some).contains(&source.raw_os_error()) =>
+            {
+                126
+            }
+            _ => 125,
+        }
+    }
+
+    pub(crate) fn confinement(step: &'static str) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Confinement { step, source }
+    }
+
+    pub(crate) fn system(step: &'static str) -> impl Fn(io::Error) -> Self {
+        move |source| Self::System { step, source }
+    }
+
+    pub(crate) fn file(step: &'static str, path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::File {
+            step,
+            path: path.to_owned(),
+            source,
+        }
+    }
+
+    pub(crate) fn acl(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Acl {
+            path: path.to_owned(),
+            source,
+        }
+    }
+}
+
+impl From<WalkError> for Error {
+    fn from(WalkError { path, source }: WalkError) -> Self {
+        Self::Acl { path, source }
+    }
+}

@@ -1,0 +1,212 @@
+//! Keeping a run's edits in force for as long as it lasts.
+//!
+//! An ACE guards an object, not a name. When the host replaces or removes a protected path, the new
+//! object inherits the root's entry and no guard, so a thread watches the names.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::slice;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use penfold_policy::{FileId, Origin, Policy, paths};
+
+use crate::marking::Marker;
+use crate::plan::{Edit, Node, Role};
+use crate::stand_in::StandIns;
+use crate::sys::{Event, FolderWatch, Object};
+use crate::{Error, progress, remembered, target};
+
+/// How often names are looked at where no notification tells of a change.
+const POLL: Duration = Duration::from_millis(500);
+
+/// The edits of one run, in force until this is lowered or dropped.
+#[derive(Debug)]
+pub(crate) struct Guards {
+    stop: Arc<Event>,
+    watcher: Option<JoinHandle<Vec<String>>>,
+}
+
+struct Watcher {
+    stand_ins: StandIns,
+    names: Vec<Name>,
+    notices: Vec<String>,
+}
+
+/// One name that is guarded or pinned.
+struct Name {
+    edit: Edit,
+    /// The object that bore it when it was last guarded.
+    id: Option<FileId>,
+    held: Option<Object>,
+    /// Whether git runs code from it. Such a folder is held like a stand-in: the user's own right
+    /// on its parent would otherwise let a command move it aside and plant another.
+    is_git_folder: bool,
+    is_seen_by_git: bool,
+}
+
+impl Guards {
+    /// Applies the edits, puts up the stand-ins and starts to watch. `foreground` allows a progress bar.
+    pub fn raise(policy: &Policy, edits: &[Edit], foreground: bool) -> Result<Self, Error> {
+        let marker = Marker::new(&crate::journal::store_of(policy));
+        let own = edits.iter().filter(|edit| edit.role != Role::Other);
+        remembered::MARKED.add(
+            &policy.store,
+            &marker.journal.wait_for_turn()?,
+            own.map(|edit| &*edit.path),
+        )?;
+        let applied = marker.apply(edits, &mut progress::bar(foreground))?;
+
+        let watched = edits
+            .iter()
+            .zip(applied.ids)
+            .filter(|(edit, _)| edit.role != Role::Root && edit.id.is_none());
+        let mut watcher = Watcher {
+            stand_ins: StandIns {
+                marker,
+                store: policy.store.clone(),
+            },
+            names: watched
+                .map(|(edit, id)| Name::new(policy, edit, id))
+                .collect(),
+            notices: applied.notices,
+        };
+        // Contents come before their folders, which a stand-in may have had to make.
+        for name in watcher.names.iter_mut().rev() {
+            name.guard(&watcher.stand_ins)?;
+        }
+
+        let failed = Error::system("watch the protected paths");
+        let stop = Arc::new(Event::new().map_err(&failed)?);
+        let (watches, flag) = (watcher.watches(), Arc::clone(&stop));
+        let thread = thread::Builder::new().spawn(move || watcher.run(&flag, &watches));
+        Ok(Self {
+            stop,
+            watcher: Some(thread.map_err(failed)?),
+        })
+    }
+
+    /// Ends the watch and removes the stand-ins that no other run needs. Returns notices.
+    pub fn lower(&mut self) -> Vec<String> {
+        let watcher = self.watcher.take().filter(|_| self.stop.raise().is_ok());
+        watcher
+            .and_then(|thread| thread.join().ok())
+            .unwrap_or_default()
+    }
+}
+
+impl Drop for Guards {
+    fn drop(&mut self) {
+        self.lower();
+    }
+}
+
+impl Watcher {
+    fn watches(&self) -> Vec<FolderWatch> {
+        let guards = self
+            .names
+            .iter()
+            .filter(|name| name.edit.role == Role::Guard);
+        let folders: BTreeSet<&Path> = guards.filter_map(|name| name.edit.path.parent()).collect();
+        let watches = folders
+            .into_iter()
+            .filter_map(|folder| FolderWatch::new(folder).ok());
+        watches.take(FolderWatch::MOST).collect()
+    }
+
+    fn run(mut self, stop: &Event, mut watches: &[FolderWatch]) -> Vec<String> {
+        loop {
+            match stop.wait_with(watches, POLL) {
+                Ok(true) => break,
+                Ok(false) => self.renew(),
+                // A watched folder has been removed.
+                Err(_) => watches = &[],
+            }
+        }
+        self.release();
+        std::mem::take(&mut self.notices)
+    }
+
+    fn renew(&mut self) {
+        for name in self
+            .names
+            .iter_mut()
+            .rev()
+            .filter(|name| name.has_changed())
+        {
+            if let Err(error) = name.guard(&self.stand_ins) {
+                let notice = format!(
+                    "{} was replaced during the run and left unguarded for a time: {error}",
+                    name.edit.path.display()
+                );
+                if !self.notices.contains(&notice) {
+                    self.notices.push(notice);
+                }
+            }
+        }
+    }
+
+    fn release(&mut self) {
+        self.names.clear();
+        if let Err(error) = self.stand_ins.remove_unused() {
+            self.notices
+                .push(format!("a stand-in stays until the next run: {error}"));
+        }
+    }
+}
+
+/// A launch that fails leaves no stand-in either.
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        if !self.names.is_empty() {
+            self.release();
+        }
+    }
+}
+
+impl Name {
+    fn new(policy: &Policy, edit: &Edit, id: Option<FileId>) -> Self {
+        let origin = policy.rule_for(&edit.path).map(|rule| rule.origin);
+        let lies_in = |folders: &[PathBuf]| {
+            folders
+                .iter()
+                .any(|folder| paths::contains(folder, &edit.path))
+        };
+        Self {
+            edit: edit.clone(),
+            id,
+            held: None,
+            is_git_folder: edit.role == Role::Guard
+                && matches!(origin, Some(Origin::GitFolder | Origin::GitControl)),
+            is_seen_by_git: lies_in(&policy.repositories) && !lies_in(&policy.git_folders),
+        }
+    }
+
+    fn has_changed(&self) -> bool {
+        self.held.is_none() && self.current_id() != self.id
+    }
+
+    fn current_id(&self) -> Option<FileId> {
+        Object::inspect(&self.edit.path)
+            .ok()
+            .map(|object| object.facts().id)
+    }
+
+    fn guard(&mut self, stand_ins: &StandIns) -> Result<(), Error> {
+        let path = &self.edit.path;
+        if let Some(kind) = self.edit.stand_in {
+            self.held = stand_ins.hold(&self.edit, kind, self.is_seen_by_git)?;
+        }
+        if self.held.is_none() && self.is_git_folder && path.is_dir() {
+            self.held = target::open(path, Object::hold)?;
+        }
+        if self.current_id() != self.id {
+            let applied = stand_ins
+                .marker
+                .apply(slice::from_ref(&self.edit), &mut |_, _| Ok(()))?;
+            self.id = applied.ids.into_iter().flatten().next();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! The record of every ACL that penfold has changed for this user: one small file for each edit.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use penfold_policy::Store;
+
+use crate::Error;
+use crate::plan::{BadRecord, Edit, Record};
+
+/// The journal of one user.
+#[derive(Clone, Debug)]
+pub(crate) struct Journal {
+    folder: PathBuf,
+}
+
+/// While this lives, no other penfold of the user changes an ACL, a stand-in or the journal.
+#[derive(Debug)]
+pub(crate) struct Turn {
+    _lock: File,
+}
+
+/// All that the journal holds.
+#[derive(Debug, Default)]
+pub(crate) struct Contents {
+    /// In the order of their paths.
+    pub records: Vec<Record>,
+    /// Files that are zeroed, cut short or garbled.
+    pub damaged: Vec<PathBuf>,
+}
+
+impl Journal {
+    pub fn of(store: &Store) -> Self {
+        Self {
+            folder: store.folder().join("journal"),
+        }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn wait_for_turn(&self) -> Result<Turn, Error> {
+        self.lock()
+            .map_err(Error::file("lock the journal in", &self.folder))
+    }
+
+    pub fn lock(&self) -> io::Result<Turn> {
+        lock(&self.folder, "lock").map(|file| Turn { _lock: file })
+    }
+
+    /// The record of an edit, unless it is missing or damaged.
+    pub fn find(&self, edit: &Edit) -> Result<Option<Record>, Error> {
+        read(&self.folder.join(Record::new(edit, false).file_name()))
+    }
+
+    pub fn contents(&self) -> Result<Contents, Error> {
+        let failed = Error::file("list the journal in", &self.folder);
+        let mut contents = Contents::default();
+        let entries = match self.folder.read_dir() {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(contents),
+            other => other.map_err(&failed)?,
+        };
+        for entry in entries {
+            let path = entry.map_err(&failed)?.path();
+            if path
+                .extension()
+                .is_some_and(|extension| extension == "json")
+            {
+                match read(&path)? {
+                    Some(record) => contents.records.push(record),
+                    None => contents.damaged.push(path),
+                }
+            }
+        }
+        contents
+            .records
+            .sort_by(|a, b| penfold_policy::paths::compare(&a.path, &b.path));
+        Ok(contents)
+    }
+
+    /// Returns once the record is on the disk.
+    pub fn write(&self, _turn: &Turn, record: &Record) -> Result<(), Error> {
+        let (draft, path) = (
+            self.folder.join("draft"),
+            self.folder.join(record.file_name()),
+        );
+        let write = || {
+            let mut file = File::create(&draft)?;
+            file.write_all(&serde_json::to_vec(record)?)?;
+            file.sync_all()?;
+            drop(file);
+            fs::rename(&draft, &path)
+        };
+        write().map_err(Error::file("journal the change to", &record.path))
+    }
+
+    pub fn remove(&self, _turn: &Turn, record: &Record) -> Result<(), Error> {
+        let path = self.folder.join(record.file_name());
+        penfold_policy::remove_tree(&path).map_err(Error::file("remove", &path))
+    }
+}
+
+/// Waits for an exclusive lock, which ends when the file is closed or its process dies.
+pub(crate) fn lock(folder: &Path, name: &str) -> io::Result<File> {
+    let open = || {
+        File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(folder.join(name))
+    };
+    let file = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open()))?;
+    file.lock()?;
+    Ok(file)
+}
+
+fn read(path: &Path) -> Result<Option<Record>, Error> {
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        other => other.map_err(Error::file("read", path))?,
+    };
+    match Record::parse(&bytes) {
+        Ok(record) => Ok(Some(record)),
+        Err(BadRecord::Damaged) => Ok(None),
+        Err(BadRecord::Newer(version)) => {
+            let path = path.to_owned();
+            Err(penfold_policy::Error::NewerState { path, version }.into())
+        }
+    }
+}
+
+pub(crate) fn store_of(policy: &penfold_policy::Policy) -> Store {
+    let folder = policy.store.folder();
+    Store::at(folder.ancestors().nth(2).unwrap_or(folder).to_owned())
+}

@@ -1,0 +1,164 @@
+//! Leaving each ACL as it was before penfold.
+
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Health, StatusItem, Store, WorkspaceStore, paths};
+
+use super::acls::{Ledger, is_unmounted};
+use crate::journal::Journal;
+use crate::marking::Progress;
+use crate::plan::{Record, Role};
+use crate::{Error, progress};
+
+impl Ledger {
+    /// The folder is cleared whatever the journal says, which also serves a workspace that was moved.
+    pub fn forget(&self, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
+        let is_own = |kept: &WorkspaceStore| paths::same(kept.workspace(), workspace);
+        let (own, others): (Vec<_>, Vec<_>) =
+            self.workspaces.iter().partition(|(kept, _)| is_own(kept));
+        let is_shared = |path: &Path| {
+            others
+                .iter()
+                .flat_map(|(_, marked)| marked)
+                .any(|other| paths::same(other, path))
+        };
+        let marked = own
+            .iter()
+            .flat_map(|(_, marked)| marked)
+            .filter(|path| !is_shared(path));
+        self.undo(
+            marked.cloned().chain([workspace.to_owned()]).collect(),
+            true,
+        )
+    }
+
+    pub fn undo_all(&self) -> Result<Vec<StatusItem>, Error> {
+        self.undo(
+            self.records
+                .iter()
+                .map(|record| record.path.clone())
+                .collect(),
+            false,
+        )
+    }
+
+    /// With `whole_trees`, a path stands for all below it even where no record reaches there.
+    fn undo(&self, mut paths: Vec<PathBuf>, whole_trees: bool) -> Result<Vec<StatusItem>, Error> {
+        let is_a_tree = |path: &Path| {
+            whole_trees
+                || self
+                    .records
+                    .iter()
+                    .any(|record| record.path == path && record.edit().is_inherited())
+        };
+        paths.sort_by(|a, b| paths::compare(a, b));
+        paths.dedup_by(|later, top| {
+            paths::same(top, later) || (paths::contains(top, later) && is_a_tree(top))
+        });
+
+        // A live run would lose its guards.
+        let is_affected = |marked: &[PathBuf]| {
+            marked
+                .iter()
+                .any(|one| paths.iter().any(|top| paths::contains(top, one)))
+        };
+        let affected: Vec<_> = self
+            .workspaces
+            .iter()
+            .filter(|(_, marked)| is_affected(marked))
+            .map(|(kept, _)| kept)
+            .collect();
+        let _leases: Vec<_> = affected
+            .iter()
+            .map(|kept| kept.lease_alone())
+            .collect::<Result<_, _>>()?;
+        self.rebuild_journal()?;
+        self.remove_stand_ins(|kept| affected.iter().any(|one| one.folder() == kept.folder()))?;
+
+        let mut progress = progress::bar(true);
+        let mut items = Vec::new();
+        for top in &paths {
+            let undone = self.undo_one(top, is_a_tree(top), &mut progress);
+            items.extend(undone.unwrap_or_else(|error| {
+                Some(StatusItem::new(top.display(), Health::Broken, error))
+            }));
+        }
+        Ok(items)
+    }
+
+    fn undo_one(
+        &self,
+        top: &Path,
+        is_a_tree: bool,
+        progress: Progress<'_>,
+    ) -> Result<Option<StatusItem>, Error> {
+        let item = |health, detail: &str| Ok(Some(StatusItem::new(top.display(), health, detail)));
+        if is_unmounted(top) {
+            return item(
+                Health::Pending,
+                "its volume is not mounted; mount it and run this again",
+            );
+        }
+        let is_covered = |record: &&Record| {
+            if is_a_tree {
+                paths::contains(top, &record.path)
+            } else {
+                paths::same(top, &record.path)
+            }
+        };
+        let records: Vec<&Record> = self.records.iter().filter(is_covered).collect();
+        let mut aces = self.companions.clone();
+        aces.extend(
+            records
+                .iter()
+                .flat_map(|record| &record.aces)
+                .filter(|ace| !ace.sid.is_synthetic())
+                .cloned(),
+        );
+
+        // Should this be interrupted, no run will take what is left for finished.
+        let journal = &self.marker.journal;
+        let turn = journal.wait_for_turn()?;
+        records
+            .iter()
+            .try_for_each(|record| self.marker.note(&turn, &record.edit(), false))?;
+        drop(turn);
+        let tally = match self.marker.undo(top, &aces, is_a_tree, progress) {
+            Err(Error::Replaced(_)) => Default::default(),
+            other => other?,
+        };
+        if tally.unwritten > 0 {
+            return item(
+                Health::Broken,
+                &format!(
+                    "{} ACLs below it could not be restored; take ownership of them and run this again",
+                    tally.unwritten
+                ),
+            );
+        }
+        let turn = journal.wait_for_turn()?;
+        records
+            .iter()
+            .try_for_each(|record| journal.remove(&turn, record))?;
+        let is_lost = records.iter().any(|record| record.role == Role::Root) && !top.exists();
+        match tally.changed {
+            0 if is_lost => item(
+                Health::Changed,
+                "it is gone; if it was moved, run `penfold forget` on its new path",
+            ),
+            0 => Ok(None),
+            count => item(Health::Changed, &format!("restored {count} ACLs")),
+        }
+    }
+}
+
+/// For a tree that has been deleted.
+pub(crate) fn drop_records_below(store: &Store, folder: &Path) -> Result<(), Error> {
+    let journal = Journal::of(store);
+    let turn = journal.wait_for_turn()?;
+    let records = journal.contents()?.records;
+    let mut below = records
+        .iter()
+        .filter(|record| paths::contains(folder, &record.path));
+    below.try_for_each(|record| journal.remove(&turn, record))
+}

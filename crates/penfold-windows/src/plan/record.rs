@@ -1,0 +1,109 @@
+//! One entry of the journal, and its form on disk.
+
+use std::path::PathBuf;
+
+use data_encoding::BASE32_DNSSEC;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Ace, Edit, Role, Sid};
+
+const VERSION: u32 = 1;
+
+/// Says that an edit is about to be made, or has been.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    /// The object.
+    pub path: PathBuf,
+    /// Why it gets entries.
+    pub role: Role,
+    /// The entries.
+    pub aces: Vec<Ace>,
+    /// Whether all below the object has been settled. The object's own DACL cannot show that.
+    pub walked: bool,
+}
+
+/// Why bytes are not a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadRecord {
+    /// They are zeroed, cut short or garbled.
+    Damaged,
+    /// They are in this later format.
+    Newer(u32),
+}
+
+impl Record {
+    /// The record of an edit.
+    pub fn new(edit: &Edit, walked: bool) -> Self {
+        Self {
+            version: VERSION,
+            path: edit.path.clone(),
+            role: edit.role,
+            aces: edit.aces.clone(),
+            walked,
+        }
+    }
+
+    /// The edit that it records.
+    pub fn edit(&self) -> Edit {
+        Edit::new(&self.path, self.role, self.aces.clone())
+    }
+
+    /// The name of its file. A run finds its own records without reading those of other roots.
+    pub fn file_name(&self) -> String {
+        let mut digest = Sha256::new_with_prefix(Sid::for_guard(&self.path).to_bytes());
+        self.aces
+            .iter()
+            .for_each(|ace| digest.update(ace.to_string()));
+        format!("{}.json", BASE32_DNSSEC.encode(&digest.finalize()[..15]))
+    }
+
+    /// Reads a record.
+    pub fn parse(bytes: &[u8]) -> Result<Self, BadRecord> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+        match serde_json::from_slice(bytes) {
+            Ok(Header { version }) if version > VERSION => Err(BadRecord::Newer(version)),
+            _ => serde_json::from_slice(bytes).map_err(|_| BadRecord::Damaged),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT_1: &str = r#"{"version":1,"path":"C:\\work","role":"root","aces":[{"kind":"allow","flags":11,"mask":1245631,"sid":"S-1-4-1-2"}],"walked":true}"#;
+
+    #[test]
+    fn the_first_format_still_opens() {
+        let record = Record::parse(FORMAT_1.as_bytes()).unwrap();
+        assert_eq!(
+            record.aces[0].to_string(),
+            "(A;OICIIO;0x1301bf;;;S-1-4-1-2)"
+        );
+        assert_eq!(Record::new(&record.edit(), true), record);
+        assert_eq!(
+            Record::new(&record.edit(), false).file_name(),
+            record.file_name()
+        );
+    }
+
+    #[test]
+    fn damage_is_told_from_a_later_format() {
+        for length in 0..FORMAT_1.len() {
+            assert_eq!(
+                Record::parse(&FORMAT_1.as_bytes()[..length]),
+                Err(BadRecord::Damaged)
+            );
+        }
+        assert_eq!(Record::parse(&[0; 100]), Err(BadRecord::Damaged));
+        assert_eq!(
+            Record::parse(br#"{"version":2,"other":1}"#),
+            Err(BadRecord::Newer(2))
+        );
+    }
+}

@@ -1,0 +1,160 @@
+//! Folders and small files that take the place of absent protected paths, since an ACE needs an object.
+//!
+//! A stand-in bears an entry that says it is penfold's. Each run that relies on it keeps it open
+//! without sharing deletion, so only the last of them can remove it.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{StandIn, WorkspaceStore, paths};
+
+use crate::journal::Turn;
+use crate::marking::{self, Marker};
+use crate::plan::{Ace, Dacl, Edit, Node, Sid, rights};
+use crate::sys::Object;
+use crate::{Error, remembered, target};
+
+const MARK: Ace = Ace::deny(Sid::STAND_IN, rights::DELETE);
+/// `git clean -fd` and `git stash -u` fail on an empty folder that they cannot remove, and leave
+/// alone one that holds an ignored file. This one ignores only itself.
+const IGNORE_FILE: (&str, &str) = (
+    ".gitignore",
+    "# Penfold removes this when the run ends.\n/.gitignore\n",
+);
+
+/// The stand-ins of one workspace.
+#[derive(Debug)]
+pub(crate) struct StandIns {
+    pub marker: Marker,
+    pub store: WorkspaceStore,
+}
+
+impl StandIns {
+    /// Holds the stand-in for an edit, which is made if the path is absent. `None` if the user's
+    /// own file or folder is there.
+    pub fn hold(
+        &self,
+        edit: &Edit,
+        kind: StandIn,
+        is_seen_by_git: bool,
+    ) -> Result<Option<Object>, Error> {
+        let (path, turn) = (&edit.path, self.marker.journal.wait_for_turn()?);
+        match target::open(path, Object::inspect)? {
+            Some(found) if !is_marked(&found) => return Ok(None),
+            Some(_) => remembered::STAND_INS.add(&self.store, &turn, [path.as_path()])?,
+            None => {
+                self.marker.note(&turn, edit, true)?;
+                if !self.make(&turn, edit, kind)? {
+                    return Ok(None);
+                }
+                if kind == StandIn::Folder && is_seen_by_git {
+                    let (name, contents) = IGNORE_FILE;
+                    create_file(&path.join(name), contents)
+                        .map_err(Error::file("fill the stand-in", path))?;
+                }
+            }
+        }
+        target::open(path, Object::hold)
+    }
+
+    /// Whether a stand-in is at a path.
+    pub fn is_at(path: &Path) -> bool {
+        matches!(target::open(path, Object::inspect), Ok(Some(found)) if is_marked(&found))
+    }
+
+    /// Returns false if somebody else made the path first.
+    fn make(&self, turn: &Turn, edit: &Edit, kind: StandIn) -> Result<bool, Error> {
+        let path = &edit.path;
+        let folder = path.parent().unwrap_or(path);
+        if folder.symlink_metadata().is_err() && folder != path {
+            self.make(
+                turn,
+                &Edit::new(folder, edit.role, Vec::new()),
+                StandIn::Folder,
+            )?;
+        }
+        // Held, the folder cannot be swapped for a junction that would lead this elsewhere.
+        let held = target::open(folder, Object::hold)?.filter(|held| held.facts().has_children());
+        let _held = held.ok_or_else(|| Error::Replaced(folder.to_owned()))?;
+        remembered::STAND_INS.add(&self.store, turn, [path.as_path()])?;
+        let made = match kind {
+            StandIn::Folder => fs::create_dir(path),
+            StandIn::File(contents) => create_file(path, contents),
+        };
+        match made {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+            other => other.map_err(Error::file("make a stand-in at", path))?,
+        }
+        let object =
+            target::open(path, Object::edit)?.ok_or_else(|| Error::Replaced(path.clone()))?;
+        let aces = edit.aces_for(kind == StandIn::Folder);
+        marking::change(&object, path, |dacl| dacl.with(&aces).with(&[MARK]))?;
+        Ok(true)
+    }
+
+    /// Removes each stand-in of the workspace that no run holds, whichever run made it.
+    pub fn remove_unused(&self) -> Result<(), Error> {
+        let mut listed = remembered::STAND_INS.read(&self.store)?;
+        listed.retain(|path| path.symlink_metadata().is_ok());
+        if listed.is_empty() {
+            return Ok(());
+        }
+        let _turn = self.marker.journal.wait_for_turn()?;
+        let mut in_use: Vec<&PathBuf> = Vec::new();
+        for path in listed.iter().rev() {
+            if in_use.iter().any(|below| paths::contains(path, below)) || !remove(path)? {
+                in_use.push(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Returns false if the stand-in is in use. One that has been filled is the user's from now on.
+fn remove(path: &Path) -> Result<bool, Error> {
+    if !StandIns::is_at(path) {
+        return Ok(true);
+    }
+    let Ok(Some(claimed)) = target::open(path, Object::claim) else {
+        return Ok(false);
+    };
+    let removed = if claimed.facts().is_folder {
+        let (name, contents) = IGNORE_FILE;
+        let _absent_or_changed = remove_file_holding(&path.join(name), &[contents]);
+        fs::remove_dir(path)
+    } else {
+        remove_file_holding(path, &["", "./\n"])
+    };
+    if removed.is_err() {
+        let unmarked = |dacl: &Dacl| {
+            let mut dacl = dacl.clone();
+            dacl.aces.retain(|ace| *ace != MARK);
+            dacl
+        };
+        marking::change(&claimed, path, unmarked)?;
+    }
+    Ok(true)
+}
+
+fn is_marked(object: &Object) -> bool {
+    object
+        .dacl()
+        .is_ok_and(|dacl| dacl.is_some_and(|dacl| dacl.holds(&[MARK])))
+}
+
+fn create_file(path: &Path, contents: &str) -> io::Result<()> {
+    File::create_new(path)?.write_all(contents.as_bytes())
+}
+
+fn remove_file_holding(path: &Path, choices: &[&str]) -> io::Result<()> {
+    let size = path.symlink_metadata()?.len();
+    let holds = |contents: &&str| {
+        size == contents.len() as u64
+            && fs::read(path).is_ok_and(|found| found == contents.as_bytes())
+    };
+    if !choices.iter().any(holds) {
+        return Err(io::Error::other("it has been written to"));
+    }
+    fs::remove_file(path)
+}

@@ -1,0 +1,59 @@
+//! Opening the object that a plan names, and making sure that it is that object.
+
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, Prefix};
+
+use penfold_policy::{Policy, paths};
+
+use crate::Error;
+use crate::plan::{Dacl, Node};
+use crate::sys::Object;
+
+/// Opens a path that held no link when it was surveyed, and refuses it if it does now.
+pub(crate) fn open(
+    path: &Path,
+    how: fn(&Path) -> io::Result<Object>,
+) -> Result<Option<Object>, Error> {
+    let object = match how(path) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        other => other.map_err(Error::acl(path))?,
+    };
+    let actual = object.final_path().map_err(Error::file("resolve", path))?;
+    if !paths::same(&actual, path) {
+        return Err(Error::Replaced(path.to_owned()));
+    }
+    Ok(Some(object))
+}
+
+/// To add an entry to a NULL DACL would shut everyone else out.
+pub(crate) fn dacl(object: &Object, path: &Path) -> Result<Dacl, Error> {
+    let dacl = object
+        .dacl()
+        .map_err(Error::file("read the ACL of", path))?;
+    dacl.ok_or_else(|| Error::NullDacl(path.to_owned()))
+}
+
+/// Refuses a root that no ACL could confine a command to.
+pub(crate) fn check_roots(policy: &Policy) -> Result<(), Error> {
+    for root in policy.roots() {
+        let path = &root.path;
+        if matches!(path.components().next(), Some(Component::Prefix(prefix)) if matches!(prefix.kind(), Prefix::UNC(..)))
+        {
+            return Err(Error::NetworkVolume(path.clone()));
+        }
+        // Temp and caches may not exist yet. Their ACLs are read back like any other.
+        if root.id.is_some() {
+            let object = Object::inspect(path).map_err(Error::file("open", path))?;
+            if !object
+                .volume_has_acls()
+                .map_err(Error::file("ask about the volume of", path))?
+            {
+                return Err(Error::VolumeWithoutAcls(path.clone()));
+            }
+            dacl(&object, path)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Starting a command under `windows-unelevated`.
+
+use std::fs;
+use std::os::windows::io::AsHandle;
+use std::path::Path;
+use std::time::Duration;
+
+use penfold_policy::{Backend, Launch, Policy};
+use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
+
+use crate::child::{Supervision, Tree};
+use crate::command::{self, Command};
+use crate::guard::Guards;
+use crate::plan::{Dacl, Unelevated, environment_block};
+use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token, console};
+use crate::{Child, Error, proxy};
+
+/// The exit code of a killed command, as with the standard library.
+const KILLED: u32 = 1;
+
+/// The order of the fields ends the processes before their desktop.
+struct LocalTree {
+    process: Process,
+    job: Job,
+    _desktop: Desktop,
+}
+
+pub(crate) fn plan(policy: &Policy) -> Result<Unelevated, Error> {
+    let identity = Token::current().and_then(|token| token.identity());
+    Ok(Unelevated::new(
+        policy,
+        &identity.map_err(Error::system("read penfold's own token"))?,
+    )?)
+}
+
+pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result<Child, Error> {
+    // The token comes first: where it cannot be had, nothing has been changed.
+    let token = Token::current().and_then(|own| own.restricted(&plan.token));
+    let token = token.map_err(Error::confinement("make a write-restricted token"))?;
+
+    let mut environment = policy.environment.clone();
+    plan.variables.apply(&mut environment);
+    plan.denybin.as_deref().map(fill_denybin).transpose()?;
+    let command = Command::new(&launch, &policy.cwd, &environment)?;
+    let guards = Guards::raise(policy, &plan.edits, launch.foreground)?;
+    let gateway = plan
+        .proxy
+        .then(|| proxy::start(policy, &mut environment))
+        .transpose()?;
+
+    let desktop = Desktop::create(&Dacl::new(plan.token.default_dacl.clone()));
+    let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
+    let job = Job::new(0).map_err(Error::system("make the command's job"))?;
+    if launch.foreground {
+        console::leave_interrupts_to_the_command().map_err(Error::system("pass Ctrl-C on"))?;
+    }
+    let handles = command::handles(launch.streams);
+    let process = Process::spawn(&Spawn {
+        token: &token,
+        invocation: &command.invocation,
+        environment: &environment_block(&environment),
+        cwd: &command.cwd,
+        desktop: desktop.name(),
+        job: &job,
+        stdio: Stdio {
+            handles: handles
+                .each_ref()
+                .map(|handle| handle.as_ref().map(AsHandle::as_handle)),
+            pseudoconsole: None,
+        },
+        // The command shares the caller's console. A new one fails to start under this token.
+        flags: if console::is_attached() {
+            0
+        } else {
+            DETACHED_PROCESS
+        },
+    });
+    let tree = LocalTree {
+        process: process.map_err(command.failure())?,
+        job,
+        _desktop: desktop,
+    };
+    let supervision = Supervision {
+        backend: Backend::WindowsUnelevated,
+        unobserved: plan.unobserved(),
+        guarantees: plan.guarantees,
+        timeout: launch.timeout,
+        guards,
+        gateway,
+    };
+    Child::supervise(tree, supervision)
+}
+
+fn fill_denybin(folder: &Path) -> Result<(), Error> {
+    for name in Unelevated::DENIED_PROGRAMS {
+        let (path, script) = (
+            folder.join(format!("{name}.cmd")),
+            Unelevated::DENIAL_SCRIPT,
+        );
+        if !fs::read(&path).is_ok_and(|found| found == script.as_bytes()) {
+            let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, script));
+            written.map_err(Error::file("write", &path))?;
+        }
+    }
+    Ok(())
+}
+
+impl Tree for LocalTree {
+    fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    fn wait(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error> {
+        self.process
+            .wait(timeout)
+            .map_err(Error::system("wait for the command"))
+    }
+
+    fn kill(&self) -> Result<(), Error> {
+        self.job
+            .terminate(KILLED)
+            .map_err(Error::system("end the command's processes"))
+    }
+}
