@@ -69,10 +69,23 @@ pub(crate) async fn connect(addresses: &[SocketAddr], sockets: &Sockets) -> io::
     }
 }
 
+/// Options that only add speed, so a refusal of one is no fault.
+pub(crate) fn tune(socket: &Socket, peer: SocketAddr) {
+    let _ = socket.set_tcp_nodelay(true);
+    // Loopback has no delay to cover: deep buffers only outgrow the processor's cache.
+    if cfg!(target_os = "linux") && peer.ip().is_loopback() {
+        let _ = socket.set_send_buffer_size(256 * 1024);
+        let _ = socket.set_recv_buffer_size(512 * 1024);
+        // BBR would pace each packet with a timer.
+        #[cfg(target_os = "linux")]
+        let _ = socket.set_tcp_congestion(b"reno");
+    }
+}
+
 async fn attempt(socket: io::Result<Socket>, address: SocketAddr) -> io::Result<TcpStream> {
     let socket = socket?;
     socket.set_nonblocking(true)?;
-    socket.set_tcp_nodelay(true)?;
+    tune(&socket, address);
     let socket = TcpSocket::from_std_stream(socket.into());
     socket.connect(address).await
 }

@@ -32,9 +32,9 @@ const HOP_BY_HOP: [&str; 8] = [
 ];
 
 /// A few connections get a buffer that is fast, and all others one that is small.
-static FAST_BUFFERS: Semaphore = Semaphore::const_new(8);
+static FAST_BUFFERS: Semaphore = Semaphore::const_new(4);
 const FAST_BUFFER_BYTES: usize = 512 * 1024;
-const SMALL_BUFFER_BYTES: usize = 32 * 1024;
+const SMALL_BUFFER_BYTES: usize = 16 * 1024;
 
 /// A connection that takes requests for one destination.
 pub(crate) struct Origin {

@@ -15,7 +15,7 @@ use tokio::time;
 use crate::findings::Recorder;
 use crate::proxy::Proxy;
 use crate::relay::Relay;
-use crate::{Error, Findings, ProxyConfig, limits};
+use crate::{Error, Findings, ProxyConfig, dial, limits};
 
 /// How long to wait for a descriptor to come free.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
@@ -234,7 +234,9 @@ impl Door {
 
     /// A connection's error concerns its two ends alone, and they have seen it.
     fn admit(&self, client: TcpStream, place: OwnedSemaphorePermit) {
-        let _ = client.set_nodelay(true);
+        if let Ok(peer) = client.peer_addr() {
+            dial::tune(&SockRef::from(&client), peer);
+        }
         match &self.service {
             Service::Proxy(proxy) => spawn_in(place, Arc::clone(proxy).serve(client)),
             Service::Relay(relay) => {

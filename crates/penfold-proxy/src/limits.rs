@@ -6,7 +6,7 @@ use std::time::Duration;
 pub(crate) const CONNECTIONS: u16 = 1024;
 
 /// The size of a request's line and headers.
-pub(crate) const HEAD_BYTES: usize = 64 * 1024;
+pub(crate) const HEAD_BYTES: usize = 32 * 1024;
 
 /// The time for a client to say where it wants to go, and for a kept-alive one to ask again.
 pub(crate) const HANDSHAKE: Duration = Duration::from_secs(30);
