@@ -104,7 +104,17 @@ fn holds_the_profile(share: Component<'_>) -> bool {
 
 /// A path without the `\\?\` prefix. The standard library puts it back where a path is long.
 fn plain(path: &Path) -> PathBuf {
-    path.components().map(respell).collect()
+    let mut text = OsString::new();
+    for part in path.components() {
+        // `PathBuf::push` would take the name `b:stream` for a drive.
+        if !matches!(part, Component::Prefix(_) | Component::RootDir)
+            && !text.as_encoded_bytes().ends_with(br"\")
+        {
+            text.push(r"\");
+        }
+        text.push(respell(part));
+    }
+    text.into()
 }
 
 fn respell(part: Component<'_>) -> OsString {
