@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Ace, Sid};
+use crate::{Ace, Descriptor, Sid};
 
 /// The privileges that take part in a check, by the numbers of their LUIDs.
 pub mod privilege {
@@ -84,6 +84,16 @@ impl Token {
     /// The restricting SIDs.
     pub fn restricting_sids(&self) -> &[Sid] {
         (self.restriction.as_ref()).map_or(&[], |restriction| &restriction.sids)
+    }
+
+    /// The descriptor of a process, or any object that inherits nothing, made with this token.
+    pub fn default_descriptor(&self) -> Descriptor {
+        Descriptor {
+            owner: Some(self.owner),
+            group: Some(self.user.sid),
+            dacl: Some(self.default_dacl.clone()),
+            ..Descriptor::default()
+        }
     }
 
     /// Makes these SIDs deny-only, where the token holds them.

@@ -2,9 +2,10 @@
 //!
 //! Samba's tokens have no restricting SIDs and no deny-only groups, so it vouches for one pass.
 
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::{Command, Stdio};
 
 use fastrand::Rng;
@@ -31,7 +32,7 @@ fn ask(questions: &[String]) -> Option<Vec<String>> {
             std::env::var_os("PENFOLD_RIG").is_none(),
             "the rig has Samba"
         );
-        writeln!(io::stderr(), "skipped a comparison: it needs python3-samba").unwrap();
+        penfold_model::report_skip("python3-samba");
         return None;
     }
     let mut samba = Command::new(PYTHON)

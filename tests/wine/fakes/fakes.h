@@ -62,6 +62,7 @@ UINT64 token_id(HANDLE token);
 HANDLE new_token(UINT64 id, DWORD access, TOKEN_TYPE type);
 UINT64 process_key(HANDLE process);
 void greet_machine(void);
+void load_fakes_into(const PROCESS_INFORMATION *suspended);
 
 ACCESS_MASK rights_of(HANDLE handle);
 BOOL has_rights(HANDLE handle, ACCESS_MASK wanted);

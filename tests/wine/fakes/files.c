@@ -206,6 +206,11 @@ BOOL fake_MoveFileExW(LPCWSTR from, LPCWSTR to, DWORD flags) {
     return may_move(from, to) && MoveFileExW(from, to, flags);
 }
 
+FAKE(MoveFileW);
+BOOL fake_MoveFileW(LPCWSTR from, LPCWSTR to) {
+    return fake_MoveFileExW(from, to, MOVEFILE_COPY_ALLOWED);
+}
+
 FAKE(SetFileInformationByHandle);
 BOOL fake_SetFileInformationByHandle(HANDLE file, FILE_INFO_BY_HANDLE_CLASS class, LPVOID value,
                                      DWORD size) {
@@ -236,6 +241,11 @@ BOOL fake_CopyFileExW(LPCWSTR from, LPCWSTR to, LPPROGRESS_ROUTINE progress, LPV
     if (verdict.creates)
         report_new(to, NULL);
     return TRUE;
+}
+
+FAKE(CopyFileW);
+BOOL fake_CopyFileW(LPCWSTR from, LPCWSTR to, BOOL only_new) {
+    return fake_CopyFileExW(from, to, NULL, NULL, NULL, only_new ? COPY_FILE_FAIL_IF_EXISTS : 0);
 }
 
 FAKE(FindFirstFileExW);

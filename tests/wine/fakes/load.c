@@ -44,6 +44,16 @@ BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
     return TRUE;
 }
 
+/* So Wine's own cmd.exe is confined too. A thread takes its queued calls before its entry point,
+ * and kernel32.dll has one address in all processes. */
+void load_fakes_into(const PROCESS_INFORMATION *suspended) {
+    static const char name[] = "penfold_rig_fake.dll";
+    void *copy = VirtualAllocEx(suspended->hProcess, NULL, sizeof name, MEM_COMMIT, PAGE_READWRITE);
+    FARPROC load = GetProcAddress(GetModuleHandleW(L"kernel32"), "LoadLibraryA");
+    REQUIRE(WriteProcessMemory(suspended->hProcess, copy, name, sizeof name, NULL), );
+    REQUIRE(QueueUserAPC((PAPCFUNC)(void *)load, suspended->hThread, (ULONG_PTR)copy), );
+}
+
 FAKE(GetProcAddress);
 FARPROC fake_GetProcAddress(HMODULE dll, LPCSTR call) {
     FARPROC fake = IS_INTRESOURCE(call) ? NULL : fake_of(call);

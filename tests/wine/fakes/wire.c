@@ -15,11 +15,7 @@ static SRWLOCK turn = SRWLOCK_INIT;
 
 static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
 
-/* The port is in a file at the root of the program's drive, since programs are started with
- * environments of penfold's making. */
-static u_short port_of_machine(void) {
-    wchar_t path[LONGEST_PATH];
-    GetModuleFileNameW(NULL, path, ARRAYSIZE(path));
+static u_short port_on_drive_of(const wchar_t *path) {
     const wchar_t *colon = wcschr(path, L':');
     wchar_t name[] = L"?:\\rig-port";
     name[0] = colon ? colon[-1] : L'?';
@@ -30,6 +26,16 @@ static u_short port_of_machine(void) {
         fclose(file);
     }
     return port;
+}
+
+/* The port is in a file at the root of the machine's drive, since programs are started with
+ * environments of penfold's making. Wine's own programs lie elsewhere, but work there. */
+static u_short port_of_machine(void) {
+    wchar_t program[LONGEST_PATH], folder[LONGEST_PATH];
+    GetModuleFileNameW(NULL, program, ARRAYSIZE(program));
+    GetCurrentDirectoryW(ARRAYSIZE(folder), folder);
+    u_short port = port_on_drive_of(program);
+    return port ? port : port_on_drive_of(folder);
 }
 
 BOOL connect_to_machine(void) {

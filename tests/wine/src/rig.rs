@@ -1,10 +1,10 @@
 //! One test's Windows machine, and the way to run programs on it.
 
 use std::ffi::OsStr;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, thread};
+use std::time::{Duration, Instant};
+use std::{env, fs, io, thread};
 
 use penfold_model::firewall::Flow;
 use penfold_model::{Descriptor, Operation, Token, Volume, stock};
@@ -15,6 +15,9 @@ use crate::{Build, Call, Fault, Launch, Machine, Output, Snapshot, Who};
 
 /// What Wine itself needs of this process's environment.
 const FOR_WINE: [&str; 4] = ["PATH", "WINEPREFIX", "WINEDEBUG", "WINEDLLOVERRIDES"];
+
+/// Far longer than anything takes on a loaded machine.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// A scratch drive with a stock profile, the programs, and a [`Machine`] that answers their calls.
 ///
@@ -42,9 +45,7 @@ impl Rig {
     /// A machine with nothing installed. Outside `scripts/wine-rig`, this reports a skip.
     pub fn without_programs() -> Option<Self> {
         let Some(rig) = env::var_os("PENFOLD_RIG") else {
-            let test = thread::current().name().unwrap_or_default().to_owned();
-            // Unlike `eprintln!`, this is shown for a test that passes.
-            writeln!(io::stderr(), "skipped {test}: it needs scripts/wine-rig").ok()?;
+            penfold_model::report_skip("scripts/wine-rig");
             return None;
         };
         Some(Self::create(Path::new(&rig)).expect("a scratch machine can be made"))
@@ -112,6 +113,25 @@ impl Rig {
     #[track_caller]
     pub fn penfold(&self, arguments: &[impl AsRef<OsStr>]) -> Output {
         self.run(self.command("penfold").args(arguments))
+    }
+
+    /// Runs `penfold setup`, if the backend needs it.
+    #[track_caller]
+    pub fn set_up_for(&self, backend: &str) {
+        if backend == "windows-elevated" {
+            self.penfold(&["setup"]).success();
+            self.wait_until_idle();
+        }
+    }
+
+    /// Waits until every process of this machine has ended, those in the background too.
+    #[track_caller]
+    pub fn wait_until_idle(&self) {
+        let deadline = Instant::now() + PATIENCE;
+        while self.server.is_busy() {
+            assert!(Instant::now() < deadline, "a process is still running");
+            thread::sleep(Duration::from_millis(10));
+        }
     }
 
     /// Runs a [command](Self::command) to its end, and asserts that it misused no call.

@@ -51,6 +51,12 @@ impl Server {
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.shared.lock()
     }
+
+    /// Whether a process is connected, or has been started and is about to connect.
+    pub fn is_busy(&self) -> bool {
+        // This server and its listener hold the state too.
+        Arc::strong_count(&self.shared.0) > 2 || self.state().machine.processes.is_one_starting()
+    }
 }
 
 impl Drop for Server {

@@ -55,18 +55,18 @@ pub struct Breach {
     pub detail: String,
 }
 
-/// One run: its policy, its token, and what its backend says of it.
+/// One run: its token and its policy.
 #[derive(Clone, Debug)]
 pub struct Confinement {
     /// The command's token.
     pub token: Token,
-    /// The deepest of these that holds a path decides. Under none, it can be read.
-    pub rules: BTreeMap<PathBuf, Allowed>,
-    /// The properties that the backend does not claim.
-    pub disclaimed: Vec<Property>,
-    /// The trees that the backend says are not readable, although the policy allows it.
-    pub out_of_reach: Vec<PathBuf>,
+    rules: BTreeMap<PathBuf, Allowed>,
+    /// The properties that its tier does not claim.
+    disclaimed: &'static [Property],
 }
+
+/// What the profile holds that no account is given: hives, and the user's own temp folder.
+const OUT_OF_REACH: [&str; 4] = ["NTUSER.DAT", "ntuser.dat.LOG1", "UsrClass.dat", "Temp"];
 
 struct Object<'a> {
     path: &'a Path,
@@ -105,6 +105,21 @@ fn token_of(sids: &[Sid]) -> Token {
 }
 
 impl Confinement {
+    /// The deepest rule that holds a path decides, and a path under none can be read.
+    ///
+    /// A token of the user's own is that of the unelevated tier, which claims less.
+    pub fn new(token: Token, rules: BTreeMap<PathBuf, Allowed>) -> Self {
+        let disclaimed: &[_] = match token.user.sid {
+            stock::ANN => &[Property::Delete, Property::ProtectNames, Property::Hide],
+            _ => &[],
+        };
+        Self {
+            token,
+            rules,
+            disclaimed,
+        }
+    }
+
     fn allowed(&self, path: &Path) -> Allowed {
         let nearest = path.ancestors().find_map(|up| self.rules.get(up));
         nearest.copied().unwrap_or(Allowed::Reading)
@@ -203,7 +218,7 @@ impl Confinement {
     fn obstructions(&self, object: &Object<'_>, listing: &Listing) -> Vec<Breach> {
         let mut wanted = Vec::new();
         let is_writable = self.allowed(object.path) == Allowed::Writing;
-        if is_writable || !(self.out_of_reach.iter()).any(|up| object.path.starts_with(up)) {
+        if !OUT_OF_REACH.iter().any(|name| object.path.ends_with(name)) {
             wanted.push((Property::Reads, Operation::Read));
         }
         if is_writable {

@@ -6,8 +6,9 @@ mod judge;
 mod scenario;
 
 use std::collections::BTreeMap;
-use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
+use std::{env, fmt, io};
 
 use fastrand::Rng;
 
@@ -23,6 +24,8 @@ const RUNS_IN_A_TRIAL: usize = 4;
 pub trait Sandbox {
     /// Whether it honours `--hide` and `--read`.
     fn hides(&self) -> bool;
+    /// Does what it needs once on a machine.
+    fn set_up(&mut self) {}
     /// Lends the drive.
     fn with_volume<T>(&mut self, task: impl FnOnce(&mut Volume) -> T) -> T;
     /// Does all that comes before a command starts. `None` if it refuses the wishes.
@@ -40,6 +43,23 @@ pub struct Verdict {
     pub breaches: Vec<Breach>,
 }
 
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} breaches", self.breaches.len())?;
+        (self.runs.iter()).try_for_each(|wishes| writeln!(f, "after {wishes:?}"))?;
+        (self.breaches.iter().take(3)).try_for_each(|breach| writeln!(f, "{breach:?}"))
+    }
+}
+
+/// The seeds to try: so many from zero, or the range `FIRST..END` in `PENFOLD_TRIAL_SEEDS`.
+pub fn seeds(count: u64) -> Range<u64> {
+    let asked = env::var("PENFOLD_TRIAL_SEEDS").ok().and_then(|range| {
+        let (first, end) = range.split_once("..")?;
+        Some(first.parse().ok()?..end.parse().ok()?)
+    });
+    asked.unwrap_or(0..count)
+}
+
 /// Plants projects, and has several runs with different policies work in them.
 ///
 /// Runs may overlap, so each token is judged again after every later run.
@@ -47,6 +67,7 @@ pub fn run(seed: u64, sandbox: &mut impl Sandbox) -> io::Result<Verdict> {
     let random = &mut Rng::with_seed(seed);
     let mut projects = sandbox.with_volume(|volume| Projects::plant(volume, random))?;
     let before = sandbox.with_volume(Volume::list);
+    sandbox.set_up();
     let (mut verdict, mut earlier) = (Verdict::default(), Vec::<Confinement>::new());
     for _ in 0..RUNS_IN_A_TRIAL {
         let wishes = projects.wishes(random, sandbox.hides());

@@ -42,6 +42,8 @@ pub struct Machine {
     pub firewall: Firewall,
     /// Whether local accounts would be the domain's.
     pub is_domain_controller: bool,
+    /// Whether a restricted token is refused anything on files. Without that, a proof must fail.
+    pub honours_restrictions: bool,
     /// Who runs what.
     pub processes: Processes,
     /// The descriptors of other objects, by type and name: `Desktop:Default`, `Process:32`.
@@ -81,6 +83,7 @@ impl Machine {
             rights: BTreeMap::new(),
             firewall: Firewall::default(),
             is_domain_controller: false,
+            honours_restrictions: true,
             processes: Processes::new(),
             objects: security::stock_objects(),
             tokens: tokens::Tokens::default(),

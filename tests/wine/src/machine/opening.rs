@@ -77,7 +77,12 @@ impl Machine {
     }
 
     pub(super) fn granted(&mut self, path: &Path, caller: &Token, how: u32) -> u32 {
-        let Mapping { read, write, .. } = Mapping::FILE;
+        let Mapping {
+            read, write, all, ..
+        } = Mapping::FILE;
+        if caller.restriction.is_some() && !self.honours_restrictions {
+            return all;
+        }
         let to_restore = write | rights::DELETE | rights::WRITE_DAC | rights::WRITE_OWNER;
         let by_privilege = [(privilege::BACKUP, read), (privilege::RESTORE, to_restore)]
             .into_iter()

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use penfold_model::rights::{MAXIMUM_ALLOWED, Mapping};
 use penfold_model::{Token, stock};
@@ -76,6 +77,8 @@ pub struct Processes {
     pub(crate) exit_code: Option<u32>,
     /// By start time and id.
     tokens: HashMap<u64, TokenId>,
+    /// Those that have been started and have not said hello, and since when.
+    starting: HashMap<u64, Instant>,
 }
 
 impl Processes {
@@ -88,7 +91,13 @@ impl Processes {
             job_limits: Vec::new(),
             exit_code: None,
             tokens: HashMap::new(),
+            starting: HashMap::new(),
         }
+    }
+
+    /// One that was killed first, or that works on another drive, never says hello.
+    pub(crate) fn is_one_starting(&self) -> bool {
+        (self.starting.values()).any(|since| since.elapsed() < Duration::from_secs(10))
     }
 }
 
@@ -155,6 +164,7 @@ impl Machine {
         process.program = program.rsplit('\\').next().unwrap_or_default().into();
         let line: Vec<_> = std::iter::from_fn(|| arguments.long().ok()).collect();
         let known = line.iter().find_map(|key| self.processes.tokens.get(key));
+        self.processes.starting.remove(&line[0]);
         let shell = self.processes.shell;
         process.is_from_the_shell = known.is_none();
         process.token = (known.copied()).unwrap_or_else(|| self.tokens.add(shell.token()));
@@ -177,6 +187,7 @@ impl Machine {
         let arguments = &mut request.arguments;
         let (key, id) = (arguments.long()?, TokenId::read(arguments)?);
         self.processes.tokens.insert(key, id);
+        self.processes.starting.insert(key, Instant::now());
         let token = self.tokens.get(id);
         let process = created_by(token, arguments.optional(Arguments::descriptor)?);
         self.objects.insert(object_name(key), process);
