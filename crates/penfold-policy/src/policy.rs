@@ -72,6 +72,18 @@ pub struct Network {
     pub sockets: Vec<PathBuf>,
 }
 
+impl Network {
+    /// What is granted, one entry each.
+    pub fn describe(&self) -> Vec<String> {
+        let all = self.all.then(|| "the whole network".to_owned()).into_iter();
+        all.chain(self.allow_hosts.iter().map(|host| format!("{host} through the proxy")))
+            .chain(self.host_ports.iter().map(|port| format!("port {port} of the host")))
+            .chain(self.publish.iter().map(|port| format!("port {port} from the host")))
+            .chain(self.sockets.iter().map(|path| format!("the socket {}", path.display())))
+            .collect()
+    }
+}
+
 impl Policy {
     /// The most specific rule for a path that holds no link.
     pub fn rule_for(&self, path: &Path) -> Option<&Rule> {
@@ -107,20 +119,6 @@ impl Policy {
             .filter(|rule| rule.surrounding == Access::Write)
             .flat_map(|rule| rule.path.ancestors().skip(1).take_while(is_inside_a_root))
             .filter(|folder| self.access(folder) == Access::Write)
-            .collect()
-    }
-
-    /// The unreserved protected names that exist now.
-    pub fn appeared(&self) -> Vec<PathBuf> {
-        let holds_something = |path: &&PathBuf| match path.symlink_metadata() {
-            // An empty folder may be another run's stand-in.
-            Ok(found) if found.is_dir() => path.read_dir().map_or(true, |mut d| d.next().is_some()),
-            other => other.is_ok(),
-        };
-        self.unreserved
-            .iter()
-            .filter(holds_something)
-            .cloned()
             .collect()
     }
 }

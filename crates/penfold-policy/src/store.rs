@@ -105,6 +105,11 @@ impl WorkspaceStore {
         self.folder.join("cache")
     }
 
+    /// The folder for what a backend lays over the user's caches.
+    pub fn cache_layers(&self) -> PathBuf {
+        self.folder.join("layers")
+    }
+
     /// Makes what is missing, mends what is damaged, and keeps `forget` away until dropped.
     pub fn lease(&self) -> Result<Lease, Error> {
         let lock = self.lock_file()?;
@@ -142,19 +147,10 @@ impl WorkspaceStore {
             .map_err(Error::io("remove", &self.folder))
     }
 
-    /// The bytes in all files below a folder, following no link.
-    pub fn size_of(folder: &Path) -> u64 {
-        let (mut total, mut pending) = (0, vec![folder.to_owned()]);
-        while let Some(folder) = pending.pop() {
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                match entry.metadata() {
-                    Ok(found) if found.is_dir() => pending.push(entry.path()),
-                    Ok(found) => total += found.len(),
-                    Err(_) => {}
-                }
-            }
-        }
-        total
+    /// The bytes used by the temp folder, and by the caches with a backend's layers of them.
+    pub fn sizes(&self) -> (u64, u64) {
+        let caches = size_of(&self.caches()) + size_of(&self.cache_layers());
+        (size_of(&self.temp()), caches)
     }
 
     /// Reads a list of paths. A missing or damaged one is empty.
@@ -254,3 +250,19 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         }),
     }
 }
+
+    /// The bytes in all files below a folder, following no link.
+    fn size_of(folder: &Path) -> u64 {
+        let (mut total, mut pending) = (0, vec![folder.to_owned()]);
+        while let Some(folder) = pending.pop() {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                match entry.metadata() {
+                    Ok(found) if found.is_dir() => pending.push(entry.path()),
+                    Ok(found) => total += found.len(),
+                    Err(_) => {}
+                }
+            }
+        }
+        total
+    }
+

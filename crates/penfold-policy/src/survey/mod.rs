@@ -76,6 +76,19 @@ impl Survey {
         Ok(surveyor.survey)
     }
 
+    /// Reads the config files only, which works in any folder.
+    pub fn of_settings(host: &Host, request: &Request) -> Result<Self, Error> {
+        let mut surveyor = Surveyor::new(host, request)?;
+        surveyor.find_workspace()?;
+        surveyor.read_layers()?;
+        Ok(surveyor.survey)
+    }
+
+    /// What was ignored, and why.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
     /// The settings of every layer together, with absolute paths.
     pub fn settings(&self) -> &Settings {
         &self.settings

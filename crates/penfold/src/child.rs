@@ -1,0 +1,137 @@
+//! A running process tree.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::path::{Path, PathBuf};
+use std::{fmt, thread};
+
+use penfold_policy::{Launch, Lease};
+
+use crate::{Error, Outcome, Plan, platform};
+
+/// A running command and all its descendants. Dropping it ends them.
+pub struct Child {
+    /// The command's input, if it is piped.
+    pub stdin: Option<PipeWriter>,
+    /// The command's output, if it is piped.
+    pub stdout: Option<PipeReader>,
+    /// The command's error output, if it is piped.
+    pub stderr: Option<PipeReader>,
+    id: u32,
+    state: State,
+}
+
+enum State {
+    Running {
+        // Declared first, so that the tree has ended before the lease does.
+        native: Box<platform::Child>,
+        unreserved: Vec<PathBuf>,
+        _lease: Lease,
+    },
+    Finished(Box<Outcome>),
+}
+
+/// A finished run and what it printed.
+#[derive(Clone, Debug)]
+pub struct Output {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Its output.
+    pub stdout: Vec<u8>,
+    /// Its error output.
+    pub stderr: Vec<u8>,
+}
+
+impl Child {
+    pub(crate) fn start(plan: Plan, launch: Launch) -> Result<Self, Error> {
+        let Plan { host, policy, native } = plan;
+        if host.is_inside_a_run() {
+            return Err(Error::InsideARun);
+        }
+        let lease = policy.store.lease()?;
+        let unreserved = policy.unreserved.clone();
+        let native = Box::new(platform::spawn(policy, native, launch)?);
+        Ok(Self {
+            stdin: None,
+            stdout: None,
+            stderr: None,
+            id: native.id(),
+            state: State::Running { native, unreserved, _lease: lease },
+        })
+    }
+
+    /// The id of the process at the top of the tree, which may be penfold's supervisor.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// Ends the whole tree. [`wait`](Self::wait) then returns its outcome.
+    pub fn kill(&mut self) -> Result<(), Error> {
+        match &mut self.state {
+            State::Running { native, .. } => Ok(native.kill()?),
+            State::Finished(_) => Ok(()),
+        }
+    }
+
+    /// The outcome, if the run has ended.
+    pub fn try_wait(&mut self) -> Result<Option<Outcome>, Error> {
+        match &mut self.state {
+            State::Running { native, .. } => Ok(native.try_wait()?.map(|ended| self.finish(ended))),
+            State::Finished(outcome) => Ok(Some(Outcome::clone(outcome))),
+        }
+    }
+
+    /// Closes the command's input and waits. When the command ends, so does all that it started.
+    pub fn wait(&mut self) -> Result<Outcome, Error> {
+        self.stdin = None;
+        match &mut self.state {
+            State::Running { native, .. } => {
+                let ended = native.wait()?;
+                Ok(self.finish(ended))
+            }
+            State::Finished(outcome) => Ok(Outcome::clone(outcome)),
+        }
+    }
+
+    /// Closes the command's input, collects whichever outputs are piped, and waits.
+    pub fn wait_with_output(mut self) -> Result<Output, Error> {
+        self.stdin = None;
+        let (stdout, stderr) = (self.stdout.take(), self.stderr.take());
+        let read_both = || -> io::Result<_> {
+            let errors = thread::Builder::new().spawn(|| read_all(stderr))?;
+            let output = read_all(stdout)?;
+            Ok((output, errors.join().map_err(|_| io::ErrorKind::Other)??))
+        };
+        let (stdout, stderr) = read_both().map_err(Error::io("read the command's output"))?;
+        Ok(Output { outcome: self.wait()?, stdout, stderr })
+    }
+
+    fn finish(&mut self, mut outcome: Outcome) -> Outcome {
+        if let State::Running { unreserved, .. } = &mut self.state {
+            outcome.appeared = unreserved.extract_if(.., |path| has_appeared(path)).collect();
+        }
+        self.state = State::Finished(Box::new(outcome.clone()));
+        outcome
+    }
+}
+
+impl fmt::Debug for Child {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Child").field("id", &self.id).finish_non_exhaustive()
+    }
+}
+
+/// An empty folder makes nothing run, and may be another run's stand-in.
+fn has_appeared(path: &Path) -> bool {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => path.read_dir().map_or(true, |mut all| all.next().is_some()),
+        other => other.is_ok(),
+    }
+}
+
+fn read_all(pipe: Option<PipeReader>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(mut pipe) = pipe {
+        pipe.read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,205 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, value_parser};
+use penfold::{Backend, Mode, NetworkSettings, Policy, Settings};
+
+const MODES: [&str; 2] = ["workspace-write", "read-only"];
+const BACKENDS: [&str; 5] = ["auto", "linux", "linux-landlock", "windows-elevated", "windows-unelevated"];
+
+/// Runs a command inside a boundary that the operating system enforces: it reads almost anywhere,
+/// writes only in the workspace, and reaches no network unless asked.
+#[derive(Parser)]
+#[command(name = "penfold", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub verb: Verb,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Run a command in the sandbox
+    #[command(after_help = "Exits with the command's status, 128+N for signal N, 124 on timeout, \
+        125 when penfold refuses or fails, 126 when the program cannot be executed, and 127 when \
+        it is not found.")]
+    Run(RunArgs),
+    /// Show the resolved policy and each step that the backend would take
+    Plan(ShowArgs),
+    /// Say whether an action is allowed, which rule decides, and what would allow it
+    #[command(after_help = "Exits with 0 when the action is allowed and 1 when it is denied.")]
+    Why(WhyArgs),
+    /// Try each guarantee for real on this machine
+    Check(ShowArgs),
+    /// Do what the strong backend needs once on this machine
+    Setup(SetupArgs),
+    /// List what penfold keeps on this machine
+    Status,
+    /// Mend what `status` finds wrong
+    Repair,
+    /// Undo every change made for one workspace, and free its temp and caches
+    Forget {
+        /// The workspace
+        dir: PathBuf,
+    },
+    /// Remove all that penfold has put on this machine
+    Uninstall,
+    /// Show or convert settings
+    #[command(subcommand)]
+    Config(ConfigVerb),
+    #[command(name = penfold::canary::SUBCOMMAND, hide = true)]
+    Canary { acts: OsString },
+}
+
+#[derive(Subcommand)]
+pub enum ConfigVerb {
+    /// Print the settings that apply here, as a config file
+    Show(PolicyArgs),
+}
+
+#[derive(Args)]
+#[command(override_usage = "penfold run [OPTIONS] -- PROGRAM [ARG]...\n       penfold run [OPTIONS] -c STRING")]
+pub struct RunArgs {
+    /// End the command and all that it started after this many seconds
+    #[arg(long, value_name = "SECS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// Record what is denied, and print the flags that would allow it
+    #[arg(long)]
+    pub explain: bool,
+    /// Write the outcome to this file as JSON
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
+    /// Run this script in the system's shell
+    #[arg(short = 'c', value_name = "STRING", allow_hyphen_values = true, conflicts_with = "command")]
+    pub script: Option<OsString>,
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
+    pub command: Vec<OsString>,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+}
+
+#[derive(Args)]
+pub struct ShowArgs {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+}
+
+#[derive(Args)]
+pub struct WhyArgs {
+    /// What the command would do
+    #[arg(value_parser = ["read", "write", "connect"])]
+    pub operation: String,
+    /// A path; for `connect`, HOST:PORT or the path of a Unix socket
+    pub target: PathBuf,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
+}
+
+#[derive(Args)]
+pub struct SetupArgs {
+    /// Windows: set up for this user, from an elevated shell and with no prompt
+    #[arg(long = "for", value_name = "USER")]
+    pub for_user: Option<String>,
+    /// Windows: which loopback ports a run without network can reach
+    #[arg(long, value_parser = ["high", "all"], value_name = "PORTS")]
+    pub loopback: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Policy")]
+pub struct PolicyArgs {
+    /// How much is writable [default: workspace-write]
+    #[arg(long, overrides_with = "mode", value_parser = PossibleValuesParser::new(MODES).try_map(|name| name.parse::<Mode>()))]
+    mode: Option<Mode>,
+    /// The project's folder [default: the current directory]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// Where the command starts; this never grants anything
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// One more writable root
+    #[arg(long, value_name = "PATH")]
+    write: Vec<PathBuf>,
+    /// Read-only inside a writable root
+    #[arg(long, value_name = "PATH")]
+    protect: Vec<PathBuf>,
+    /// Unreadable
+    #[arg(long, value_name = "PATH")]
+    hide: Vec<PathBuf>,
+    /// Readable although it would be hidden or out of reach
+    #[arg(long, value_name = "PATH")]
+    read: Vec<PathBuf>,
+    /// Let commits and branches work; hooks, config and gitdir pointers stay protected
+    #[arg(long, overrides_with = "git_write")]
+    git_write: bool,
+    /// Pass a variable that would be withheld, or set one
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    env: Vec<String>,
+    /// Open the whole network
+    #[arg(long, overrides_with = "net")]
+    net: bool,
+    /// Open this host through the built-in proxy; also *.example.com, @crates, @github, @go, @maven, @npm, @pypi
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<String>,
+    /// Reach this port on the host's loopback
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    host_port: Vec<u16>,
+    /// Let the host reach this port inside
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
+    publish: Vec<u16>,
+    /// Reach this Unix socket of the host
+    #[arg(long, value_name = "PATH")]
+    allow_socket: Vec<PathBuf>,
+    /// What enforces the policy; a weaker backend runs only when named [default: auto]
+    #[arg(long, value_name = "NAME", overrides_with = "backend", value_parser = PossibleValuesParser::new(BACKENDS).try_map(|name| name.parse::<Backend>()))]
+    backend: Option<Backend>,
+    /// Read this file instead of the user's config
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl PolicyArgs {
+    pub fn into_policy(self) -> Policy {
+        let mut policy = Policy::new();
+        policy.settings(Settings {
+            version: None,
+            mode: self.mode,
+            backend: self.backend,
+            writable_roots: self.write,
+            protect: self.protect,
+            hide: self.hide,
+            read: self.read,
+            git_write: self.git_write.then_some(true),
+            env: self.env,
+            network: NetworkSettings {
+                all: self.net.then_some(true),
+                allow_hosts: self.allow_host,
+                host_ports: self.host_port,
+                publish: self.publish,
+                sockets: self.allow_socket,
+            },
+        });
+        if let Some(folder) = self.workspace {
+            policy.workspace(folder);
+        }
+        if let Some(folder) = self.cwd {
+            policy.cwd(folder);
+        }
+        if let Some(file) = self.config {
+            policy.config_file(file);
+        }
+        policy
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let limit = text.parse().ok().and_then(|n| Duration::try_from_secs_f64(n).ok());
+    limit.filter(|limit| !limit.is_zero()).ok_or("give a number of seconds above 0, such as 30 or 0.5")
+}

@@ -1,0 +1,97 @@
+//! `penfold run`
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
+
+use penfold::{Command, Denial, Exit, Grant, Outcome, Report};
+
+use super::args::RunArgs;
+use super::report_file::ReportFile;
+use super::{Failure, print};
+
+/// How many targets of one cause, and how many causes, the summary shows.
+const MOST_TARGETS: usize = 3;
+const MOST_CAUSES: usize = 10;
+
+pub fn run(args: RunArgs) -> Result<u32, Failure> {
+    let mut words = args.command.into_iter();
+    let mut command = match args.script {
+        Some(script) => Command::shell(script),
+        None => Command::new(words.next().unwrap_or_default()),
+    };
+    command.args(words).policy(&args.policy.into_policy()).explain(args.explain).take_over_signals(true);
+    if let Some(limit) = args.timeout {
+        command.timeout(limit);
+    }
+
+    let plan = command.plan();
+    let report = args.report.map(|path| ReportFile::open(&path, plan.as_ref().ok())).transpose()?.flatten();
+    let result = plan.and_then(|plan| {
+        plan.notices().for_each(print::notice);
+        command.spawn_planned(plan)?.wait()
+    });
+    if let Some(file) = report {
+        // The command may have run, so its status stands whatever becomes of the report.
+        let contents = result.as_ref().map_or_else(Report::from, Report::from);
+        file.write(&contents).unwrap_or_else(print::notice);
+    }
+    let outcome = result?;
+    summarise(&outcome, args.explain);
+    Ok(outcome.exit.code())
+}
+
+fn summarise(outcome: &Outcome, explain: bool) {
+    outcome.notices.iter().for_each(print::notice);
+    for path in &outcome.appeared {
+        print::notice(format_args!(
+            "{} appeared during the run; look at it before a tool outside the sandbox obeys it",
+            path.display()
+        ));
+    }
+    let has_failed = matches!(outcome.exit, Exit::Code(1..));
+    if outcome.exit == Exit::TimedOut {
+        print::notice("the command was ended when its --timeout ran out");
+    }
+    if explain {
+        denial_lines(&outcome.denials).iter().for_each(print::notice);
+        if has_failed && outcome.denials.is_empty() {
+            let unobserved: Vec<String> = outcome.unobserved.iter().map(|kind| format!("{kind}s")).collect();
+            print::notice(match unobserved.join(" and ") {
+                kinds if kinds.is_empty() => "the sandbox denied nothing".to_owned(),
+                kinds => format!("no denial was seen; denied {kinds} are not all recorded, so ask `penfold why`"),
+            });
+        }
+    } else if has_failed && io::stderr().is_terminal() {
+        print::notice("the command failed; if the sandbox is the cause, --explain shows what it denied");
+    }
+}
+
+/// One line for each cause and remedy.
+fn denial_lines(denials: &[Denial]) -> Vec<String> {
+    let mut causes: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for denial in denials {
+        let cause = (denial.operation, &denial.reason, &denial.allow_with);
+        causes.entry(cause).or_default().push(&denial.target);
+    }
+    let mut lines = Vec::new();
+    for ((operation, reason, grants), targets) in causes.iter().take(MOST_CAUSES) {
+        let mut shown = targets[..targets.len().min(MOST_TARGETS)].join(", ");
+        if targets.len() > MOST_TARGETS {
+            shown += &format!(" and {} more", targets.len() - MOST_TARGETS);
+        }
+        lines.push(format!("denied {operation} {shown} ({reason}); {}", remedy(grants)));
+    }
+    if causes.len() > MOST_CAUSES {
+        lines.push(format!("{} more causes; --report FILE lists them all", causes.len() - MOST_CAUSES));
+    }
+    lines
+}
+
+pub fn remedy(grants: &[Grant]) -> String {
+    let flags: Vec<String> = grants.iter().map(Grant::to_string).collect();
+    if flags.is_empty() {
+        "no further flag would allow it".to_owned()
+    } else {
+        format!("allow with {}", flags.join(" "))
+    }
+}

@@ -1,0 +1,36 @@
+//! `penfold why`
+
+use penfold::{Origin, Question};
+
+use super::args::WhyArgs;
+use super::print::{self, BAD, BOLD, GOOD, PLAIN, cell};
+use super::{Failure, run};
+
+pub fn answer(args: WhyArgs) -> Result<u32, Failure> {
+    let text = args.target.to_string_lossy().into_owned();
+    let question = match args.operation.as_str() {
+        "read" => Question::Read(args.target),
+        "write" => Question::Write(args.target),
+        _ if text.contains('/') && !text.contains("://") => Question::ConnectSocket(args.target),
+        _ => Question::Connect(text.parse().map_err(penfold::Error::Policy)?),
+    };
+    let policy = args.policy.into_policy();
+    let plan = policy.plan()?;
+    plan.notices().for_each(print::notice);
+    let verdict = plan.why(&question)?;
+
+    let word = if verdict.allowed { cell(GOOD, "allowed") } else { cell(BAD, "denied") };
+    let mut rows = vec![
+        vec![word, cell(BOLD, format_args!("{} {text}", args.operation))],
+        vec![cell(PLAIN, "rule"), cell(PLAIN, &verdict.reason)],
+    ];
+    let config = policy.config()?;
+    let comes_from = |origin: Origin| verdict.reason.contains(&origin.to_string());
+    let file = if comes_from(Origin::UserConfig) { config.files.first() } else { config.files.last().filter(|_| comes_from(Origin::WorkspaceConfig)) };
+    rows.extend(file.map(|file| vec![cell(PLAIN, "file"), cell(PLAIN, file.display())]));
+    if !verdict.allowed {
+        rows.push(vec![cell(PLAIN, "remedy"), cell(PLAIN, run::remedy(&verdict.allow_with))]);
+    }
+    print::table("", &rows)?;
+    Ok(u32::from(!verdict.allowed))
+}

@@ -1,0 +1,184 @@
+//! Describing a command and starting it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use penfold_policy::Launch;
+
+use crate::{Child, Error, Outcome, Output, Plan, Policy, Stdio, platform};
+
+/// A program to run in the sandbox, shaped like [`std::process::Command`].
+///
+/// ```no_run
+/// use std::io::Write;
+/// use penfold::{Command, Stdio};
+///
+/// let mut child = Command::new("sort").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+/// child.stdin.take().unwrap().write_all(b"b\na\n")?;
+/// assert_eq!(child.wait_with_output()?.stdout, b"a\nb\n");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Command {
+    program: OsString,
+    args: Vec<OsString>,
+    policy: Policy,
+    cwd: Option<PathBuf>,
+    variables: Vec<(OsString, Option<OsString>)>,
+    streams: [Option<Stdio>; 3],
+    timeout: Option<Duration>,
+    explain: bool,
+    foreground: bool,
+}
+
+impl Command {
+    /// A command under the default policy. A bare name is looked up on the command's `PATH`.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self {
+            program: program.as_ref().to_owned(),
+            args: Vec::new(),
+            policy: Policy::new(),
+            cwd: None,
+            variables: Vec::new(),
+            streams: [None, None, None],
+            timeout: None,
+            explain: false,
+            foreground: false,
+        }
+    }
+
+    /// A script for the system's shell, as with `penfold run -c`.
+    pub fn shell(script: impl AsRef<OsStr>) -> Self {
+        let (program, args) = platform::shell(script.as_ref());
+        Self { args, ..Self::new(program) }
+    }
+
+    /// Adds an argument.
+    pub fn arg(&mut self, arg: impl AsRef<OsStr>) -> &mut Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+        self
+    }
+
+    /// Sets what the command may do.
+    pub fn policy(&mut self, policy: &Policy) -> &mut Self {
+        self.policy = policy.clone();
+        self
+    }
+
+    /// Sets where the command starts. This never grants anything.
+    pub fn current_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.cwd = Some(folder.into());
+        self
+    }
+
+    /// Sets a variable, even one whose name marks it as a secret.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.variables.push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
+        self
+    }
+
+    /// Removes a variable.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.variables.push((name.as_ref().to_owned(), None));
+        self
+    }
+
+    /// Sets standard input.
+    pub fn stdin(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.streams[0] = Some(stream.into());
+        self
+    }
+
+    /// Sets standard output.
+    pub fn stdout(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.streams[1] = Some(stream.into());
+        self
+    }
+
+    /// Sets standard error.
+    pub fn stderr(&mut self, stream: impl Into<Stdio>) -> &mut Self {
+        self.streams[2] = Some(stream.into());
+        self
+    }
+
+    /// Ends the whole tree after this long, whether or not anyone is waiting for it.
+    pub fn timeout(&mut self, limit: Duration) -> &mut Self {
+        self.timeout = Some(limit);
+        self
+    }
+
+    /// Records what is denied, in [`Outcome::denials`].
+    pub fn explain(&mut self, explain: bool) -> &mut Self {
+        self.explain = explain;
+        self
+    }
+
+    /// Makes the calling process stand in for the command, as `penfold run` does: its signals or
+    /// console events are passed on, and it stops when the command is stopped from the terminal.
+    ///
+    /// This is the one setting that changes the caller's process. It is for a program that runs
+    /// one command from its only thread, waits, and exits.
+    pub fn take_over_signals(&mut self, take_over: bool) -> &mut Self {
+        self.foreground = take_over;
+        self
+    }
+
+    /// Resolves the policy as [`spawn`](Self::spawn) would now. Changes nothing.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        let mut request = self.policy.request.clone();
+        request.cwd = self.cwd.clone().or(request.cwd);
+        request.variables.clone_from(&self.variables);
+        Plan::new(&request)
+    }
+
+    /// Starts the command. Streams that were not set are the caller's own.
+    pub fn spawn(&mut self) -> Result<Child, Error> {
+        self.spawn_planned(self.plan()?)
+    }
+
+    /// Starts the command under a plan that [`plan`](Self::plan) has just returned. It is refused
+    /// if a writable root is no longer the object that was planned for.
+    pub fn spawn_planned(&mut self, plan: Plan) -> Result<Child, Error> {
+        platform::prove(&self.policy, &plan)?;
+        self.spawn_unproven(plan, [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()])
+    }
+
+    /// Runs the command to its end. Streams that were not set are the caller's own.
+    pub fn status(&mut self) -> Result<Outcome, Error> {
+        self.spawn()?.wait()
+    }
+
+    /// Runs the command to its end and collects its output. Unless set, it has no input.
+    pub fn output(&mut self) -> Result<Output, Error> {
+        let plan = self.plan()?;
+        platform::prove(&self.policy, &plan)?;
+        self.spawn_unproven(plan, [Stdio::null(), Stdio::piped(), Stdio::piped()])?
+            .wait_with_output()
+    }
+
+    /// The proof's own canaries start this way.
+    pub(crate) fn spawn_unproven(&self, plan: Plan, defaults: [Stdio; 3]) -> Result<Child, Error> {
+        let stream = |index: usize| self.streams[index].as_ref().unwrap_or(&defaults[index]);
+        let failed = Error::io("open the command's standard streams");
+        let (input, stdin) = stream(0).open_input().map_err(&failed)?;
+        let (output, stdout) = stream(1).open_output().map_err(&failed)?;
+        let (errors, stderr) = stream(2).open_output().map_err(&failed)?;
+        let launch = Launch {
+            program: self.program.clone(),
+            args: self.args.clone(),
+            streams: [input, output, errors],
+            timeout: self.timeout,
+            explain: self.explain,
+            foreground: self.foreground,
+        };
+        let mut child = Child::start(plan, launch)?;
+        (child.stdin, child.stdout, child.stderr) = (stdin, stdout, stderr);
+        Ok(child)
+    }
+}

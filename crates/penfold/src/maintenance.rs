@@ -1,0 +1,109 @@
+//! What penfold keeps on this machine: setting it up, listing it, mending it and removing it.
+
+use std::path::Path;
+
+pub use penfold_policy::{Health, SetupOptions, StatusItem};
+use penfold_policy::{Host, WorkspaceStore, locate, remove_tree};
+
+use crate::{Error, platform};
+
+/// Does what the strong backend needs once, after telling `announce` what it will change.
+pub fn setup(options: &SetupOptions, mut announce: impl FnMut(&str)) -> Result<Vec<StatusItem>, Error> {
+    Ok(platform::setup(&host()?, options, &mut announce)?)
+}
+
+/// Lists everything that is kept, and its state. Changes nothing.
+pub fn status() -> Result<Vec<StatusItem>, Error> {
+    let host = host()?;
+    let mut items = platform::status(&host)?;
+    for kept in host.store()?.workspaces()? {
+        items.push(match why_orphaned(&kept) {
+            Some(why) => StatusItem::new(name(&kept), Health::Pending, format!("{why}; `penfold repair` frees {}", usage(&kept))),
+            None => StatusItem::new(name(&kept), Health::Ok, usage(&kept)),
+        });
+    }
+    Ok(items)
+}
+
+/// Mends what [`status`] finds wrong.
+pub fn repair() -> Result<Vec<StatusItem>, Error> {
+    let host = host()?;
+    let mut items = platform::repair(&host)?;
+    for kept in host.store()?.workspaces()? {
+        if let (Some(_), Ok(lease)) = (why_orphaned(&kept), kept.lease_alone()) {
+            items.push(freed(&kept));
+            kept.remove(lease)?;
+        }
+    }
+    Ok(items)
+}
+
+/// Undoes every change made for one workspace, and frees its temp and caches.
+pub fn forget(workspace: &Path) -> Result<Vec<StatusItem>, Error> {
+    let host = host()?;
+    let workspace = locate(&host.absolute(workspace)?)?.path;
+    let kept = host.store()?.workspace(&workspace);
+    let lease = kept.folder().exists().then(|| kept.lease_alone()).transpose()?;
+    let mut items = platform::forget(&host, &workspace)?;
+    if let Some(lease) = lease {
+        items.push(freed(&kept));
+        kept.remove(lease)?;
+    }
+    Ok(items)
+}
+
+/// Removes all that penfold has put on this machine. The user's config file stays.
+pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
+    let host = host()?;
+    let store = host.store()?;
+    let workspaces = store.workspaces()?;
+    let leases = workspaces.iter().map(WorkspaceStore::lease_alone);
+    let leases = leases.collect::<Result<Vec<_>, _>>()?;
+    let mut items = platform::uninstall(&host)?;
+    for (kept, lease) in workspaces.iter().zip(leases) {
+        items.push(freed(kept));
+        kept.remove(lease)?;
+    }
+    // The backend keeps its record of anything that it could not undo.
+    if items.iter().all(|item| matches!(item.health, Health::Ok | Health::Changed)) && store.folder().exists() {
+        remove_tree(store.folder()).map_err(Error::io("remove penfold's state folder"))?;
+        items.push(StatusItem::new(store.folder().display(), Health::Changed, "removed"));
+    }
+    Ok(items)
+}
+
+fn host() -> Result<Host, Error> {
+    let host = Host::current()?;
+    if host.is_inside_a_run() {
+        return Err(Error::InsideARun);
+    }
+    Ok(host)
+}
+
+/// A workspace on a volume that is not mounted is missing along with the folder around it.
+fn why_orphaned(kept: &WorkspaceStore) -> Option<&'static str> {
+    let workspace = kept.workspace();
+    if workspace.as_os_str().is_empty() {
+        Some("its record is damaged")
+    } else if matches!(workspace.try_exists(), Ok(false)) && workspace.parent().is_some_and(Path::exists) {
+        Some("the workspace is gone")
+    } else {
+        None
+    }
+}
+
+fn name(kept: &WorkspaceStore) -> String {
+    let is_known = !kept.workspace().as_os_str().is_empty();
+    let path = if is_known { kept.workspace() } else { kept.folder() };
+    path.display().to_string()
+}
+
+fn freed(kept: &WorkspaceStore) -> StatusItem {
+    StatusItem::new(name(kept), Health::Changed, format!("freed {}", usage(kept)))
+}
+
+fn usage(kept: &WorkspaceStore) -> String {
+    let (temp, caches) = kept.sizes();
+    let size = |bytes| bytesize::ByteSize(bytes).display().iec();
+    format!("{} of temp and {} of caches in {}", size(temp), size(caches), kept.folder().display())
+}

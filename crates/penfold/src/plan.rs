@@ -1,0 +1,128 @@
+//! A policy as it resolves on this machine.
+
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Access, Host, Request, Survey, locate};
+use serde::{Serialize, Serializer};
+
+use crate::{Backend, Error, Guarantees, Mode, Question, Rule, Verdict, platform};
+
+/// The resolved rules, the backend's steps and the guarantees that it states.
+///
+/// It serialises to what `penfold plan --json` prints.
+#[derive(Debug)]
+pub struct Plan {
+    pub(crate) host: Host,
+    pub(crate) policy: penfold_policy::Policy,
+    pub(crate) native: platform::Plan,
+}
+
+impl Plan {
+    pub(crate) fn new(request: &Request) -> Result<Self, Error> {
+        Self::on(Host::current()?, request)
+    }
+
+    pub(crate) fn on(host: Host, request: &Request) -> Result<Self, Error> {
+        let policy = penfold_policy::Policy::resolve(Survey::take(&host, request)?)?;
+        let native = platform::Plan::new(&policy)?;
+        Ok(Self { host, policy, native })
+    }
+
+    /// The backend that would enforce it, never [`Backend::Auto`].
+    pub fn backend(&self) -> Backend {
+        self.native.backend()
+    }
+
+    /// What that backend enforces for this policy on this machine.
+    pub fn guarantees(&self) -> &Guarantees {
+        self.native.guarantees()
+    }
+
+    /// How much is writable.
+    pub fn mode(&self) -> Mode {
+        self.policy.mode
+    }
+
+    /// The workspace, with links resolved.
+    pub fn workspace(&self) -> &Path {
+        &self.policy.workspace
+    }
+
+    /// The rules for paths, a folder before its contents. A path under none is read-only.
+    pub fn rules(&self) -> &[Rule] {
+        &self.policy.rules
+    }
+
+    /// The names of the caller's variables that the command does not get.
+    pub fn withheld_variables(&self) -> impl Iterator<Item = &str> {
+        self.policy.environment.withheld.iter().map(String::as_str)
+    }
+
+    /// What the network grants admit, one entry each.
+    pub fn network(&self) -> Vec<String> {
+        self.policy.network.describe()
+    }
+
+    /// Each step that the backend would take.
+    pub fn steps(&self) -> Vec<String> {
+        self.native.steps()
+    }
+
+    /// Things that the user should know, such as an ignored key.
+    pub fn notices(&self) -> impl Iterator<Item = &str> {
+        let all = self.policy.notices.iter().chain(self.native.notices());
+        all.map(String::as_str)
+    }
+
+    /// Whether the sandbox would allow an action, which rule decides, and what would allow it.
+    pub fn why(&self, question: &Question) -> Result<Verdict, Error> {
+        let question = match question {
+            Question::Read(path) => Question::Read(self.host.absolute(path)?),
+            Question::Write(path) => Question::Write(self.host.absolute(path)?),
+            Question::ConnectSocket(path) => Question::ConnectSocket(self.host.absolute(path)?),
+            Question::Connect(_) => question.clone(),
+        };
+        Ok(self.native.why(&self.policy, &question)?)
+    }
+
+    /// Resolves a path that the caller itself is about to write, and says whether the command
+    /// could tamper with it. Refuses a path that leads through a link that a run may have planted.
+    pub fn locate_output(&self, path: &Path) -> Result<(PathBuf, bool), Error> {
+        let asked = self.host.absolute(path)?;
+        let found = locate(&asked)?;
+        let is_exposed = |path: &Path| {
+            self.policy.access(path) == Access::Write || path.starts_with(self.workspace()) && self.workspace() != self.host.home
+        };
+        match found.links.into_iter().find(|link| is_exposed(link)) {
+            Some(link) => Err(Error::Policy(penfold_policy::Error::UntrustedLink {
+                path: asked,
+                link,
+                target: found.path,
+            })),
+            None => Ok((found.path.clone(), is_exposed(&found.path))),
+        }
+    }
+}
+
+impl Serialize for Plan {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            version: u32,
+            backend: Backend,
+            guarantees: &'a Guarantees,
+            policy: &'a penfold_policy::Policy,
+            steps: Vec<String>,
+            plan: &'a platform::Plan,
+        }
+        let document = Document {
+            version: 1,
+            backend: self.backend(),
+            guarantees: self.guarantees(),
+            policy: &self.policy,
+            steps: self.steps(),
+            plan: &self.native,
+        };
+        document.serialize(serializer)
+    }
+}

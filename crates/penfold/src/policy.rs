@@ -1,0 +1,159 @@
+//! What the caller asks for.
+
+use std::path::PathBuf;
+
+use penfold_policy::{Host, Request, Survey};
+
+use crate::{Backend, Error, Grant, Mode, Plan, Settings};
+
+/// What a command may do. Each method stands for one flag of `penfold run`.
+///
+/// A policy holds wishes only. Each spawn lays them over the defaults and the config files, and
+/// looks at the disk anew. Relative paths start at the caller's current directory.
+///
+/// ```
+/// use penfold::Policy;
+///
+/// let mut policy = Policy::new();
+/// policy.workspace("app").hide("app/.env").git_write(true).host_port(5432);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Policy {
+    pub(crate) request: Request,
+}
+
+/// The settings that apply to a [`Policy`], and the files that they came from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where the user's config file is looked for.
+    pub users_file: PathBuf,
+    /// The files that were read, in order.
+    pub files: Vec<PathBuf>,
+    /// Every layer together, with absolute paths.
+    pub settings: Settings,
+    /// What was ignored, and why.
+    pub notices: Vec<String>,
+}
+
+impl Policy {
+    /// The default policy, with the current directory as the workspace.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the project's folder.
+    pub fn workspace(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.request.workspace = Some(folder.into());
+        self
+    }
+
+    /// Sets where the command starts. This never grants anything.
+    pub fn cwd(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.request.cwd = Some(folder.into());
+        self
+    }
+
+    /// Reads this file instead of the user's config.
+    pub fn config_file(&mut self, file: impl Into<PathBuf>) -> &mut Self {
+        self.request.config = Some(file.into());
+        self
+    }
+
+    /// Sets how much is writable.
+    pub fn mode(&mut self, mode: Mode) -> &mut Self {
+        self.edit(|flags| flags.mode = Some(mode))
+    }
+
+    /// Names the backend. A weaker one runs only when named.
+    pub fn backend(&mut self, backend: Backend) -> &mut Self {
+        self.edit(|flags| flags.backend = Some(backend))
+    }
+
+    /// Adds a writable root.
+    pub fn write(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+        self.edit(|flags| flags.writable_roots.push(path.into()))
+    }
+
+    /// Makes a path read-only inside a writable root.
+    pub fn protect(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+        self.edit(|flags| flags.protect.push(path.into()))
+    }
+
+    /// Makes a path unreadable.
+    pub fn hide(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+        self.edit(|flags| flags.hide.push(path.into()))
+    }
+
+    /// Makes a path readable although it would be hidden or out of reach.
+    pub fn read(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+        self.edit(|flags| flags.read.push(path.into()))
+    }
+
+    /// Lets commits and branches work. Hooks, config and gitdir pointers stay protected.
+    pub fn git_write(&mut self, allow: bool) -> &mut Self {
+        self.edit(|flags| flags.git_write = Some(allow))
+    }
+
+    /// Passes a variable that would be withheld (`NAME`), or sets one (`NAME=VALUE`).
+    pub fn env(&mut self, entry: impl Into<String>) -> &mut Self {
+        self.edit(|flags| flags.env.push(entry.into()))
+    }
+
+    /// Opens the whole network.
+    pub fn net(&mut self, allow: bool) -> &mut Self {
+        self.edit(|flags| flags.network.all = Some(allow))
+    }
+
+    /// Opens `HOST[:PORT]`, `*.DOMAIN[:PORT]` or a `@set`, through the built-in proxy.
+    pub fn allow_host(&mut self, pattern: impl Into<String>) -> &mut Self {
+        self.edit(|flags| flags.network.allow_hosts.push(pattern.into()))
+    }
+
+    /// Lets the command reach a port on the host's loopback.
+    pub fn host_port(&mut self, port: u16) -> &mut Self {
+        self.edit(|flags| flags.network.host_ports.push(port))
+    }
+
+    /// Lets the host reach a port inside.
+    pub fn publish(&mut self, port: u16) -> &mut Self {
+        self.edit(|flags| flags.network.publish.push(port))
+    }
+
+    /// Lets the command reach one Unix socket of the host.
+    pub fn allow_socket(&mut self, socket: impl Into<PathBuf>) -> &mut Self {
+        self.edit(|flags| flags.network.sockets.push(socket.into()))
+    }
+
+    /// Adds what a [`Denial`](crate::Denial) or a [`Verdict`](crate::Verdict) suggested.
+    pub fn grant(&mut self, grant: &Grant) -> &mut Self {
+        self.edit(|flags| grant.apply(flags))
+    }
+
+    /// Adds many settings at once.
+    pub fn settings(&mut self, settings: Settings) -> &mut Self {
+        self.edit(|flags| flags.extend(settings))
+    }
+
+    /// Resolves the policy for this machine as it is now. Changes nothing.
+    pub fn plan(&self) -> Result<Plan, Error> {
+        Plan::new(&self.request)
+    }
+
+    /// Reads the config files and lays this policy over them. Changes nothing.
+    pub fn config(&self) -> Result<Config, Error> {
+        let host = Host::current()?;
+        let survey = Survey::of_settings(&host, &self.request)?;
+        Ok(Config {
+            users_file: host.config_file(),
+            files: survey.config_files().to_vec(),
+            settings: survey.settings().clone(),
+            notices: survey.notices().to_vec(),
+        })
+    }
+
+    fn edit(&mut self, change: impl FnOnce(&mut Settings)) -> &mut Self {
+        change(&mut self.request.flags);
+        self
+    }
+}

@@ -1,0 +1,69 @@
+//! The record of a run, as `--report` writes it.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{Backend, Denial, Error, Exit, Guarantees, Operation, Outcome};
+
+/// How a run of penfold ended.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+#[schemars(title = "Penfold report")]
+pub struct Report {
+    /// The version of this format.
+    version: u32,
+    /// The status that `penfold run` exits with.
+    exit_code: u32,
+    /// The signal that ended the command, if one did.
+    signal: Option<u32>,
+    /// Whether the timeout ended the command.
+    timed_out: bool,
+    /// Why the command did not start. This tells penfold's 125 to 127 from the command's own.
+    error: Option<String>,
+    /// The backend that confined the command, unless none did.
+    backend: Option<Backend>,
+    /// What that backend enforced.
+    guarantees: Option<Guarantees>,
+    /// One entry for each operation and target that was seen to be denied.
+    denials: Vec<Denial>,
+    /// The kinds of denial that could have happened without being recorded.
+    unobserved: Vec<Operation>,
+    /// Protected names that had no stand-in and appeared during the run.
+    appeared: Vec<String>,
+    /// Things that went wrong around the command.
+    notices: Vec<String>,
+}
+
+const VERSION: u32 = 1;
+
+impl From<&Outcome> for Report {
+    fn from(outcome: &Outcome) -> Self {
+        let appeared = outcome.appeared.iter();
+        Self {
+            version: VERSION,
+            exit_code: outcome.exit.code(),
+            signal: match outcome.exit {
+                Exit::Signal(number) => Some(number),
+                _ => None,
+            },
+            timed_out: outcome.exit == Exit::TimedOut,
+            error: None,
+            backend: Some(outcome.backend),
+            guarantees: Some(outcome.guarantees.clone()),
+            denials: outcome.denials.clone(),
+            unobserved: outcome.unobserved.clone(),
+            appeared: appeared.map(|path| path.display().to_string()).collect(),
+            notices: outcome.notices.clone(),
+        }
+    }
+}
+
+impl From<&Error> for Report {
+    fn from(error: &Error) -> Self {
+        Self {
+            version: VERSION,
+            exit_code: error.exit_code().into(),
+            error: Some(error.to_string()),
+            ..Self::default()
+        }
+    }
+}
