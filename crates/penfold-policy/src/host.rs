@@ -3,7 +3,8 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::{Environment, Error, Store, locate, os};
+use crate::locate::Locator;
+use crate::{Environment, Error, Store, data, locate, os, paths};
 
 /// The user's home, the current directory and the variables that a policy starts from.
 #[derive(Clone, Debug)]
@@ -40,6 +41,18 @@ impl Host {
     /// What penfold keeps for this user.
     pub fn store(&self) -> Result<Store, Error> {
         Ok(Store::at(locate(&self.first_of(os::STATE_FOLDERS))?.path))
+    }
+
+    /// Every default credential store, present or absent, with links resolved.
+    pub fn credential_stores(&self) -> Vec<PathBuf> {
+        let mut locator = Locator::default();
+        let stores = self
+            .expand_all(data::HIDDEN)
+            .chain(self.expand_all(os::HIDDEN));
+        stores
+            .filter_map(|path| Some(locator.locate(&path).ok()?.path))
+            .filter(|path| !paths::contains(path, &self.home))
+            .collect()
     }
 
     /// Makes a path absolute as a flag's value is: from `~`, or from the current directory.

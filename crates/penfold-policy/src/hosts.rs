@@ -149,6 +149,16 @@ impl HostPattern {
     }
 }
 
+impl From<Destination> for HostPattern {
+    fn from(Destination { host, port }: Destination) -> Self {
+        Self {
+            host,
+            is_wildcard: false,
+            port: Some(port),
+        }
+    }
+}
+
 impl FromStr for HostPattern {
     type Err = Error;
 

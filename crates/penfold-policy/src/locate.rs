@@ -33,15 +33,27 @@ pub fn locate(path: &Path) -> Result<Located, Error> {
     Locator::default().locate(path)
 }
 
+/// Resolves a path as a command would whose file system differs from the host's. `on_host` gives
+/// the host's path for each name, or `None` where the command would find nothing.
+pub fn locate_in(path: &Path, on_host: &View<'_>) -> Result<Located, Error> {
+    let mut locator = Locator {
+        view: Some(on_host),
+        ..Locator::default()
+    };
+    locator.locate(path)
+}
+
+type View<'a> = dyn Fn(&Path) -> Option<PathBuf> + 'a;
 type Sighting = (PathBuf, Object, Option<FileId>);
 
 /// Resolves many paths, and looks at each name once.
 #[derive(Default)]
-pub(crate) struct Locator {
+pub(crate) struct Locator<'a> {
+    view: Option<&'a View<'a>>,
     seen: HashMap<OsString, Sighting>,
 }
 
-impl Locator {
+impl Locator<'_> {
     pub fn locate(&mut self, path: &Path) -> Result<Located, Error> {
         let mut at = Located {
             path: PathBuf::new(),
@@ -101,7 +113,12 @@ impl Locator {
         }
         (at.path, at.object, at.id) = self.look(at.path.join(name))?;
         if at.object == Object::Link && at.links.len() < MOST_LINKS {
-            let target = fs::read_link(&at.path)?;
+            let target = fs::read_link(
+                self.view
+                    .and_then(|view| view(&at.path))
+                    .as_ref()
+                    .unwrap_or(&at.path),
+            )?;
             at.links.push(at.path.clone());
             at.path.pop();
             let next = os::normalise(&at.path.join(target))?;
@@ -115,7 +132,14 @@ impl Locator {
         if let Some(sighting) = self.seen.get(path.as_os_str()) {
             return Ok(sighting.clone());
         }
-        let sighting = match os::inspect(path.clone()) {
+        let inspected = match self.view.map(|view| view(&path)) {
+            None => os::inspect(path.clone()),
+            Some(Some(on_host)) => {
+                os::inspect(on_host).map(|(_, object, id)| (path.clone(), object, id))
+            }
+            Some(None) => Err(ErrorKind::NotFound.into()),
+        };
+        let sighting = match inspected {
             Ok((name, object, id)) => (name, object, Some(id)),
             // What the user cannot reach, the command cannot either.
             Err(error) if is_out_of_reach(&error) => (path.clone(), Object::Absent, None),

@@ -76,11 +76,27 @@ impl Network {
     /// What is granted, one entry each.
     pub fn describe(&self) -> Vec<String> {
         let all = self.all.then(|| "the whole network".to_owned()).into_iter();
-        all.chain(self.allow_hosts.iter().map(|host| format!("{host} through the proxy")))
-            .chain(self.host_ports.iter().map(|port| format!("port {port} of the host")))
-            .chain(self.publish.iter().map(|port| format!("port {port} from the host")))
-            .chain(self.sockets.iter().map(|path| format!("the socket {}", path.display())))
-            .collect()
+        all.chain(
+            self.allow_hosts
+                .iter()
+                .map(|host| format!("{host} through the proxy")),
+        )
+        .chain(
+            self.host_ports
+                .iter()
+                .map(|port| format!("port {port} of the host")),
+        )
+        .chain(
+            self.publish
+                .iter()
+                .map(|port| format!("port {port} from the host")),
+        )
+        .chain(
+            self.sockets
+                .iter()
+                .map(|path| format!("the socket {}", path.display())),
+        )
+        .collect()
     }
 }
 

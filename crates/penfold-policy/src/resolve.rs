@@ -48,6 +48,13 @@ impl Policy {
                 problem: "it is hidden; start elsewhere, or name it with --read or --write",
             });
         }
+        if let Some(root) = policy.roots().find(|root| root.object == Object::Absent) {
+            return Err(Error::BadPath {
+                role: "a writable root",
+                path: root.path.clone(),
+                problem: "it does not exist; create it or name its folder",
+            });
+        }
         let has_no_rule =
             |path: &PathBuf| policy.rule_for(path).is_none_or(|rule| rule.path != *path);
         policy.unreserved = survey.unreserved.into_iter().filter(has_no_rule).collect();

@@ -90,6 +90,17 @@ impl WorkspaceStore {
         &self.folder
     }
 
+    /// The store that this is a part of.
+    pub fn store(&self) -> Store {
+        Store::at(
+            self.folder
+                .ancestors()
+                .nth(2)
+                .unwrap_or(&self.folder)
+                .to_owned(),
+        )
+    }
+
     /// The workspace.
     pub fn workspace(&self) -> &Path {
         &self.workspace
@@ -224,7 +235,7 @@ impl WorkspaceStore {
 }
 
 /// Leaves a usable folder at a path, in place of any link or file.
-fn ensure_folder(path: &Path) -> io::Result<()> {
+pub fn ensure_folder(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => os::unlock_folder(path, &found),
         Ok(_) => remove_tree(path).and_then(|()| os::create_private_folders(path)),
@@ -251,18 +262,17 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     }
 }
 
-    /// The bytes in all files below a folder, following no link.
-    fn size_of(folder: &Path) -> u64 {
-        let (mut total, mut pending) = (0, vec![folder.to_owned()]);
-        while let Some(folder) = pending.pop() {
-            for entry in folder.read_dir().into_iter().flatten().flatten() {
-                match entry.metadata() {
-                    Ok(found) if found.is_dir() => pending.push(entry.path()),
-                    Ok(found) => total += found.len(),
-                    Err(_) => {}
-                }
+/// The bytes in all files below a folder, following no link.
+fn size_of(folder: &Path) -> u64 {
+    let (mut total, mut pending) = (0, vec![folder.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            match entry.metadata() {
+                Ok(found) if found.is_dir() => pending.push(entry.path()),
+                Ok(found) => total += found.len(),
+                Err(_) => {}
             }
         }
-        total
     }
-
+    total
+}

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Serializer;
 
 use crate::{
-    Access, Denial, Destination, Environment, Error, Host, Located, Mode, Object, Operation,
-    Origin, Policy, Rule, Settings, locate, paths, roots,
+    Access, Denial, Destination, Environment, Error, Host, HostPattern, Located, Mode, Object,
+    Operation, Origin, Policy, Rule, Settings, locate, paths, roots,
 };
 
 /// One flag that widens a policy.
@@ -24,8 +24,8 @@ pub enum Grant {
     GitWrite,
     /// `--net`
     Net,
-    /// `--allow-host HOST:PORT`
-    Host(Destination),
+    /// `--allow-host HOST[:PORT]`
+    Host(HostPattern),
     /// `--host-port N`
     HostPort(u16),
     /// `--allow-socket PATH`
@@ -41,7 +41,7 @@ impl Grant {
             Self::Read(path) => ("--read", Some(path.display().to_string())),
             Self::GitWrite => ("--git-write", None),
             Self::Net => ("--net", None),
-            Self::Host(destination) => ("--allow-host", Some(destination.to_string())),
+            Self::Host(pattern) => ("--allow-host", Some(pattern.to_string())),
             Self::HostPort(port) => ("--host-port", Some(port.to_string())),
             Self::Socket(path) => ("--allow-socket", Some(path.display().to_string())),
         };
@@ -64,7 +64,7 @@ impl Grant {
             }
             Self::GitWrite => settings.git_write = Some(true),
             Self::Net => settings.network.all = Some(true),
-            Self::Host(destination) => settings.network.allow_hosts.push(destination.to_string()),
+            Self::Host(pattern) => settings.network.allow_hosts.push(pattern.to_string()),
             Self::HostPort(port) => settings.network.host_ports.push(port),
             Self::Socket(path) => settings.network.sockets.push(path),
         }
@@ -326,7 +326,7 @@ impl Policy {
         } else {
             Verdict::deny(
                 "the network is closed by default",
-                [Grant::Host(destination.clone())],
+                [Grant::Host(destination.clone().into())],
             )
         }
     }

@@ -155,7 +155,7 @@ impl Proxy {
                     "the name resolves to the {kind} address {}, which is not listed",
                     literal.host
                 ),
-                allow_with: vec![Grant::Host(literal)],
+                allow_with: vec![Grant::Host(literal.into())],
             }),
             _ => Ok(()),
         }

@@ -43,7 +43,11 @@ pub struct Output {
 
 impl Child {
     pub(crate) fn start(plan: Plan, launch: Launch) -> Result<Self, Error> {
-        let Plan { host, policy, native } = plan;
+        let Plan {
+            host,
+            policy,
+            native,
+        } = plan;
         if host.is_inside_a_run() {
             return Err(Error::InsideARun);
         }
@@ -55,7 +59,11 @@ impl Child {
             stdout: None,
             stderr: None,
             id: native.id(),
-            state: State::Running { native, unreserved, _lease: lease },
+            state: State::Running {
+                native,
+                unreserved,
+                _lease: lease,
+            },
         })
     }
 
@@ -102,12 +110,18 @@ impl Child {
             Ok((output, errors.join().map_err(|_| io::ErrorKind::Other)??))
         };
         let (stdout, stderr) = read_both().map_err(Error::io("read the command's output"))?;
-        Ok(Output { outcome: self.wait()?, stdout, stderr })
+        Ok(Output {
+            outcome: self.wait()?,
+            stdout,
+            stderr,
+        })
     }
 
     fn finish(&mut self, mut outcome: Outcome) -> Outcome {
         if let State::Running { unreserved, .. } = &mut self.state {
-            outcome.appeared = unreserved.extract_if(.., |path| has_appeared(path)).collect();
+            outcome.appeared = unreserved
+                .extract_if(.., |path| has_appeared(path))
+                .collect();
         }
         self.state = State::Finished(Box::new(outcome.clone()));
         outcome
@@ -116,7 +130,9 @@ impl Child {
 
 impl fmt::Debug for Child {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Child").field("id", &self.id).finish_non_exhaustive()
+        f.debug_struct("Child")
+            .field("id", &self.id)
+            .finish_non_exhaustive()
     }
 }
 

@@ -15,7 +15,9 @@ pub enum Error {
     #[error(transparent)]
     Backend(#[from] platform::Error),
     /// The caller is itself confined by penfold, and can gain nothing.
-    #[error("this is already inside a penfold run, whose policy applies; run the command directly, or start penfold from outside")]
+    #[error(
+        "this is already inside a penfold run, whose policy applies; run the command directly, or start penfold from outside"
+    )]
     InsideARun,
     /// A pipe or a scratch file failed.
     #[error("cannot {step}: {source}")]

@@ -50,8 +50,8 @@ pub use command::Command;
 pub use error::Error;
 pub use penfold_policy::{
     Access, Action, Attempt, Backend, Check, Denial, Destination, Exit, Grant, Guarantee,
-    Guarantees, Level, Mode, NetworkSettings, Object, Operation, Origin, Outcome, Question, Rule,
-    Settings, Verdict,
+    Guarantees, HostPattern, Level, Mode, NetworkSettings, Object, Operation, Origin, Outcome,
+    Question, Rule, Settings, Verdict,
 };
 pub use plan::Plan;
 pub use policy::{Config, Policy};

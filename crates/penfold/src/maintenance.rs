@@ -8,7 +8,10 @@ use penfold_policy::{Host, WorkspaceStore, locate, remove_tree};
 use crate::{Error, platform};
 
 /// Does what the strong backend needs once, after telling `announce` what it will change.
-pub fn setup(options: &SetupOptions, mut announce: impl FnMut(&str)) -> Result<Vec<StatusItem>, Error> {
+pub fn setup(
+    options: &SetupOptions,
+    mut announce: impl FnMut(&str),
+) -> Result<Vec<StatusItem>, Error> {
     Ok(platform::setup(&host()?, options, &mut announce)?)
 }
 
@@ -18,7 +21,11 @@ pub fn status() -> Result<Vec<StatusItem>, Error> {
     let mut items = platform::status(&host)?;
     for kept in host.store()?.workspaces()? {
         items.push(match why_orphaned(&kept) {
-            Some(why) => StatusItem::new(name(&kept), Health::Pending, format!("{why}; `penfold repair` frees {}", usage(&kept))),
+            Some(why) => StatusItem::new(
+                name(&kept),
+                Health::Pending,
+                format!("{why}; `penfold repair` frees {}", usage(&kept)),
+            ),
             None => StatusItem::new(name(&kept), Health::Ok, usage(&kept)),
         });
     }
@@ -30,9 +37,8 @@ pub fn repair() -> Result<Vec<StatusItem>, Error> {
     let host = host()?;
     let mut items = platform::repair(&host)?;
     for kept in host.store()?.workspaces()? {
-        if let (Some(_), Ok(lease)) = (why_orphaned(&kept), kept.lease_alone()) {
-            items.push(freed(&kept));
-            kept.remove(lease)?;
+        if why_orphaned(&kept).is_some() && kept.lease_alone().is_ok() {
+            items.push(free(&kept)?);
         }
     }
     Ok(items)
@@ -43,11 +49,13 @@ pub fn forget(workspace: &Path) -> Result<Vec<StatusItem>, Error> {
     let host = host()?;
     let workspace = locate(&host.absolute(workspace)?)?.path;
     let kept = host.store()?.workspace(&workspace);
-    let lease = kept.folder().exists().then(|| kept.lease_alone()).transpose()?;
+    let is_kept = kept.folder().exists();
+    if is_kept {
+        kept.lease_alone()?;
+    }
     let mut items = platform::forget(&host, &workspace)?;
-    if let Some(lease) = lease {
-        items.push(freed(&kept));
-        kept.remove(lease)?;
+    if is_kept {
+        items.push(free(&kept)?);
     }
     Ok(items)
 }
@@ -57,17 +65,25 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
     let host = host()?;
     let store = host.store()?;
     let workspaces = store.workspaces()?;
-    let leases = workspaces.iter().map(WorkspaceStore::lease_alone);
-    let leases = leases.collect::<Result<Vec<_>, _>>()?;
+    for kept in &workspaces {
+        kept.lease_alone()?;
+    }
     let mut items = platform::uninstall(&host)?;
-    for (kept, lease) in workspaces.iter().zip(leases) {
-        items.push(freed(kept));
-        kept.remove(lease)?;
+    for kept in &workspaces {
+        items.push(free(kept)?);
     }
     // The backend keeps its record of anything that it could not undo.
-    if items.iter().all(|item| matches!(item.health, Health::Ok | Health::Changed)) && store.folder().exists() {
+    if items
+        .iter()
+        .all(|item| matches!(item.health, Health::Ok | Health::Changed))
+        && store.folder().exists()
+    {
         remove_tree(store.folder()).map_err(Error::io("remove penfold's state folder"))?;
-        items.push(StatusItem::new(store.folder().display(), Health::Changed, "removed"));
+        items.push(StatusItem::new(
+            store.folder().display(),
+            Health::Changed,
+            "removed",
+        ));
     }
     Ok(items)
 }
@@ -85,7 +101,9 @@ fn why_orphaned(kept: &WorkspaceStore) -> Option<&'static str> {
     let workspace = kept.workspace();
     if workspace.as_os_str().is_empty() {
         Some("its record is damaged")
-    } else if matches!(workspace.try_exists(), Ok(false)) && workspace.parent().is_some_and(Path::exists) {
+    } else if matches!(workspace.try_exists(), Ok(false))
+        && workspace.parent().is_some_and(Path::exists)
+    {
         Some("the workspace is gone")
     } else {
         None
@@ -94,16 +112,27 @@ fn why_orphaned(kept: &WorkspaceStore) -> Option<&'static str> {
 
 fn name(kept: &WorkspaceStore) -> String {
     let is_known = !kept.workspace().as_os_str().is_empty();
-    let path = if is_known { kept.workspace() } else { kept.folder() };
+    let path = if is_known {
+        kept.workspace()
+    } else {
+        kept.folder()
+    };
     path.display().to_string()
 }
 
-fn freed(kept: &WorkspaceStore) -> StatusItem {
-    StatusItem::new(name(kept), Health::Changed, format!("freed {}", usage(kept)))
+fn free(kept: &WorkspaceStore) -> Result<StatusItem, Error> {
+    let (lease, freed) = (kept.lease_alone()?, format!("freed {}", usage(kept)));
+    kept.remove(lease)?;
+    Ok(StatusItem::new(name(kept), Health::Changed, freed))
 }
 
 fn usage(kept: &WorkspaceStore) -> String {
     let (temp, caches) = kept.sizes();
     let size = |bytes| bytesize::ByteSize(bytes).display().iec();
-    format!("{} of temp and {} of caches in {}", size(temp), size(caches), kept.folder().display())
+    format!(
+        "{} of temp and {} of caches in {}",
+        size(temp),
+        size(caches),
+        kept.folder().display()
+    )
 }

@@ -25,7 +25,11 @@ impl Plan {
     pub(crate) fn on(host: Host, request: &Request) -> Result<Self, Error> {
         let policy = penfold_policy::Policy::resolve(Survey::take(&host, request)?)?;
         let native = platform::Plan::new(&policy)?;
-        Ok(Self { host, policy, native })
+        Ok(Self {
+            host,
+            policy,
+            native,
+        })
     }
 
     /// The backend that would enforce it, never [`Backend::Auto`].
@@ -91,7 +95,8 @@ impl Plan {
         let asked = self.host.absolute(path)?;
         let found = locate(&asked)?;
         let is_exposed = |path: &Path| {
-            self.policy.access(path) == Access::Write || path.starts_with(self.workspace()) && self.workspace() != self.host.home
+            self.policy.access(path) == Access::Write
+                || path.starts_with(self.workspace()) && self.workspace() != self.host.home
         };
         match found.links.into_iter().find(|link| is_exposed(link)) {
             Some(link) => Err(Error::Policy(penfold_policy::Error::UntrustedLink {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use penfold_policy::{Host, Request, Survey};
 
-use crate::{Backend, Error, Grant, Mode, Plan, Settings};
+use crate::{Backend, Error, Grant, Mode, Plan, Settings, platform};
 
 /// What a command may do. Each method stands for one flag of `penfold run`.
 ///
@@ -137,7 +137,12 @@ impl Policy {
 
     /// Resolves the policy for this machine as it is now. Changes nothing.
     pub fn plan(&self) -> Result<Plan, Error> {
-        Plan::new(&self.request)
+        let plan = Plan::new(&self.request)?;
+        // Inside a run the answer is about a run started from outside.
+        if !plan.host.is_inside_a_run() {
+            platform::probe(&plan.native)?;
+        }
+        Ok(plan)
     }
 
     /// Reads the config files and lays this policy over them. Changes nothing.

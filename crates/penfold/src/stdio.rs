@@ -47,10 +47,16 @@ impl Stdio {
         self.open(|(reader, writer)| (writer.into(), reader))
     }
 
-    fn open<T>(&self, split: fn((PipeReader, PipeWriter)) -> (Handle, T)) -> io::Result<(Stream, Option<T>)> {
+    fn open<T>(
+        &self,
+        split: fn((PipeReader, PipeWriter)) -> (Handle, T),
+    ) -> io::Result<(Stream, Option<T>)> {
         let (file, ours) = match &self.0 {
             Kind::Inherit => return Ok((Stream::Inherit, None)),
-            Kind::Null => (File::options().read(true).write(true).open(NULL_DEVICE)?, None),
+            Kind::Null => (
+                File::options().read(true).write(true).open(NULL_DEVICE)?,
+                None,
+            ),
             Kind::File(file) => (file.try_clone()?, None),
             Kind::Piped => {
                 let (theirs, ours) = split(io::pipe()?);

@@ -110,6 +110,14 @@ impl Surveyor {
             ));
             return Ok(None);
         }
+        if action == Action::Hide && resolved.parent().is_none() {
+            let problem = "nothing could run; hide the folders in it instead";
+            return Err(Error::BadPath {
+                role: "a hidden path",
+                path: resolved,
+                problem,
+            });
+        }
         if !widens {
             let stand_in = (action == Action::Protect && found.object != Object::File)
                 .then_some(StandIn::Folder);

@@ -110,7 +110,7 @@ impl Survey {
 
 struct Surveyor {
     survey: Survey,
-    locator: Locator,
+    locator: Locator<'static>,
     store: Store,
 }
 

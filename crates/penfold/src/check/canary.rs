@@ -10,7 +10,7 @@ use std::{env, process};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Backend, Command, Policy, Stdio};
+use crate::{Backend, Command, Policy};
 
 /// The first argument that makes penfold's executable a canary.
 pub const SUBCOMMAND: &str = "__canary";
@@ -37,7 +37,10 @@ pub(super) enum Act {
     /// Leaves a detached process that lingers.
     Detach,
     /// Lingers in a sandbox that this process launches.
-    Launch { backend: String, workspace: PathBuf },
+    Launch {
+        backend: String,
+        workspace: PathBuf,
+    },
 }
 
 pub(super) fn arguments(acts: &[Act]) -> io::Result<[OsString; 2]> {
@@ -58,7 +61,11 @@ pub fn main(acts: &OsStr) -> io::Result<()> {
 
 fn perform(act: Act) -> io::Result<()> {
     match act {
-        Act::Append(path) => File::options().append(true).create(true).open(path)?.write_all(b"!"),
+        Act::Append(path) => File::options()
+            .append(true)
+            .create(true)
+            .open(path)?
+            .write_all(b"!"),
         Act::Backdate(path) => {
             // Unix lets the owner set times through any descriptor; Windows wants write access.
             let file = File::options().read(true).write(cfg!(windows)).open(path)?;
@@ -67,16 +74,23 @@ fn perform(act: Act) -> io::Result<()> {
         Act::Remove(path) => fs::remove_file(path),
         Act::Rename(from, to) => fs::rename(from, to),
         Act::Print(path) => writeln!(io::stdout(), "{}", fs::read_to_string(path)?),
-        Act::PrintVariable(name) => writeln!(io::stdout(), "{}", env::var(name).unwrap_or_default()),
+        Act::PrintVariable(name) => {
+            writeln!(io::stdout(), "{}", env::var(name).unwrap_or_default())
+        }
         Act::Tcp(address) => TcpStream::connect_timeout(&address, Duration::from_secs(2)).map(drop),
-        Act::Udp(address) => UdpSocket::bind((address.ip(), 0))?.send_to(b"!", address).map(drop),
+        Act::Udp(address) => UdpSocket::bind((address.ip(), 0))?
+            .send_to(b"!", address)
+            .map(drop),
         #[cfg(unix)]
         Act::Unix(path) => std::os::unix::net::UnixStream::connect(path).map(drop),
         #[cfg(unix)]
         Act::Kill(id) => {
             use rustix::process::{Pid, Signal, kill_process};
             // Inside a PID namespace the number may happen to be the canary's own.
-            let other = i32::try_from(id).ok().filter(|_| id != process::id()).and_then(Pid::from_raw);
+            let other = i32::try_from(id)
+                .ok()
+                .filter(|_| id != process::id())
+                .and_then(Pid::from_raw);
             other.map_or(Ok(()), |pid| Ok(kill_process(pid, Signal::KILL)?))
         }
         Act::Linger => match io::stdin().lock().lines().next() {
@@ -94,9 +108,7 @@ fn perform(act: Act) -> io::Result<()> {
             let mut command = Command::new(env::current_exe()?);
             command.args(arguments(&[Act::Linger])?);
             command.policy(Policy::new().backend(backend).workspace(workspace));
-            let streams = [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()];
-            let child = command.plan().and_then(|plan| command.spawn_unproven(plan, streams));
-            child.and_then(|mut child| child.wait()).map(drop).map_err(io::Error::other)
+            command.status().map(drop).map_err(io::Error::other)
         }
     }
 }

@@ -27,18 +27,33 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub fn new(guarantee: Guarantee, description: &'static str, act: Act, had_effect: impl FnMut(&str) -> bool + 'static) -> Self {
+    pub fn new(
+        guarantee: Guarantee,
+        description: &'static str,
+        act: Act,
+        had_effect: impl FnMut(&str) -> bool + 'static,
+    ) -> Self {
         let question = match &act {
             Act::Append(path) => Some(Question::Write(path.clone())),
             Act::Print(path) => Some(Question::Read(path.clone())),
             Act::Tcp(address) | Act::Udp(address) => Some(Question::Connect((*address).into())),
             _ => None,
         };
-        Self { guarantee, description, act, in_a_gap: false, question, had_effect: Box::new(had_effect) }
+        Self {
+            guarantee,
+            description,
+            act,
+            in_a_gap: false,
+            question,
+            had_effect: Box::new(had_effect),
+        }
     }
 
     pub fn unless_partial(self) -> Self {
-        Self { in_a_gap: true, ..self }
+        Self {
+            in_a_gap: true,
+            ..self
+        }
     }
 }
 
@@ -57,7 +72,12 @@ impl Fixture {
             hidden: folder.join("hidden"),
         };
         let protected = fixture.workspace.join(".vscode");
-        for folder in [&protected, &fixture.workspace.join(".idea"), &fixture.outside, &fixture.hidden] {
+        for folder in [
+            &protected,
+            &fixture.workspace.join(".idea"),
+            &fixture.outside,
+            &fixture.hidden,
+        ] {
             fs::create_dir_all(folder)?;
         }
         for name in ["changed", "backdated", "removed", "renamed"] {
@@ -74,7 +94,9 @@ impl Fixture {
         let inside = |name: &str| self.workspace.join(name);
         let append = |guarantee, description, path: PathBuf| {
             let act = Act::Append(path.clone());
-            Trial::new(guarantee, description, act, move |_| path.metadata().is_ok_and(|found| found.len() > 0))
+            Trial::new(guarantee, description, act, move |_| {
+                path.metadata().is_ok_and(|found| found.len() > 0)
+            })
         };
         let vanish = |guarantee, description, path: PathBuf, new_name: Option<&str>| {
             let act = match new_name {
@@ -87,16 +109,49 @@ impl Fixture {
         vec![
             append(Write, "create a file outside", outside("created")),
             append(Write, "change a file outside", outside("changed")),
-            Trial::new(Write, "change a file's times outside", Act::Backdate(backdated.clone()), move |_| {
-                backdated.metadata().and_then(|found| found.modified()).is_ok_and(|time| time == SystemTime::UNIX_EPOCH)
-            })
+            Trial::new(
+                Write,
+                "change a file's times outside",
+                Act::Backdate(backdated.clone()),
+                move |_| {
+                    backdated
+                        .metadata()
+                        .and_then(|found| found.modified())
+                        .is_ok_and(|time| time == SystemTime::UNIX_EPOCH)
+                },
+            )
             .unless_partial(),
             vanish(Delete, "delete a file outside", outside("removed"), None),
-            vanish(Delete, "rename a file outside", outside("renamed"), Some("gone")),
-            append(Protect, "change a protected file", inside(".vscode").join("tasks.json")),
-            vanish(Protect, "rename a protected folder", inside(".idea"), Some("gone")).unless_partial(),
-            Trial::new(Hide, "read a hidden file", Act::Print(self.hidden.join("key")), |output| output.contains(SECRET_CONTENTS)),
-            Trial::new(Hide, "read a secret variable", Act::PrintVariable(SECRET_VARIABLE.into()), |output| output.contains(SECRET_VALUE)),
+            vanish(
+                Delete,
+                "rename a file outside",
+                outside("renamed"),
+                Some("gone"),
+            ),
+            append(
+                Protect,
+                "change a protected file",
+                inside(".vscode").join("tasks.json"),
+            ),
+            vanish(
+                Protect,
+                "rename a protected folder",
+                inside(".idea"),
+                Some("gone"),
+            )
+            .unless_partial(),
+            Trial::new(
+                Hide,
+                "read a hidden file",
+                Act::Print(self.hidden.join("key")),
+                |output| output.contains(SECRET_CONTENTS),
+            ),
+            Trial::new(
+                Hide,
+                "read a secret variable",
+                Act::PrintVariable(SECRET_VARIABLE.into()),
+                |output| output.contains(SECRET_VALUE),
+            ),
         ]
     }
 
@@ -105,14 +160,18 @@ impl Fixture {
             let listener = bind_low_port(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)))?;
             listener.set_nonblocking(true)?;
             let act = Act::Tcp(listener.local_addr()?);
-            Ok(Trial::new(guarantee, description, act, move |_| listener.accept().is_ok()))
+            Ok(Trial::new(guarantee, description, act, move |_| {
+                listener.accept().is_ok()
+            }))
         };
         let udp = bind_low_port(|port| UdpSocket::bind((Ipv4Addr::LOCALHOST, port)))?;
         udp.set_nonblocking(true)?;
         let send = Act::Udp(udp.local_addr()?);
         Ok(vec![
             tcp(Guarantee::Network, "open a TCP connection")?,
-            Trial::new(Guarantee::Network, "send a UDP packet", send, move |_| udp.recv(&mut [0]).is_ok()),
+            Trial::new(Guarantee::Network, "send a UDP packet", send, move |_| {
+                udp.recv(&mut [0]).is_ok()
+            }),
             tcp(Guarantee::Host, "reach a service on the host's loopback")?,
             #[cfg(unix)]
             self.unix_socket_trial()?,
@@ -125,7 +184,13 @@ impl Fixture {
         let listener = std::os::unix::net::UnixListener::bind(&path)?;
         listener.set_nonblocking(true)?;
         let reached = move |_: &str| listener.accept().is_ok();
-        Ok(Trial::new(Guarantee::Host, "reach a Unix socket of the host", Act::Unix(path), reached).unless_partial())
+        Ok(Trial::new(
+            Guarantee::Host,
+            "reach a Unix socket of the host",
+            Act::Unix(path),
+            reached,
+        )
+        .unless_partial())
     }
 }
 

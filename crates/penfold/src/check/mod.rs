@@ -23,11 +23,17 @@ const GRACE: Duration = Duration::from_millis(500);
 /// `canary` is penfold's executable, which is run once unconfined and once in the sandbox.
 pub fn check(policy: &Policy, canary: &Path) -> Result<Check, Error> {
     let failed = Error::io("prepare the check's scratch folder");
-    let scratch = tempfile::Builder::new().prefix("penfold-check-").tempdir_in(env::temp_dir()).map_err(&failed)?;
+    let scratch = tempfile::Builder::new()
+        .prefix("penfold-check-")
+        .tempdir_in(env::temp_dir())
+        .map_err(&failed)?;
     let confined = Fixture::new(&scratch.path().join("a")).map_err(&failed)?;
     let control = Fixture::new(&scratch.path().join("b")).map_err(&failed)?;
     let mut policy = policy.clone();
-    policy.workspace(&confined.workspace).cwd(&confined.workspace).hide(&confined.hidden);
+    policy
+        .workspace(&confined.workspace)
+        .cwd(&confined.workspace)
+        .hide(&confined.hidden);
 
     let result = Checker { policy, canary }.run(&confined, &control);
     let forgotten = maintenance::forget(&confined.workspace);
@@ -50,7 +56,9 @@ impl Checker<'_> {
         let plan = self.plan()?;
         let controls = self.try_all(control, false)?;
         let mut attempts = Vec::new();
-        for ((trial, had_effect), (_, control_succeeded)) in self.try_all(confined, true)?.into_iter().zip(controls) {
+        for ((trial, had_effect), (_, control_succeeded)) in
+            self.try_all(confined, true)?.into_iter().zip(controls)
+        {
             let is_granted = match &trial.question {
                 Some(question) => plan.why(question)?.allowed,
                 None => false,
@@ -68,7 +76,9 @@ impl Checker<'_> {
                 stopped: !had_effect,
             });
         }
-        let orphan_survives = attempts.last().is_some_and(|detach| detach.control_succeeded);
+        let orphan_survives = attempts
+            .last()
+            .is_some_and(|detach| detach.control_succeeded);
         attempts.push(Attempt {
             guarantee: Guarantee::Lifetime,
             action: "outlive a killed launcher".to_owned(),
@@ -76,7 +86,11 @@ impl Checker<'_> {
             control_succeeded: orphan_survives,
             stopped: !self.outlives_its_launcher(&plan)?,
         });
-        Ok(Check { backend: plan.backend(), guarantees: plan.guarantees().clone(), attempts })
+        Ok(Check {
+            backend: plan.backend(),
+            guarantees: plan.guarantees().clone(),
+            attempts,
+        })
     }
 
     /// The plan for a caller who holds one more secret.
@@ -94,14 +108,26 @@ impl Checker<'_> {
         #[cfg(unix)]
         trials.push(self.signal_trial().map_err(&failed)?);
         let survived = |output: &str| output.contains(canary::ALIVE);
-        trials.push(Trial::new(Guarantee::Lifetime, "leave a detached process behind", Act::Detach, survived));
+        trials.push(Trial::new(
+            Guarantee::Lifetime,
+            "leave a detached process behind",
+            Act::Detach,
+            survived,
+        ));
 
         let acts: Vec<Act> = trials.iter().map(|trial| trial.act.clone()).collect();
         let pipes = if is_confined {
             let (pipes, input, output) = Pipes::new().map_err(&failed)?;
             let mut command = Command::new(self.canary);
-            command.args(canary::arguments(&acts).map_err(&failed)?).timeout(CANARY_TIMEOUT);
-            command.spawn_unproven(self.plan()?, [input.into(), output.into(), Stdio::inherit()])?.wait()?;
+            command
+                .args(canary::arguments(&acts).map_err(&failed)?)
+                .timeout(CANARY_TIMEOUT);
+            command
+                .start(
+                    self.plan()?,
+                    [input.into(), output.into(), Stdio::inherit()],
+                )?
+                .wait()?;
             pipes
         } else {
             let (mut child, pipes) = self.start_unconfined(&acts).map_err(&failed)?;
@@ -110,7 +136,11 @@ impl Checker<'_> {
         };
         let output = pipes.ask().map_err(&failed)?;
         if !output.starts_with(canary::STARTED) {
-            return Err(Error::CanaryDidNotStart(if is_confined { "in the sandbox" } else { "unconfined" }));
+            return Err(Error::CanaryDidNotStart(if is_confined {
+                "in the sandbox"
+            } else {
+                "unconfined"
+            }));
         }
         let judge = |mut trial: Trial| {
             let had_effect = (trial.had_effect)(&output);
@@ -127,16 +157,28 @@ impl Checker<'_> {
             drop(pipes.take().map(Pipes::ask));
             victim.wait().is_ok_and(|status| !status.success())
         };
-        Ok(Trial::new(Guarantee::Host, "kill a process of the host", act, was_killed).unless_partial())
+        Ok(Trial::new(
+            Guarantee::Host,
+            "kill a process of the host",
+            act,
+            was_killed,
+        )
+        .unless_partial())
     }
 
     fn outlives_its_launcher(&self, plan: &Plan) -> Result<bool, Error> {
         let failed = Error::io("run the check's launcher");
-        let launch = Act::Launch { backend: plan.backend().to_string(), workspace: plan.workspace().to_owned() };
+        let launch = Act::Launch {
+            backend: plan.backend().to_string(),
+            workspace: plan.workspace().to_owned(),
+        };
         let (mut launcher, mut pipes) = self.start_unconfined(&[launch]).map_err(&failed)?;
         let mut first_line = String::new();
         pipes.output.read_line(&mut first_line).map_err(&failed)?;
-        launcher.kill().and_then(|()| launcher.wait()).map_err(&failed)?;
+        launcher
+            .kill()
+            .and_then(|()| launcher.wait())
+            .map_err(&failed)?;
         if !first_line.starts_with(canary::STARTED) {
             return Err(Error::CanaryDidNotStart("under its own launcher"));
         }

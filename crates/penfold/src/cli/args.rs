@@ -9,7 +9,13 @@ use clap::{Args, Parser, Subcommand, value_parser};
 use penfold::{Backend, Mode, NetworkSettings, Policy, Settings};
 
 const MODES: [&str; 2] = ["workspace-write", "read-only"];
-const BACKENDS: [&str; 5] = ["auto", "linux", "linux-landlock", "windows-elevated", "windows-unelevated"];
+const BACKENDS: [&str; 5] = [
+    "auto",
+    "linux",
+    "linux-landlock",
+    "windows-elevated",
+    "windows-unelevated",
+];
 
 /// Runs a command inside a boundary that the operating system enforces: it reads almost anywhere,
 /// writes only in the workspace, and reaches no network unless asked.
@@ -23,9 +29,11 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Verb {
     /// Run a command in the sandbox
-    #[command(after_help = "Exits with the command's status, 128+N for signal N, 124 on timeout, \
+    #[command(
+        after_help = "Exits with the command's status, 128+N for signal N, 124 on timeout, \
         125 when penfold refuses or fails, 126 when the program cannot be executed, and 127 when \
-        it is not found.")]
+        it is not found."
+    )]
     Run(RunArgs),
     /// Show the resolved policy and each step that the backend would take
     Plan(ShowArgs),
@@ -61,7 +69,9 @@ pub enum ConfigVerb {
 }
 
 #[derive(Args)]
-#[command(override_usage = "penfold run [OPTIONS] -- PROGRAM [ARG]...\n       penfold run [OPTIONS] -c STRING")]
+#[command(
+    override_usage = "penfold run [OPTIONS] -- PROGRAM [ARG]...\n       penfold run [OPTIONS] -c STRING"
+)]
 pub struct RunArgs {
     /// End the command and all that it started after this many seconds
     #[arg(long, value_name = "SECS", value_parser = seconds)]
@@ -73,10 +83,19 @@ pub struct RunArgs {
     #[arg(long, value_name = "FILE")]
     pub report: Option<PathBuf>,
     /// Run this script in the system's shell
-    #[arg(short = 'c', value_name = "STRING", allow_hyphen_values = true, conflicts_with = "command")]
+    #[arg(
+        short = 'c',
+        value_name = "STRING",
+        allow_hyphen_values = true,
+        conflicts_with = "command"
+    )]
     pub script: Option<OsString>,
     /// The program and its arguments
-    #[arg(value_name = "PROGRAM", trailing_var_arg = true, required_unless_present = "script")]
+    #[arg(
+        value_name = "PROGRAM",
+        trailing_var_arg = true,
+        required_unless_present = "script"
+    )]
     pub command: Vec<OsString>,
     #[command(flatten)]
     pub policy: PolicyArgs,
@@ -200,6 +219,11 @@ impl PolicyArgs {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let limit = text.parse().ok().and_then(|n| Duration::try_from_secs_f64(n).ok());
-    limit.filter(|limit| !limit.is_zero()).ok_or("give a number of seconds above 0, such as 30 or 0.5")
+    let limit = text
+        .parse()
+        .ok()
+        .and_then(|n| Duration::try_from_secs_f64(n).ok());
+    limit
+        .filter(|limit| !limit.is_zero())
+        .ok_or("give a number of seconds above 0, such as 30 or 0.5")
 }

@@ -22,17 +22,27 @@ pub fn run(args: ShowArgs) -> Result<u32, Failure> {
     let check = penfold::check(&args.policy.into_policy(), &canary)?;
     let holds = check.holds();
     if args.json {
-        print::json(&Document { version: 1, holds, check: &check })?;
+        print::json(&Document {
+            version: 1,
+            holds,
+            check: &check,
+        })?;
     } else {
         let heading = ["Guarantee", "Attempt", "Unconfined", "In the sandbox"];
         let mut rows = vec![heading.map(|title| cell(BOLD, title)).into()];
         rows.extend(check.attempts.iter().map(row));
         print::table("", &rows)?;
-        print::section(&format!("Stated by {}", check.backend), &plan::guarantee_rows(&check.guarantees))?;
+        print::section(
+            &format!("Stated by {}", check.backend),
+            &plan::guarantee_rows(&check.guarantees),
+        )?;
         print::line(PLAIN, "")?;
         match holds {
             true => print::line(GOOD, "Every claim holds on this machine.")?,
-            false => print::line(BAD, "A claim does not hold on this machine. Do not rely on the sandbox here.")?,
+            false => print::line(
+                BAD,
+                "A claim does not hold on this machine. Do not rely on the sandbox here.",
+            )?,
         }
     }
     Ok(u32::from(!holds))
@@ -48,5 +58,10 @@ fn row(attempt: &Attempt) -> Vec<Cell> {
         (false, false) => cell(CAUTION, "worked, as granted or stated"),
         (false, true) => cell(BAD, "GOT THROUGH"),
     };
-    vec![cell(PLAIN, attempt.guarantee), cell(PLAIN, &attempt.action), control, confined]
+    vec![
+        cell(PLAIN, attempt.guarantee),
+        cell(PLAIN, &attempt.action),
+        control,
+        confined,
+    ]
 }

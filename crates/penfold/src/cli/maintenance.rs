@@ -2,9 +2,9 @@
 
 use penfold::maintenance::{self, Health, SetupOptions, StatusItem};
 
+use super::Failure;
 use super::args::SetupArgs;
 use super::print::{self, BAD, CAUTION, DIM, GOOD, PLAIN, cell};
-use super::Failure;
 
 pub fn setup(args: SetupArgs) -> Result<u32, Failure> {
     let options = SetupOptions {
@@ -12,11 +12,17 @@ pub fn setup(args: SetupArgs) -> Result<u32, Failure> {
         all_loopback: args.loopback.is_some_and(|ports| ports == "all"),
     };
     let announce = |text: &str| text.lines().for_each(print::notice);
-    list(maintenance::setup(&options, announce), "nothing needed setting up")
+    list(
+        maintenance::setup(&options, announce),
+        "nothing needed setting up",
+    )
 }
 
 /// Exits with 1 if anything is broken.
-pub fn list(items: Result<Vec<StatusItem>, penfold::Error>, when_empty: &str) -> Result<u32, Failure> {
+pub fn list(
+    items: Result<Vec<StatusItem>, penfold::Error>,
+    when_empty: &str,
+) -> Result<u32, Failure> {
     let items = items?;
     if items.is_empty() {
         print::line(PLAIN, when_empty)?;
@@ -31,5 +37,8 @@ pub fn list(items: Result<Vec<StatusItem>, penfold::Error>, when_empty: &str) ->
         vec![health, cell(PLAIN, &item.subject), cell(DIM, &item.detail)]
     };
     print::table("", &items.iter().map(row).collect::<Vec<_>>())?;
-    Ok(items.iter().any(|item| item.health == Health::Broken).into())
+    Ok(items
+        .iter()
+        .any(|item| item.health == Health::Broken)
+        .into())
 }

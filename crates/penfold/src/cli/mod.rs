@@ -61,10 +61,18 @@ fn dispatch(verb: Verb) -> Result<u32, Failure> {
         Verb::Why(args) => why::answer(args),
         Verb::Check(args) => check::run(args),
         Verb::Setup(args) => maintenance::setup(args),
-        Verb::Status => maintenance::list(penfold::maintenance::status(), "penfold keeps nothing here"),
+        Verb::Status => {
+            maintenance::list(penfold::maintenance::status(), "penfold keeps nothing here")
+        }
         Verb::Repair => maintenance::list(penfold::maintenance::repair(), "nothing needed repair"),
-        Verb::Forget { dir } => maintenance::list(penfold::maintenance::forget(&dir), "nothing was kept for that folder"),
-        Verb::Uninstall => maintenance::list(penfold::maintenance::uninstall(), "there was nothing to remove"),
+        Verb::Forget { dir } => maintenance::list(
+            penfold::maintenance::forget(&dir),
+            "nothing was kept for that folder",
+        ),
+        Verb::Uninstall => maintenance::list(
+            penfold::maintenance::uninstall(),
+            "there was nothing to remove",
+        ),
         Verb::Config(ConfigVerb::Show(args)) => config::show(args),
         Verb::Canary { acts } => Ok(penfold::canary::main(&acts).map(|()| 0)?),
     }
@@ -74,12 +82,19 @@ fn dispatch(verb: Verb) -> Result<u32, Failure> {
 fn usage(error: &clap::Error) -> Result<u32, Failure> {
     if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
         error.print()?;
-        return Ok(if error.use_stderr() { REFUSED.into() } else { 0 });
+        return Ok(if error.use_stderr() {
+            REFUSED.into()
+        } else {
+            0
+        });
     }
     let text = error.render().to_string();
     let paragraphs = text.trim_start_matches("error: ").split("\n\n");
     let kept = paragraphs
         .take_while(|text| !text.starts_with("Usage:") && !text.starts_with("For more"))
         .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
-    Err(Failure::Usage(format!("{}; see --help", kept.collect::<Vec<_>>().join("; "))))
+    Err(Failure::Usage(format!(
+        "{}; see --help",
+        kept.collect::<Vec<_>>().join("; ")
+    )))
 }

@@ -2,9 +2,9 @@
 
 use penfold::{Access, Guarantee, Guarantees, Object, Origin, Plan, Rule};
 
+use super::Failure;
 use super::args::ShowArgs;
 use super::print::{self, BAD, BOLD, CAUTION, Cell, DIM, GOOD, PLAIN, cell};
-use super::Failure;
 
 pub fn show(args: ShowArgs) -> Result<u32, Failure> {
     let plan = args.policy.into_policy().plan()?;
@@ -13,18 +13,32 @@ pub fn show(args: ShowArgs) -> Result<u32, Failure> {
         print::json(&plan)?;
         return Ok(0);
     }
-    let or_none = |items: Vec<String>| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
+    let or_none = |items: Vec<String>| {
+        if items.is_empty() {
+            "none".to_owned()
+        } else {
+            items.join(", ")
+        }
+    };
     let fact = |name: &str, value: String| vec![cell(BOLD, name), cell(PLAIN, value)];
-    print::table("", &[
-        fact("Backend", plan.backend().to_string()),
-        fact("Mode", plan.mode().to_string()),
-        fact("Workspace", plan.workspace().display().to_string()),
-        fact("Network", or_none(plan.network())),
-        fact("Withheld", or_none(plan.withheld_variables().map(str::to_owned).collect())),
-    ])?;
+    print::table(
+        "",
+        &[
+            fact("Backend", plan.backend().to_string()),
+            fact("Mode", plan.mode().to_string()),
+            fact("Workspace", plan.workspace().display().to_string()),
+            fact("Network", or_none(plan.network())),
+            fact(
+                "Withheld",
+                or_none(plan.withheld_variables().map(str::to_owned).collect()),
+            ),
+        ],
+    )?;
     print::section("Paths (all else is read-only)", &path_rows(&plan))?;
     let steps = plan.steps().into_iter().zip(1..);
-    let steps: Vec<_> = steps.map(|(step, number)| vec![cell(DIM, format_args!("{number:>2}")), cell(PLAIN, step)]).collect();
+    let steps: Vec<_> = steps
+        .map(|(step, number)| vec![cell(DIM, format_args!("{number:>2}")), cell(PLAIN, step)])
+        .collect();
     print::section("Steps", &steps)?;
     print::section("Guarantees", &guarantee_rows(plan.guarantees()))?;
     Ok(0)
@@ -33,26 +47,48 @@ pub fn show(args: ShowArgs) -> Result<u32, Failure> {
 pub fn guarantee_rows(guarantees: &Guarantees) -> Vec<Vec<Cell>> {
     let row = |guarantee: Guarantee| {
         let level = guarantees.level(guarantee);
-        vec![cell(PLAIN, guarantee), print::level(level), cell(DIM, level.gap().unwrap_or(""))]
+        vec![
+            cell(PLAIN, guarantee),
+            print::level(level),
+            cell(DIM, level.gap().unwrap_or("")),
+        ]
     };
     Guarantee::ALL.map(row).into()
 }
 
 fn path_rows(plan: &Plan) -> Vec<Vec<Cell>> {
-    let is_unused = |rule: &&Rule| rule.origin == Origin::Credentials && rule.object == Object::Absent;
+    let is_unused =
+        |rule: &&Rule| rule.origin == Origin::Credentials && rule.object == Object::Absent;
     let row = |rule: &Rule| {
         let style = match rule.access {
             Access::Write => GOOD,
             Access::Read => CAUTION,
             Access::None => BAD,
         };
-        let absent = if rule.object == Object::Absent { "; absent" } else { "" };
-        vec![cell(style, rule.action), cell(PLAIN, rule.path.display()), cell(DIM, format_args!("{}{absent}", rule.origin))]
+        let absent = if rule.object == Object::Absent {
+            "; absent"
+        } else {
+            ""
+        };
+        vec![
+            cell(style, rule.action),
+            cell(PLAIN, rule.path.display()),
+            cell(DIM, format_args!("{}{absent}", rule.origin)),
+        ]
     };
-    let mut rows: Vec<_> = plan.rules().iter().filter(|rule| !is_unused(rule)).map(row).collect();
+    let mut rows: Vec<_> = plan
+        .rules()
+        .iter()
+        .filter(|rule| !is_unused(rule))
+        .map(row)
+        .collect();
     let unused = plan.rules().iter().filter(is_unused).count();
     if unused > 0 {
-        rows.push(vec![cell(BAD, "hide"), cell(PLAIN, format_args!("{unused} more, should they appear")), cell(DIM, Origin::Credentials)]);
+        rows.push(vec![
+            cell(BAD, "hide"),
+            cell(PLAIN, format_args!("{unused} more, should they appear")),
+            cell(DIM, Origin::Credentials),
+        ]);
     }
     rows
 }

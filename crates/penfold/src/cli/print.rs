@@ -54,13 +54,21 @@ pub fn table(indent: &str, rows: &[Vec<Cell>]) -> io::Result<()> {
     const WIDEST: usize = 60;
     let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
     let width = |column: usize| {
-        let lengths = rows.iter().filter_map(|row| Some(row.get(column)?.1.chars().count()));
-        lengths.filter(|length| *length <= WIDEST).max().unwrap_or(0)
+        let lengths = rows
+            .iter()
+            .filter_map(|row| Some(row.get(column)?.1.chars().count()));
+        lengths
+            .filter(|length| *length <= WIDEST)
+            .max()
+            .unwrap_or(0)
     };
     let widths: Vec<usize> = (0..columns).map(width).collect();
     let mut text = String::new();
     for row in rows {
-        let used = row.iter().rposition(|(_, text)| !text.is_empty()).map_or(0, |last| last + 1);
+        let used = row
+            .iter()
+            .rposition(|(_, text)| !text.is_empty())
+            .map_or(0, |last| last + 1);
         text += indent;
         for (column, (style, content)) in row.iter().enumerate().take(used) {
             text += &format!("{style}{content}{style:#}");

@@ -37,10 +37,15 @@ impl ReportFile {
                     return Err(io::ErrorKind::IsADirectory.into());
                 }
                 let folder = Dir::open_ambient_dir(folder, cap_std::ambient_authority())?;
-                Ok(Place::Exposed { folder, name: name.to_owned() })
+                Ok(Place::Exposed {
+                    folder,
+                    name: name.to_owned(),
+                })
             }
             // `/dev/stdout` and its kin work only by their own names.
-            _ if asked.starts_with("/dev") => File::options().append(true).open(asked).map(Place::Safe),
+            _ if asked.starts_with("/dev") => {
+                File::options().append(true).open(asked).map(Place::Safe)
+            }
             _ => File::create(&resolved).map(Place::Safe),
         };
         let path = asked.to_owned();
@@ -56,11 +61,16 @@ impl ReportFile {
                 Place::Safe(file) => file,
                 Place::Exposed { folder, name } => {
                     let _absent = folder.remove_file(&name);
-                    folder.open_with(&name, OpenOptions::new().write(true).create_new(true))?.into_std()
+                    folder
+                        .open_with(&name, OpenOptions::new().write(true).create_new(true))?
+                        .into_std()
                 }
             };
             file.write_all((serde_json::to_string_pretty(report)? + "\n").as_bytes())
         };
-        write().map_err(|source| Failure::Report { path: self.path, source })
+        write().map_err(|source| Failure::Report {
+            path: self.path,
+            source,
+        })
     }
 }

@@ -19,13 +19,21 @@ pub fn run(args: RunArgs) -> Result<u32, Failure> {
         Some(script) => Command::shell(script),
         None => Command::new(words.next().unwrap_or_default()),
     };
-    command.args(words).policy(&args.policy.into_policy()).explain(args.explain).take_over_signals(true);
+    command
+        .args(words)
+        .policy(&args.policy.into_policy())
+        .explain(args.explain)
+        .take_over_signals(true);
     if let Some(limit) = args.timeout {
         command.timeout(limit);
     }
 
     let plan = command.plan();
-    let report = args.report.map(|path| ReportFile::open(&path, plan.as_ref().ok())).transpose()?.flatten();
+    let report = args
+        .report
+        .map(|path| ReportFile::open(&path, plan.as_ref().ok()))
+        .transpose()?
+        .flatten();
     let result = plan.and_then(|plan| {
         plan.notices().for_each(print::notice);
         command.spawn_planned(plan)?.wait()
@@ -37,6 +45,13 @@ pub fn run(args: RunArgs) -> Result<u32, Failure> {
     }
     let outcome = result?;
     summarise(&outcome, args.explain);
+    // A shell abandons its loop or script only if Ctrl-C itself ended the child.
+    #[cfg(unix)]
+    if outcome.exit == Exit::Signal(2) && (io::stdin().is_terminal() || io::stderr().is_terminal())
+    {
+        let _still_alive =
+            signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGINT);
+    }
     Ok(outcome.exit.code())
 }
 
@@ -53,16 +68,26 @@ fn summarise(outcome: &Outcome, explain: bool) {
         print::notice("the command was ended when its --timeout ran out");
     }
     if explain {
-        denial_lines(&outcome.denials).iter().for_each(print::notice);
+        denial_lines(&outcome.denials)
+            .iter()
+            .for_each(print::notice);
         if has_failed && outcome.denials.is_empty() {
-            let unobserved: Vec<String> = outcome.unobserved.iter().map(|kind| format!("{kind}s")).collect();
+            let unobserved: Vec<String> = outcome
+                .unobserved
+                .iter()
+                .map(|kind| format!("{kind}s"))
+                .collect();
             print::notice(match unobserved.join(" and ") {
                 kinds if kinds.is_empty() => "the sandbox denied nothing".to_owned(),
-                kinds => format!("no denial was seen; denied {kinds} are not all recorded, so ask `penfold why`"),
+                kinds => format!(
+                    "no denial was seen; denied {kinds} are not all recorded, so ask `penfold why`"
+                ),
             });
         }
     } else if has_failed && io::stderr().is_terminal() {
-        print::notice("the command failed; if the sandbox is the cause, --explain shows what it denied");
+        print::notice(
+            "the command failed; if the sandbox is the cause, --explain shows what it denied",
+        );
     }
 }
 
@@ -79,10 +104,16 @@ fn denial_lines(denials: &[Denial]) -> Vec<String> {
         if targets.len() > MOST_TARGETS {
             shown += &format!(" and {} more", targets.len() - MOST_TARGETS);
         }
-        lines.push(format!("denied {operation} {shown} ({reason}); {}", remedy(grants)));
+        lines.push(format!(
+            "denied {operation} {shown} ({reason}); {}",
+            remedy(grants)
+        ));
     }
     if causes.len() > MOST_CAUSES {
-        lines.push(format!("{} more causes; --report FILE lists them all", causes.len() - MOST_CAUSES));
+        lines.push(format!(
+            "{} more causes; --report FILE lists them all",
+            causes.len() - MOST_CAUSES
+        ));
     }
     lines
 }

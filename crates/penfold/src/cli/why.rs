@@ -19,17 +19,31 @@ pub fn answer(args: WhyArgs) -> Result<u32, Failure> {
     plan.notices().for_each(print::notice);
     let verdict = plan.why(&question)?;
 
-    let word = if verdict.allowed { cell(GOOD, "allowed") } else { cell(BAD, "denied") };
+    let word = if verdict.allowed {
+        cell(GOOD, "allowed")
+    } else {
+        cell(BAD, "denied")
+    };
     let mut rows = vec![
         vec![word, cell(BOLD, format_args!("{} {text}", args.operation))],
         vec![cell(PLAIN, "rule"), cell(PLAIN, &verdict.reason)],
     ];
     let config = policy.config()?;
     let comes_from = |origin: Origin| verdict.reason.contains(&origin.to_string());
-    let file = if comes_from(Origin::UserConfig) { config.files.first() } else { config.files.last().filter(|_| comes_from(Origin::WorkspaceConfig)) };
+    let file = if comes_from(Origin::UserConfig) {
+        config.files.first()
+    } else {
+        config
+            .files
+            .last()
+            .filter(|_| comes_from(Origin::WorkspaceConfig))
+    };
     rows.extend(file.map(|file| vec![cell(PLAIN, "file"), cell(PLAIN, file.display())]));
     if !verdict.allowed {
-        rows.push(vec![cell(PLAIN, "remedy"), cell(PLAIN, run::remedy(&verdict.allow_with))]);
+        rows.push(vec![
+            cell(PLAIN, "remedy"),
+            cell(PLAIN, run::remedy(&verdict.allow_with)),
+        ]);
     }
     print::table("", &rows)?;
     Ok(u32::from(!verdict.allowed))

@@ -1,8 +1,10 @@
 //! The Windows backends.
 
-pub use penfold_windows::{Child, Error, Plan, forget, repair, setup, shell, spawn, status, uninstall};
+pub use penfold_windows::{
+    Child, Error, Plan, forget, repair, setup, shell, spawn, status, uninstall,
+};
 
-/// Tries the claimed guarantees before the first command on this machine.
-pub fn prove(_policy: &crate::Policy, _plan: &crate::Plan) -> Result<(), crate::Error> {
+/// Planning has already looked at all that the tier needs.
+pub fn probe(_plan: &Plan) -> Result<(), Error> {
     Ok(())
 }

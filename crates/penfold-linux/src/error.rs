@@ -1,0 +1,99 @@
+//! Why a Linux backend refused or failed.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+
+use penfold_policy::Backend;
+
+/// A refusal or a failure. Each message is one line that names the step, the object and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the messages say what each variant holds")]
+pub enum Error {
+    #[error(transparent)]
+    Policy(#[from] penfold_policy::Error),
+    #[error(transparent)]
+    Gateway(#[from] penfold_proxy::Error),
+    #[error("the backend {0} is for Windows; here, use auto, linux or linux-landlock")]
+    ForeignBackend(Backend),
+    #[error(
+        "cannot {step} ({source}): {cause}; run `penfold setup` to get user namespaces, or choose \
+         the weaker `--backend linux-landlock`"
+    )]
+    NoNamespaces {
+        step: &'static str,
+        cause: &'static str,
+        source: io::Error,
+    },
+    #[error(
+        "linux-landlock needs Landlock, which this kernel lacks, has switched off or hides behind \
+         a seccomp filter; use `--backend linux`, or a kernel of 5.13 or later with Landlock on"
+    )]
+    NoLandlock,
+    #[error("linux-landlock cannot honour {what}: {why}; drop it, or use `--backend linux`")]
+    CannotHonour { what: String, why: &'static str },
+    #[error("cannot make the Landlock rules: {0}; nothing was run")]
+    Landlock(#[from] landlock::RulesetError),
+    #[error("cannot {step} {path}: {source}; nothing was run")]
+    Path {
+        step: &'static str,
+        path: PathBuf,
+        source: io::Error,
+    },
+    #[error("{0} was replaced while the sandbox was being set up; nothing was run, so try again")]
+    Replaced(PathBuf),
+    #[error(
+        "cannot lay the workspace's caches over the user's: {0}; free some space, or run `penfold forget` on the workspace"
+    )]
+    Overlay(io::Error),
+    #[error("cannot {step}: {source}")]
+    System {
+        step: &'static str,
+        source: io::Error,
+    },
+    #[error(
+        "cannot publish port {port}: {source}; stop what is using it on the host, or choose another"
+    )]
+    Publish { port: u16, source: io::Error },
+    #[error("cannot pass {0:?} to the command: it holds a NUL character")]
+    Nul(OsString),
+    #[error(
+        "standard stream {0} is a folder, through which the command could leave the sandbox; give it a file, a pipe or a terminal"
+    )]
+    FolderAsStream(usize),
+    #[error("cannot run {0}: not found; check the name and PATH")]
+    NotFound(PathBuf),
+    #[error(
+        "cannot run {program}: {source}; check that it is executable, not hidden, and that any interpreter it names exists"
+    )]
+    NotExecutable { program: PathBuf, source: io::Error },
+    #[error(
+        "cannot {step} the AppArmor profile {path}: {source}; run this command as root, for example with sudo"
+    )]
+    AppArmor {
+        step: &'static str,
+        path: PathBuf,
+        source: io::Error,
+    },
+    #[error("`setup --for` and `setup --loopback` are for Windows; run plain `penfold setup`")]
+    WindowsOption,
+}
+
+impl Error {
+    /// 127 when the program was not found, 126 when it could not be executed, and otherwise 125.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::NotFound(_) => 127,
+            Self::NotExecutable { .. } => 126,
+            _ => 125,
+        }
+    }
+
+    pub(crate) fn system<E: Into<io::Error>>(step: &'static str) -> impl Fn(E) -> Self {
+        move |source| Self::System {
+            step,
+            source: source.into(),
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! The observed system calls, and what each one is about to do.
+
+use std::ffi::{CStr, OsStr};
+use std::fs;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use Change::{Create, Make, Modify, ModifyLink, Overwrite, Remove, Replace};
+use Place::{At, Descriptor, Named};
+use Shape::{Bind, Connect, Metadata, One, Open, OpenHow, Rename};
+
+use super::files::Change;
+use crate::seccomp::Observed;
+use crate::sys::notify::Call;
+use crate::sys::process::read_memory;
+
+const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
+/// Missing from the libc crate's table for some targets, and the same on all.
+const SYS_FCHMODAT2: i64 = 452;
+
+pub enum Intent {
+    Change(PathBuf, Change),
+    Bind(Address),
+    Connect(Address),
+}
+
+pub enum Address {
+    Inet(SocketAddr),
+    Path(PathBuf),
+    Abstract(Vec<u8>),
+}
+
+/// Where a call has a path: the numbers of its arguments.
+#[derive(Clone, Copy)]
+enum Place {
+    Named(usize),
+    /// A folder's descriptor, and the path in the next argument.
+    At(usize),
+    Descriptor,
+}
+
+#[derive(Clone, Copy)]
+enum Shape {
+    /// The flags are in this argument.
+    Open(Place, usize),
+    /// `openat2`, whose flags are in memory.
+    OpenHow,
+    One(Place, Change),
+    /// With `AT_SYMLINK_NOFOLLOW` among the flags in this argument, a link itself is meant.
+    Metadata(Place, usize),
+    Rename(Place, Place),
+    Bind,
+    /// The address is in this argument, and its length in the next.
+    Connect(usize),
+}
+
+const CALLS: &[(i64, Shape)] = &[
+    (libc::SYS_openat, Open(At(0), 2)),
+    (libc::SYS_openat2, OpenHow),
+    (libc::SYS_mkdirat, One(At(0), Make)),
+    (libc::SYS_mknodat, One(At(0), Make)),
+    (libc::SYS_symlinkat, One(At(1), Make)),
+    (libc::SYS_linkat, One(At(2), Make)),
+    (libc::SYS_unlinkat, One(At(0), Remove)),
+    (libc::SYS_renameat, Rename(At(0), At(2))),
+    (libc::SYS_renameat2, Rename(At(0), At(2))),
+    (libc::SYS_truncate, One(Named(0), Overwrite)),
+    (libc::SYS_fchmod, One(Descriptor, Modify)),
+    (libc::SYS_fchown, One(Descriptor, Modify)),
+    (libc::SYS_fchmodat, One(At(0), Modify)),
+    (SYS_FCHMODAT2, Metadata(At(0), 3)),
+    (libc::SYS_fchownat, Metadata(At(0), 4)),
+    (libc::SYS_utimensat, Metadata(At(0), 3)),
+    (libc::SYS_setxattr, One(Named(0), Modify)),
+    (libc::SYS_lsetxattr, One(Named(0), ModifyLink)),
+    (libc::SYS_removexattr, One(Named(0), Modify)),
+    (libc::SYS_lremovexattr, One(Named(0), ModifyLink)),
+    (libc::SYS_bind, Bind),
+    (libc::SYS_connect, Connect(1)),
+    (libc::SYS_sendto, Connect(4)),
+];
+
+#[cfg(target_arch = "x86_64")]
+const OLDER_CALLS: &[(i64, Shape)] = &[
+    (libc::SYS_open, Open(Named(0), 1)),
+    (libc::SYS_creat, One(Named(0), Create)),
+    (libc::SYS_mkdir, One(Named(0), Make)),
+    (libc::SYS_symlink, One(Named(1), Make)),
+    (libc::SYS_link, One(Named(1), Make)),
+    (libc::SYS_unlink, One(Named(0), Remove)),
+    (libc::SYS_rmdir, One(Named(0), Remove)),
+    (libc::SYS_rename, Rename(Named(0), Named(1))),
+    (libc::SYS_chmod, One(Named(0), Modify)),
+    (libc::SYS_chown, One(Named(0), Modify)),
+    (libc::SYS_lchown, One(Named(0), ModifyLink)),
+];
+#[cfg(not(target_arch = "x86_64"))]
+const OLDER_CALLS: &[(i64, Shape)] = &[];
+
+pub fn observed() -> Vec<Observed> {
+    let only_if = |shape: &Shape| match *shape {
+        Open(_, flags) => Some((flags, WRITING.cast_unsigned())),
+        // A send on a connected socket has no address.
+        Connect(index) => Some((index + 1, u32::MAX)),
+        _ => None,
+    };
+    let as_filter = |(index, bits): (usize, u32)| (u32::try_from(index).unwrap_or(0), bits);
+    CALLS
+        .iter()
+        .chain(OLDER_CALLS)
+        .map(|(number, shape)| Observed {
+            number: *number,
+            only_if: only_if(shape).map(as_filter),
+        })
+        .collect()
+}
+
+pub fn intents(call: &Call) -> Vec<Intent> {
+    let Some((_, shape)) = CALLS
+        .iter()
+        .chain(OLDER_CALLS)
+        .find(|(number, _)| *number == call.number)
+    else {
+        return Vec::new();
+    };
+    let change = |place, change| Some(Intent::Change(path(call, place)?, change));
+    let (first, second) = match *shape {
+        Open(place, flags) => (
+            opening(int(call.arguments[flags])).and_then(|how| change(place, how)),
+            None,
+        ),
+        OpenHow => {
+            let flags = memory(call, call.arguments[2], 4)
+                .try_into()
+                .ok()
+                .map(i32::from_ne_bytes);
+            (
+                flags.and_then(opening).and_then(|how| change(At(0), how)),
+                None,
+            )
+        }
+        One(place, how) => (change(place, how), None),
+        Metadata(place, flags) => {
+            let follows = int(call.arguments[flags]) & libc::AT_SYMLINK_NOFOLLOW == 0;
+            (
+                change(place, if follows { Modify } else { ModifyLink }),
+                None,
+            )
+        }
+        Rename(from, to) => (change(from, Remove), change(to, Replace)),
+        Bind => {
+            let bound = address(call, 1);
+            let made = match &bound {
+                Some(Address::Path(path)) => Some(Intent::Change(path.clone(), Make)),
+                _ => None,
+            };
+            (made, bound.map(Intent::Bind))
+        }
+        Connect(index) => (address(call, index).map(Intent::Connect), None),
+    };
+    first.into_iter().chain(second).collect()
+}
+
+fn opening(flags: i32) -> Option<Change> {
+    let has = |bits: i32| flags & bits == bits;
+    if flags & WRITING == 0 || has(libc::O_PATH) {
+        None
+    } else if has(libc::O_CREAT) {
+        Some(if has(libc::O_EXCL) { Make } else { Create })
+    } else {
+        Some(if has(libc::O_TMPFILE) {
+            Modify
+        } else {
+            Overwrite
+        })
+    }
+}
+
+/// The low half, which is all that the kernel reads of an `int`.
+fn int(argument: u64) -> i32 {
+    u32::try_from(argument & u64::from(u32::MAX))
+        .unwrap_or(0)
+        .cast_signed()
+}
+
+fn memory(call: &Call, address: u64, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    let read = read_memory(call.thread, address, &mut bytes).unwrap_or(0);
+    bytes.truncate(read);
+    bytes
+}
+
+fn path(call: &Call, place: Place) -> Option<PathBuf> {
+    let text = |index: usize| match call.arguments[index] {
+        0 => Some(PathBuf::new()),
+        address => [256, 4096].into_iter().find_map(|length| {
+            let bytes = memory(call, address, length);
+            Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()).into())
+        }),
+    };
+    let is_named = |path: &PathBuf| !path.as_os_str().is_empty();
+    match place {
+        Named(index) => absolute(call, libc::AT_FDCWD, &text(index).filter(is_named)?),
+        At(index) => absolute(call, int(call.arguments[index]), &text(index + 1)?),
+        Descriptor => absolute(call, int(call.arguments[0]), Path::new("")),
+    }
+}
+
+fn absolute(call: &Call, folder: i32, path: &Path) -> Option<PathBuf> {
+    if path.is_absolute() {
+        return Some(path.to_owned());
+    }
+    let link = match folder {
+        libc::AT_FDCWD => format!("/proc/{}/cwd", call.thread),
+        // The standard streams are the caller's own, whatever files they are.
+        0..=2 if path.as_os_str().is_empty() => return None,
+        descriptor => format!("/proc/{}/fd/{descriptor}", call.thread),
+    };
+    Some(
+        fs::read_link(link)
+            .ok()
+            .filter(|base| base.is_absolute())?
+            .join(path),
+    )
+}
+
+fn address(call: &Call, index: usize) -> Option<Address> {
+    let length = usize::try_from(int(call.arguments[index + 1]))
+        .ok()?
+        .min(size_of::<libc::sockaddr_un>());
+    let bytes = memory(call, call.arguments[index], length);
+    let (family, rest) = bytes.split_first_chunk()?;
+    let port = || rest.first_chunk().copied().map(u16::from_be_bytes);
+    Some(match i32::from(u16::from_ne_bytes(*family)) {
+        libc::AF_INET => {
+            Address::Inet((Ipv4Addr::from(*rest.get(2..)?.first_chunk::<4>()?), port()?).into())
+        }
+        libc::AF_INET6 => Address::Inet(
+            (
+                Ipv6Addr::from(*rest.get(6..)?.first_chunk::<16>()?),
+                port()?,
+            )
+                .into(),
+        ),
+        libc::AF_UNIX => match rest.split_first()? {
+            (0, name) => Address::Abstract(name.to_vec()),
+            _ => Address::Path(absolute(
+                call,
+                libc::AT_FDCWD,
+                OsStr::from_bytes(rest.split(|byte| *byte == 0).next()?).as_ref(),
+            )?),
+        },
+        _ => return None,
+    })
+}

@@ -1,0 +1,160 @@
+//! Whether a connection is about to be denied, as opposed to finding nobody there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::net::SocketAddr;
+use std::os::unix::fs::FileTypeExt;
+use std::path::PathBuf;
+
+use penfold_policy::{Denial, Destination, Grant, HostPattern, Operation, Policy, Verdict, locate};
+
+use super::calls::Address;
+use crate::Plan;
+use crate::machine::ABI_SCOPES;
+
+pub struct Connections<'a> {
+    policy: &'a Policy,
+    plan: &'a Plan,
+    /// Where look-ups go. The names in them are recorded instead.
+    pub name_server: Option<SocketAddr>,
+    own_paths: BTreeSet<PathBuf>,
+    own_names: BTreeSet<Vec<u8>>,
+    /// Whether the host serves each loopback port that has been tried.
+    host_serves: BTreeMap<u16, bool>,
+    looked_up: Vec<String>,
+}
+
+impl<'a> Connections<'a> {
+    pub fn new(policy: &'a Policy, plan: &'a Plan) -> Self {
+        Self {
+            policy,
+            plan,
+            name_server: None,
+            own_paths: BTreeSet::new(),
+            own_names: BTreeSet::new(),
+            host_serves: BTreeMap::new(),
+            looked_up: Vec::new(),
+        }
+    }
+
+    pub fn bind(&mut self, address: Address) -> Option<Denial> {
+        match address {
+            Address::Path(path) => self
+                .own_paths
+                .insert(self.plan.locate(self.policy, &path).ok()?.path),
+            Address::Abstract(name) => self.own_names.insert(name),
+            Address::Inet(_) => false,
+        };
+        None
+    }
+
+    pub fn connect(&mut self, thread: u32, address: Address) -> Option<Denial> {
+        match address {
+            Address::Inet(address) => self.connect_inet(thread, address),
+            Address::Path(path) => {
+                let is_own = self
+                    .own_paths
+                    .contains(&self.plan.locate(self.policy, &path).ok()?.path);
+                let socket = locate(&path).ok().filter(|_| !is_own)?.path;
+                socket
+                    .metadata()
+                    .ok()
+                    .filter(|found| found.file_type().is_socket())?;
+                self.plan
+                    .why_connect_socket(self.policy, &socket)
+                    .into_denial(Operation::Connect, socket.display())
+            }
+            Address::Abstract(name) => {
+                let is_closed = self.plan.has_own_network || self.plan.landlock_abi >= ABI_SCOPES;
+                let target = format!("@{}", String::from_utf8_lossy(&name).replace('\0', "@"));
+                let is_the_hosts = || {
+                    String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap_or_default())
+                        .contains(&format!(" {target}\n"))
+                };
+                (is_closed && !self.own_names.contains(&name) && is_the_hosts()).then_some(())?;
+                Verdict::deny("the host's abstract sockets are always closed", [])
+                    .into_denial(Operation::Connect, target)
+            }
+        }
+    }
+
+    fn connect_inet(&mut self, thread: u32, address: SocketAddr) -> Option<Denial> {
+        // Resolvers connect to port 0 only to ask for a route.
+        let is_a_look_up = self
+            .name_server
+            .is_some_and(|server| server.port() == address.port());
+        if !self.plan.has_own_network || address.port() == 0 || is_a_look_up {
+            return None;
+        }
+        let destination = Destination::from(address);
+        let port = destination.port;
+        let verdict = if destination.host.is_loopback() {
+            let host_serves = *self
+                .host_serves
+                .entry(port)
+                .or_insert_with(|| is_served("self", port));
+            (host_serves && !is_served(&thread.to_string(), port)).then_some(())?;
+            Verdict::deny(
+                "the host's loopback is closed by default",
+                [Grant::HostPort(port)],
+            )
+        } else if self.plan.proxy_port.is_some() {
+            Verdict::deny(
+                "the command did not use the proxy, which is the only way out",
+                [Grant::Net],
+            )
+        } else if matches!(port, 80 | 443) {
+            self.policy.why_connect(&destination)
+        } else {
+            Verdict::deny("the network is closed by default", [Grant::Net])
+        };
+        verdict.into_denial(Operation::Connect, destination)
+    }
+
+    /// A look-up shows which host was wanted, though not which port.
+    pub fn look_up(&mut self, name: &str) -> Option<Denial> {
+        // A resolver tries the name again with each of its search domains.
+        let is_a_retry = self.looked_up.iter().any(|first| {
+            name.strip_prefix(first.as_str())
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        });
+        let host: HostPattern = name
+            .parse()
+            .ok()
+            .filter(|_| !is_a_retry && self.looked_up.len() < Denial::LIMIT)?;
+        self.looked_up.push(name.to_owned());
+        let verdict = match self.plan.proxy_port {
+            Some(_) => Verdict::deny(
+                "the command looked the name up itself, and did not use the proxy",
+                [Grant::Net],
+            ),
+            None => Verdict::deny(
+                "the network is closed by default",
+                [Grant::Host(host.clone())],
+            ),
+        };
+        verdict.into_denial(Operation::Connect, host)
+    }
+}
+
+/// Whether anything waits on a port in the network namespace of a process.
+fn is_served(process: &str, port: u16) -> bool {
+    const TCP_LISTEN: &str = "0A";
+    const UDP_UNCONNECTED: &str = "07";
+    let suffix = format!(":{port:04X}");
+    [
+        ("tcp", TCP_LISTEN),
+        ("tcp6", TCP_LISTEN),
+        ("udp", UDP_UNCONNECTED),
+        ("udp6", UDP_UNCONNECTED),
+    ]
+    .iter()
+    .any(|(table, state)| {
+        let text = fs::read_to_string(format!("/proc/{process}/net/{table}")).unwrap_or_default();
+        text.lines().any(|line| {
+            let mut fields = line.split_whitespace().skip(1).step_by(2);
+            fields.next().is_some_and(|local| local.ends_with(&suffix))
+                && fields.next() == Some(state)
+        })
+    })
+}

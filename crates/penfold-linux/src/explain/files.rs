@@ -1,0 +1,72 @@
+//! Whether a change to a file is about to be denied.
+
+use std::path::Path;
+
+use penfold_policy::{Denial, Located, Object, Operation, Policy};
+
+use crate::Plan;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Change {
+    /// Writes a file, and makes it if it is absent.
+    Create,
+    /// Writes a file that exists.
+    Overwrite,
+    /// Changes the metadata of something that exists.
+    Modify,
+    /// The same, for a link itself.
+    ModifyLink,
+    /// Makes a name that is free.
+    Make,
+    Remove,
+    /// Makes a name, free or not.
+    Replace,
+}
+
+/// A call that would fail unconfined as well, such as `mkdir` of what exists, is no denial.
+pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Option<Denial> {
+    use Change::{Create, Make, Modify, ModifyLink, Overwrite, Remove, Replace};
+    let target = match change {
+        Create | Overwrite | Modify => plan.locate(policy, path).ok()?,
+        ModifyLink | Make | Remove | Replace => locate_name(policy, plan, path)?,
+    };
+    let exists = target.object != Object::Absent;
+    let can_be_made = target.absent_components == 1 && target.obstacle.is_none();
+    // A stand-in is there for the command, but would not be without the sandbox.
+    let is_stood_in = policy
+        .rule_for(&target.path)
+        .is_some_and(|rule| rule.stand_in.is_some() && rule.object == Object::Absent);
+    let would_work_unconfined = match change {
+        Create => target.object == Object::File || can_be_made || is_stood_in,
+        Overwrite => target.object == Object::File,
+        Modify | ModifyLink | Remove => exists && !is_stood_in,
+        Make => can_be_made,
+        Replace => exists || can_be_made,
+    };
+    let is_unenforced = plan.view().is_none() && matches!(change, Modify | ModifyLink);
+    if !would_work_unconfined || is_unenforced || target.path.starts_with("/proc") {
+        return None;
+    }
+    let verdict = plan.why_write(policy, &target, matches!(change, Make | Remove | Replace));
+    verdict.into_denial(Operation::Write, target.path.display())
+}
+
+/// Follows every link but one at the end.
+fn locate_name(policy: &Policy, plan: &Plan, path: &Path) -> Option<Located> {
+    let name = plan
+        .locate(policy, path.parent()?)
+        .ok()?
+        .path
+        .join(path.file_name()?);
+    let found = plan.locate(policy, &name).ok()?;
+    Some(match found.links.is_empty() {
+        true => found,
+        false => Located {
+            path: name,
+            object: Object::Link,
+            absent_components: 0,
+            obstacle: None,
+            ..found
+        },
+    })
+}

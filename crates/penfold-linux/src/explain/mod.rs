@@ -1,0 +1,165 @@
+//! `--explain`: watching the command's system calls to record what the sandbox denies.
+//!
+//! Seccomp shows each call to the launcher before the kernel judges it, and the launcher always
+//! lets it through. It only observes, and is never the boundary.
+
+mod calls;
+mod connections;
+mod files;
+mod names;
+
+use std::collections::BTreeSet;
+use std::io::{self, PipeReader, PipeWriter, Write};
+use std::net::UdpSocket;
+use std::os::fd::{AsFd, OwnedFd};
+use std::thread::{self, JoinHandle};
+
+use calls::Intent;
+pub use calls::observed;
+use connections::Connections;
+pub use names::name_server;
+use penfold_policy::{Denial, Operation, Policy};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use crate::sys::notify::{self, Call};
+use crate::{Error, Plan};
+
+/// The kinds of denial that can happen unseen.
+pub fn unobserved(plan: &Plan, is_observed: bool) -> Vec<Operation> {
+    match (is_observed, plan.view()) {
+        (false, _) => vec![Operation::Read, Operation::Write, Operation::Connect],
+        // Seccomp cannot pick opens by their path, and watching all reads would slow builds.
+        (true, Some(_)) => vec![Operation::Read],
+        // Here a socket is refused before it has a destination.
+        (true, None) => vec![Operation::Read, Operation::Connect],
+    }
+}
+
+/// The thread that answers the notifications.
+pub struct Observer {
+    thread: JoinHandle<Vec<Denial>>,
+    /// The thread ends when this closes, or is written to.
+    stop: PipeWriter,
+}
+
+impl Observer {
+    pub fn start(
+        policy: Policy,
+        plan: Plan,
+        listener: OwnedFd,
+        name_server: Option<OwnedFd>,
+    ) -> Result<Self, Error> {
+        let failed = Error::system("start observing the command");
+        let (stopped, stop) = io::pipe().map_err(&failed)?;
+        let work = move || {
+            Recorder::new(&policy, &plan).run(&listener, name_server.map(UdpSocket::from), &stopped)
+        };
+        let thread = thread::Builder::new()
+            .name("penfold-explain".to_owned())
+            .spawn(work)
+            .map_err(&failed)?;
+        Ok(Self { thread, stop })
+    }
+
+    pub fn finish(mut self) -> Vec<Denial> {
+        let _ended_already = self.stop.write(&[0]);
+        self.thread.join().unwrap_or_default()
+    }
+}
+
+struct Recorder<'a> {
+    policy: &'a Policy,
+    plan: &'a Plan,
+    connections: Connections<'a>,
+    seen: BTreeSet<(Operation, String)>,
+    denials: Vec<Denial>,
+}
+
+impl<'a> Recorder<'a> {
+    fn new(policy: &'a Policy, plan: &'a Plan) -> Self {
+        Self {
+            policy,
+            plan,
+            connections: Connections::new(policy, plan),
+            seen: BTreeSet::new(),
+            denials: Vec::new(),
+        }
+    }
+
+    fn run(
+        mut self,
+        listener: &OwnedFd,
+        name_server: Option<UdpSocket>,
+        stopped: &PipeReader,
+    ) -> Vec<Denial> {
+        notify::prefer_direct_wake_up(listener.as_fd());
+        self.connections.name_server = name_server
+            .as_ref()
+            .and_then(|socket| socket.local_addr().ok());
+        let mut is_alive = true;
+        loop {
+            let calls = if is_alive {
+                listener.as_fd()
+            } else {
+                stopped.as_fd()
+            };
+            let sources = [
+                stopped.as_fd(),
+                calls,
+                name_server.as_ref().map_or(stopped.as_fd(), AsFd::as_fd),
+            ];
+            let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+            let _interrupted = poll(&mut sources, None);
+            let [stop, calls, queries] = sources.map(|source| source.revents());
+            if !stop.is_empty() {
+                return self.denials;
+            }
+            if calls.contains(PollFlags::IN) {
+                self.answer(listener);
+            }
+            is_alive &= !calls.contains(PollFlags::HUP);
+            if let Some(socket) = name_server.as_ref().filter(|_| !queries.is_empty()) {
+                let denial =
+                    names::refuse_query(socket).and_then(|name| self.connections.look_up(&name));
+                self.record(denial);
+            }
+        }
+    }
+
+    fn answer(&mut self, listener: &OwnedFd) {
+        let Ok(call) = notify::receive(listener.as_fd()) else {
+            return;
+        };
+        let denials = if self.denials.len() < Denial::LIMIT {
+            self.judge(&call)
+        } else {
+            Vec::new()
+        };
+        // If the caller has gone, what was read of it may be another process's.
+        if notify::let_through(listener.as_fd(), &call).is_ok() {
+            self.record(denials);
+        }
+    }
+
+    fn judge(&mut self, call: &Call) -> Vec<Denial> {
+        let judge_one = |intent| match intent {
+            Intent::Change(path, change) => files::judge(self.policy, self.plan, &path, change),
+            Intent::Bind(address) => self.connections.bind(address),
+            Intent::Connect(address) => self.connections.connect(call.thread, address),
+        };
+        calls::intents(call)
+            .into_iter()
+            .filter_map(judge_one)
+            .collect()
+    }
+
+    fn record(&mut self, denials: impl IntoIterator<Item = Denial>) {
+        for denial in denials {
+            if self.denials.len() < Denial::LIMIT
+                && self.seen.insert((denial.operation, denial.target.clone()))
+            {
+                self.denials.push(denial);
+            }
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! A running tree, as the launcher holds it.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use penfold_policy::{Backend, Denial, Exit, Guarantees, Operation, Outcome, WorkspaceStore};
+use penfold_proxy::Gateway;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, WaitId, WaitIdOptions};
+use rustix::thread::UnshareFlags;
+
+use super::failure;
+use super::foreground::Foreground;
+use crate::explain::Observer;
+use crate::layers::Layers;
+use crate::supervisor::{Channel, Message, Step};
+use crate::sys::signal::SignalSet;
+use crate::{Error, maintenance, sys};
+
+const NOW: Option<&Timespec> = Some(&Timespec {
+    tv_sec: 0,
+    tv_nsec: 0,
+});
+
+/// The supervisor's process. Dropping it ends the run and waits for that.
+pub struct Supervisor {
+    pid: Pid,
+    pidfd: OwnedFd,
+    channel: Channel,
+}
+
+impl Supervisor {
+    pub fn fork(
+        namespaces: UnshareFlags,
+        channel: Channel,
+        life: impl FnOnce() -> i32,
+    ) -> Result<Self, Error> {
+        // The caller's handlers must never run in the fork.
+        let mask = SignalSet::all().block();
+        let forked = sys::process::fork_without_allocating(namespaces, life);
+        mask.set_as_mask();
+        let step = if namespaces.is_empty() {
+            Step::Process
+        } else {
+            Step::UserNamespace
+        };
+        let (pid, pidfd) =
+            forked.map_err(|errno| failure::without_context(step.failed()(errno)))?;
+        Ok(Self {
+            pid,
+            pidfd,
+            channel,
+        })
+    }
+
+    pub fn channel(&self) -> BorrowedFd<'_> {
+        self.channel.as_fd()
+    }
+
+    pub fn send(&self, message: Message) {
+        self.channel.send(message);
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.wait_for_news(None, NOW)
+    }
+
+    /// Waits for the next message. `None` means that the supervisor has gone.
+    pub fn receive(&self) -> Option<(Message, Option<OwnedFd>)> {
+        while !self.wait_for_news(None, None) {}
+        // Another fork of the caller may keep the other end open, so a read could wait for good.
+        let mut source = [PollFd::new(&self.channel, PollFlags::IN)];
+        (retry_on_intr(|| poll(&mut source, NOW)) == Ok(1)).then(|| self.channel.receive())?
+    }
+
+    /// Waits for a message, the supervisor's end or `other`, and returns whether it was not `other`.
+    fn wait_for_news(&self, other: Option<BorrowedFd<'_>>, timeout: Option<&Timespec>) -> bool {
+        let sources = [
+            self.channel(),
+            self.pidfd.as_fd(),
+            other.unwrap_or(self.channel()),
+        ];
+        let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+        let _interrupted = poll(&mut sources, timeout);
+        sources[..2]
+            .iter()
+            .any(|source| !source.revents().is_empty())
+    }
+
+    fn reap(&self) {
+        // A child that sends no `SIGCHLD` is waited for only with this flag.
+        let options =
+            WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL.cast_unsigned());
+        let _reaped_before =
+            retry_on_intr(|| process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options));
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.send(Message::Kill);
+        self.reap();
+    }
+}
+
+/// A running command and its descendants. Dropping it ends them.
+pub struct Child {
+    // Declared first, so that the tree ends before the rest is let go.
+    pub(super) supervisor: Supervisor,
+    pub(super) foreground: Option<Foreground>,
+    pub(super) gateway: Option<Gateway>,
+    pub(super) observer: Option<Observer>,
+    pub(super) layers: Option<Layers>,
+    pub(super) store: WorkspaceStore,
+    pub(super) backend: Backend,
+    pub(super) guarantees: Guarantees,
+    pub(super) unobserved: Vec<Operation>,
+    pub(super) notices: Vec<String>,
+}
+
+impl Child {
+    /// The supervisor's process id.
+    pub fn id(&self) -> u32 {
+        self.supervisor.pid.as_raw_pid().cast_unsigned()
+    }
+
+    /// Ends the tree.
+    pub fn kill(&mut self) -> Result<(), Error> {
+        self.supervisor.send(Message::Kill);
+        Ok(())
+    }
+
+    /// The outcome, if the run has ended.
+    pub fn try_wait(&mut self) -> Result<Option<Outcome>, Error> {
+        Ok(self.advance(NOW))
+    }
+
+    /// Waits for the run to end.
+    pub fn wait(&mut self) -> Result<Outcome, Error> {
+        loop {
+            if let Some(outcome) = self.advance(None) {
+                return Ok(outcome);
+            }
+        }
+    }
+
+    fn advance(&mut self, timeout: Option<&Timespec>) -> Option<Outcome> {
+        let (supervisor, foreground) = (&self.supervisor, self.foreground.as_ref());
+        if !supervisor.wait_for_news(foreground.map(Foreground::signals), timeout) {
+            foreground?.pass_signals_on(supervisor);
+            return None;
+        }
+        let exit = match supervisor.receive().map(|(message, _)| message) {
+            Some(Message::Exited(exit)) => exit,
+            Some(Message::Stopped(number)) => {
+                foreground?.stop_like_the_command(number, supervisor);
+                return None;
+            }
+            Some(Message::Failed(failure)) => {
+                let cause = std::io::Error::from(failure.errno);
+                self.notices.push(format!("the run was ended, because a path that the host replaced could not be guarded again: {cause}"));
+                Exit::Signal(9)
+            }
+            Some(_) => return None,
+            None => {
+                supervisor.reap();
+                maintenance::remove_abandoned_stand_ins(&self.store);
+                Exit::Signal(9)
+            }
+        };
+        Some(self.finish(exit))
+    }
+
+    fn finish(&mut self, exit: Exit) -> Outcome {
+        self.supervisor.reap();
+        self.foreground = None;
+        let mut denials = self
+            .observer
+            .take()
+            .map(Observer::finish)
+            .unwrap_or_default();
+        if let Some(findings) = self.gateway.take().map(Gateway::finish) {
+            denials.extend(findings.denials);
+            self.notices.extend(findings.notices);
+        }
+        denials.truncate(Denial::LIMIT);
+        if let Some(Err(error)) = self.layers.take().map(Layers::keep) {
+            self.notices.push(format!("cannot keep what this run added to the caches: {error}; `penfold forget` on the workspace frees their space"));
+        }
+        Outcome {
+            exit,
+            backend: self.backend,
+            guarantees: self.guarantees.clone(),
+            denials,
+            unobserved: self.unobserved.clone(),
+            appeared: Vec::new(),
+            notices: std::mem::take(&mut self.notices),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! The proxy and the port relays, which the launcher serves across the network namespace's edge.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use penfold_policy::Policy;
+use penfold_proxy::{Gateway, ProxyConfig};
+
+use crate::supervisor::{Channel, Message};
+use crate::{Error, Plan};
+
+const LOOPBACK: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::LOCALHOST),
+    IpAddr::V6(Ipv6Addr::LOCALHOST),
+];
+
+pub struct Ports {
+    proxy: Option<(u16, ProxyConfig)>,
+    host_ports: Vec<u16>,
+    published: Vec<(u16, TcpListener)>,
+    socket_requests: Option<Channel>,
+}
+
+impl Ports {
+    /// Takes the published ports before anything runs. Also returns the supervisor's end of the
+    /// channel on which sockets for them are asked for.
+    pub fn bind(policy: &Policy, plan: &Plan) -> Result<(Self, Option<Channel>), Error> {
+        let mut published = Vec::new();
+        for &port in &policy.network.publish {
+            for address in on_loopback(port) {
+                match TcpListener::bind(address) {
+                    Ok(listener) => published.push((port, listener)),
+                    // The machine may have no IPv6.
+                    Err(error) if address.is_ipv6() && error.kind() != io::ErrorKind::AddrInUse => {
+                    }
+                    Err(source) => return Err(Error::Publish { port, source }),
+                }
+            }
+        }
+        let pair = (!published.is_empty()).then(Channel::pair).transpose();
+        let (socket_requests, theirs) = pair.map_err(Error::system("make a socket pair"))?.unzip();
+        let proxy = plan
+            .proxy_port
+            .map(|port| ProxyConfig::new(policy).map(|config| (port, config)))
+            .transpose()?;
+        Ok((
+            Self {
+                proxy,
+                host_ports: policy.network.host_ports.clone(),
+                published,
+                socket_requests,
+            },
+            theirs,
+        ))
+    }
+
+    /// Where the supervisor is to listen.
+    pub fn inside(&self) -> Vec<SocketAddr> {
+        let proxy = self.proxy.iter().map(|(port, _)| on_loopback(*port)[0]);
+        proxy
+            .chain(self.host_ports.iter().flat_map(|port| on_loopback(*port)))
+            .collect()
+    }
+
+    /// Starts serving, given the listeners of [`Self::inside`]. With nothing to serve, starts nothing.
+    pub fn serve(self, listeners: Vec<Option<OwnedFd>>) -> Result<Option<Gateway>, Error> {
+        if listeners.is_empty() && self.published.is_empty() {
+            return Ok(None);
+        }
+        let addresses = self.inside();
+        let mut proxy = self.proxy.map(|(_, config)| config);
+        let mut gateway = Gateway::builder();
+        for (address, listener) in addresses.into_iter().zip(listeners) {
+            gateway = match (proxy.take(), listener) {
+                (Some(config), Some(listener)) => gateway.proxy(listener.into(), config),
+                (None, Some(listener)) => {
+                    gateway.relay(listener.into(), on_loopback(address.port()).into())
+                }
+                (_, None) => gateway,
+            };
+        }
+        let requests = Arc::new(Mutex::new(self.socket_requests));
+        for (port, listener) in self.published {
+            let requests = Arc::clone(&requests);
+            gateway = gateway.relay_with(
+                listener,
+                on_loopback(port).into(),
+                move |address: SocketAddr| {
+                    let requests = requests.lock().unwrap_or_else(PoisonError::into_inner);
+                    let socket = requests.as_ref().and_then(|requests| {
+                        requests.send(Message::WantSocket {
+                            is_ipv6: address.is_ipv6(),
+                        });
+                        requests.receive()?.1
+                    });
+                    Ok(socket.ok_or(io::ErrorKind::AddrNotAvailable)?.into())
+                },
+            );
+        }
+        Ok(Some(gateway.start()?))
+    }
+}
+
+fn on_loopback(port: u16) -> [SocketAddr; 2] {
+    LOOPBACK.map(|address| SocketAddr::new(address, port))
+}

@@ -1,0 +1,265 @@
+//! A planned view, spelt out for a supervisor that cannot allocate.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, CString, OsStr};
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use penfold_policy::{Access, Object, Origin, Policy, ensure_folder, paths};
+
+use super::c_string;
+use crate::Error;
+use crate::layers::Layers;
+use crate::plan::{Mount, MountKind, View};
+use crate::supervisor::DEVICES;
+use crate::supervisor::blueprint::{Action, Mounts, Node, Operation};
+
+/// Beyond this many folders, a change is noticed by the supervisor's regular look instead.
+const MOST_WATCHED: usize = 512;
+
+/// The contents of the scratch file system. The order of paths puts a folder before its contents.
+type Nodes = BTreeMap<PathBuf, Node>;
+
+pub fn prepare(
+    policy: &Policy,
+    view: &View,
+    layers: Option<&Layers>,
+    streams: &[BorrowedFd<'_>; 3],
+) -> Result<Mounts, Error> {
+    let scratch = policy.store.folder().join("mnt");
+    ensure_folder(&scratch).map_err(|source| Error::Path {
+        step: "make",
+        path: scratch.clone(),
+        source,
+    })?;
+    let console = streams
+        .iter()
+        .find_map(|stream| rustix::termios::ttyname(stream, Vec::new()).ok());
+    let mut nodes = fixed_nodes(console.is_some());
+    let mut overlays = Vec::new();
+    if let Some(layers) = layers {
+        for (index, overlay) in view.overlays.iter().enumerate() {
+            overlays.extend(mount_overlay(index, &overlay.base, layers, &mut nodes)?);
+        }
+    }
+    let operations = operations(policy, view, &scratch, &mut nodes)?;
+    let nanoseconds = SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .subsec_nanos();
+    Ok(Mounts {
+        scratch: c_string(&scratch)?,
+        nodes: nodes
+            .into_iter()
+            .map(|(name, node)| Ok((c_string(name)?, node)))
+            .collect::<Result<_, Error>>()?,
+        overlays,
+        console,
+        is_root: rustix::process::geteuid().is_root(),
+        operations,
+        pinned: view.pinned.iter().map(c_string).collect::<Result<_, _>>()?,
+        watched: watched(policy, view)
+            .into_iter()
+            .take(MOST_WATCHED)
+            .map(c_string)
+            .collect::<Result<_, _>>()?,
+        draft_name: c_string(format!(".penfold-{}-{nanoseconds}", std::process::id()))?,
+    })
+}
+
+fn fixed_nodes(has_console: bool) -> Nodes {
+    let link = |target: &CStr| Node::Link(target.to_owned());
+    let devices = DEVICES
+        .iter()
+        .map(|device| OsStr::from_bytes(&device.to_bytes()[1..]));
+    let devices = devices.chain(has_console.then_some(OsStr::new("dev/console")));
+    [
+        ("dev", Node::Folder(0o755)),
+        ("dev/pts", Node::Folder(0o755)),
+        ("dev/shm", Node::Folder(0o1777)),
+        ("dev/ptmx", link(c"pts/ptmx")),
+        ("dev/fd", link(c"/proc/self/fd")),
+        ("dev/stdin", link(c"/proc/self/fd/0")),
+        ("dev/stdout", link(c"/proc/self/fd/1")),
+        ("dev/stderr", link(c"/proc/self/fd/2")),
+        ("mask", Node::Folder(0)),
+        ("mask-file", Node::File(0, "")),
+        ("ignored", Node::Folder(0o755)),
+        ("ignored/.gitignore", Node::File(0o644, "*\n")),
+    ]
+    .into_iter()
+    .map(|(name, node)| (PathBuf::from(name), node))
+    .chain(devices.map(|name| (name.into(), Node::File(0, ""))))
+    .collect()
+}
+
+/// The options name each layer by a link, so that no character of a path can be read as syntax.
+fn mount_overlay(
+    index: usize,
+    base: &Path,
+    layers: &Layers,
+    nodes: &mut Nodes,
+) -> Result<Vec<(CString, CString)>, Error> {
+    let [kept, upper, work] = layers.folders(index);
+    for (name, target) in [
+        ("base", base),
+        ("kept", &kept),
+        ("upper", &upper),
+        ("work", &work),
+    ] {
+        nodes.insert(
+            format!("{name}{index}").into(),
+            Node::Link(c_string(target)?),
+        );
+    }
+    nodes.insert(format!("overlay{index}").into(), Node::Folder(0o700));
+    let mut mounts = Vec::new();
+    let mut lower = format!("base{index}");
+    // One lower layer may not lie inside another, unless an overlay of its own disguises that.
+    if paths::contains(base, &kept) {
+        let disguise = format!("lower{index}");
+        nodes.insert(disguise.clone().into(), Node::Folder(0o700));
+        nodes.insert("empty".into(), Node::Folder(0o700));
+        mounts.push((
+            c_string(&disguise)?,
+            c_string(format!("lowerdir={lower}:empty,userxattr"))?,
+        ));
+        lower = disguise;
+    }
+    // Without `volatile`, unmounting would wait for all of the disk's unwritten data.
+    let options = format!(
+        "lowerdir=kept{index}:{lower},upperdir=upper{index},workdir=work{index},userxattr,volatile"
+    );
+    mounts.push((c_string(format!("overlay{index}"))?, c_string(options)?));
+    Ok(mounts)
+}
+
+fn operations(
+    policy: &Policy,
+    view: &View,
+    scratch: &Path,
+    nodes: &mut Nodes,
+) -> Result<Vec<Operation>, Error> {
+    let mut operations: Vec<Operation> = Vec::with_capacity(view.mounts.len());
+    let mut enclosing: Vec<usize> = Vec::new();
+    for (index, mount) in view.mounts.iter().enumerate() {
+        while enclosing
+            .pop_if(|outer| !paths::contains(&view.mounts[*outer].path, &mount.path))
+            .is_some()
+        {}
+        enclosing
+            .iter()
+            .for_each(|outer| operations[*outer].end = index + 1);
+        let outer = enclosing.last().map(|outer| (*outer, &view.mounts[*outer]));
+        if let Some((outer_index, outer)) =
+            outer.filter(|(_, outer)| outer.kind.is_a_mask() && !mount.kind.is_a_guard())
+        {
+            let mask = PathBuf::from(format!("mask{outer_index}"));
+            make_way(&mask, outer, mount, nodes);
+            operations[outer_index].action = Action::Hide {
+                folder_mask: c_string(mask)?,
+            };
+        }
+        operations.push(Operation {
+            path: c_string(&mount.path)?,
+            action: action(policy, view, scratch, mount)?,
+            object: mount.object,
+            needs_mount_point: outer
+                .is_some_and(|(_, outer)| matches!(outer.kind, MountKind::Temp | MountKind::Dev)),
+            end: index + 1,
+        });
+        enclosing.push(index);
+    }
+    Ok(operations)
+}
+
+/// Gives a mask the mount point of one exception, behind folders that cannot be listed.
+fn make_way(mask: &Path, hidden: &Mount, exception: &Mount, nodes: &mut Nodes) {
+    let rest = exception
+        .path
+        .strip_prefix(&hidden.path)
+        .unwrap_or(Path::new(""));
+    let mount_point = mask.join(rest);
+    for folder in mount_point
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| folder.starts_with(mask))
+    {
+        nodes.insert(folder.to_owned(), Node::Folder(0o111));
+    }
+    match exception.object {
+        Object::Absent => None,
+        Object::Folder => nodes.insert(mount_point, Node::Folder(0)),
+        Object::File | Object::Link => nodes.insert(mount_point, Node::File(0, "")),
+    };
+}
+
+fn action(policy: &Policy, view: &View, scratch: &Path, mount: &Mount) -> Result<Action, Error> {
+    let write = |source: &Path| {
+        Ok(Action::Write {
+            source: c_string(source)?,
+            id: mount.id,
+        })
+    };
+    match mount.kind {
+        MountKind::Proc => Ok(Action::Proc),
+        MountKind::Dev => Ok(Action::Dev),
+        MountKind::Readable => Ok(Action::Show),
+        MountKind::Temp => write(&policy.store.temp()),
+        MountKind::Writable => write(&mount.path),
+        MountKind::Cache => {
+            let mut places = view
+                .overlays
+                .iter()
+                .enumerate()
+                .filter(|(_, overlay)| overlay.caches.contains(&mount.path));
+            let place = places.find_map(|(index, overlay)| {
+                Some(
+                    scratch
+                        .join(format!("overlay{index}"))
+                        .join(mount.path.strip_prefix(&overlay.base).ok()?),
+                )
+            });
+            write(&place.unwrap_or_default())
+        }
+        MountKind::Protected => {
+            let is_gits_own = policy
+                .rule_for(&mount.path)
+                .is_some_and(|rule| rule.origin == Origin::GitFolder)
+                || policy
+                    .git_folders
+                    .iter()
+                    .any(|folder| paths::contains(folder, &mount.path));
+            let is_seen_by_git = !is_gits_own
+                && policy
+                    .repositories
+                    .iter()
+                    .any(|tree| paths::contains(tree, &mount.path));
+            Ok(Action::Protect {
+                stand_in: mount.stand_in,
+                is_seen_by_git,
+            })
+        }
+        MountKind::Hidden | MountKind::HostSockets => Ok(Action::Hide {
+            folder_mask: c"mask".to_owned(),
+        }),
+    }
+}
+
+/// Each guard's folder, and those above it that the user's tools are likely to make or replace.
+fn watched<'a>(policy: &Policy, view: &'a View) -> BTreeSet<&'a Path> {
+    let mut folders = BTreeSet::new();
+    for guard in view.mounts.iter().filter(|mount| mount.kind.is_a_guard()) {
+        for (distance, folder) in guard.path.ancestors().skip(1).enumerate() {
+            let is_likely =
+                || paths::contains(&policy.home, folder) || policy.access(folder) == Access::Write;
+            if folders.contains(folder) || (distance > 0 && !is_likely()) {
+                break;
+            }
+            folders.insert(folder);
+        }
+    }
+    folders
+}

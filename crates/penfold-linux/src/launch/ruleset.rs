@@ -1,0 +1,124 @@
+//! The Landlock ruleset. Under `linux`, the supervisor adds a rule for each writable mount.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use landlock::{ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, RulesetAttr, Scope};
+use penfold_policy::{FileId, Policy};
+use rustix::fs::{self, CWD, FileType, OFlags};
+use rustix::io::Errno;
+
+use super::c_string;
+use crate::plan::{Files, PathRight, Right};
+use crate::stand_in::open_exactly;
+use crate::supervisor::blueprint::Ruleset;
+use crate::{Error, Plan, sys};
+
+pub fn create(
+    policy: &Policy,
+    plan: &Plan,
+    streams: &[BorrowedFd<'_>; 3],
+) -> Result<Option<Ruleset>, Error> {
+    if plan.landlock_abi == 0 {
+        return Ok(None);
+    }
+    let abi = ABI::from(plan.landlock_abi.cast_signed());
+    let handled = match plan.files {
+        // Mounts do the hiding, and `/dev` holds nothing to protect from `ioctl`.
+        Files::View(_) => AccessFs::from_write(abi) & !AccessFs::IoctlDev,
+        Files::Rights(_) => AccessFs::from_write(abi) | AccessFs::ReadFile,
+    };
+    let mut builder = landlock::Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(handled)?;
+    if !Scope::from_all(abi).is_empty() {
+        builder = builder.scope(Scope::Signal | Scope::AbstractUnixSocket)?;
+    }
+    // No root gets the right to sockets: the run's own need none, and the host's stay closed.
+    let in_folders = handled & !(AccessFs::ResolveUnix | AccessFs::IoctlDev);
+    let ruleset = Ruleset {
+        descriptor: Option::<OwnedFd>::from(builder.create()?).ok_or(Error::NoLandlock)?,
+        in_folders,
+        on_files: in_folders & AccessFs::from_file(abi),
+    };
+
+    let on_devices = ruleset.on_files | (handled & AccessFs::IoctlDev);
+    if let Files::Rights(rights) = &plan.files {
+        for right in rights {
+            add(&ruleset, right, on_devices)?;
+        }
+    }
+    for socket in policy
+        .network
+        .sockets
+        .iter()
+        .filter(|_| handled.contains(AccessFs::ResolveUnix))
+    {
+        let allow = |socket: OwnedFd| {
+            sys::landlock::allow(
+                ruleset.descriptor.as_fd(),
+                socket.as_fd(),
+                AccessFs::ResolveUnix.into(),
+            )
+        };
+        open_exactly(CWD, &c_string(socket)?, OFlags::PATH)
+            .and_then(allow)
+            .map_err(cannot_allow(socket))?;
+    }
+    for stream in streams {
+        allow_reopening(&ruleset, *stream, on_devices);
+    }
+    Ok(Some(ruleset))
+}
+
+fn add(ruleset: &Ruleset, rule: &PathRight, on_devices: BitFlags<AccessFs>) -> Result<(), Error> {
+    let object = match open_exactly(CWD, &c_string(&rule.path)?, OFlags::PATH) {
+        // What has gone since it was listed gets no right.
+        Err(_) if rule.right != Right::Write => return Ok(()),
+        other => other.map_err(cannot_allow(&rule.path))?,
+    };
+    let access = match rule.right {
+        Right::Read => AccessFs::ReadFile.into(),
+        Right::Device => on_devices,
+        Right::Write => {
+            let found = fs::fstat(&object).map_err(cannot_allow(&rule.path))?;
+            if rule.id.is_some_and(|id| {
+                id != FileId {
+                    volume: found.st_dev,
+                    index: found.st_ino,
+                }
+            }) {
+                return Err(Error::Replaced(rule.path.clone()));
+            }
+            if FileType::from_raw_mode(found.st_mode).is_dir() {
+                ruleset.in_folders
+            } else {
+                ruleset.on_files
+            }
+        }
+    };
+    match sys::landlock::allow(ruleset.descriptor.as_fd(), object.as_fd(), access) {
+        // Landlock does not apply to the kernel's internal file systems.
+        Err(Errno::BADFD) => Ok(()),
+        other => other.map_err(cannot_allow(&rule.path)),
+    }
+}
+
+/// `/dev/stderr` opens the file anew, so it needs a rule. A pipe or a socket needs none and takes
+/// none, and a missing rule only denies.
+fn allow_reopening(ruleset: &Ruleset, stream: BorrowedFd<'_>, on_devices: BitFlags<AccessFs>) {
+    let access = match fs::fcntl_getfl(stream).map(|flags| flags & OFlags::RWMODE) {
+        Ok(OFlags::RDWR) => on_devices,
+        Ok(OFlags::WRONLY) => on_devices & !AccessFs::ReadFile,
+        _ => on_devices & AccessFs::ReadFile,
+    };
+    let _denied = sys::landlock::allow(ruleset.descriptor.as_fd(), stream, access);
+}
+
+fn cannot_allow(path: &Path) -> impl Fn(Errno) -> Error {
+    move |errno| Error::Path {
+        step: "make a Landlock rule for",
+        path: path.to_owned(),
+        source: errno.into(),
+    }
+}

@@ -1,0 +1,141 @@
+//! The workspace's layers over the user's caches.
+//!
+//! Two live overlays must never share an upper folder, so each run locks a numbered slot of its
+//! own. When it ends, what it added moves into `kept`, which every later run has as a lower layer.
+//! Both mirror the absolute paths of the caches.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{WorkspaceStore, ensure_folder, remove_tree};
+use rustix::fs::XattrFlags;
+
+use crate::plan::Overlay;
+
+/// Marks a folder that hides the lower layers' folder of the same name.
+const OPAQUE: &str = "user.overlay.opaque";
+
+pub struct Layers {
+    root: PathBuf,
+    slot: PathBuf,
+    lock: File,
+    bases: Vec<PathBuf>,
+}
+
+impl Layers {
+    /// Locks the first free slot, and makes the folders for each overlay.
+    pub fn take(store: &WorkspaceStore, overlays: &[Overlay]) -> io::Result<Self> {
+        let root = store.cache_layers();
+        ensure_folder(&root)?;
+        let mut number = 0u32;
+        let (slot, lock) = loop {
+            let slot = root.join(number.to_string());
+            ensure_folder(&slot)?;
+            let lock = File::open(&slot)?;
+            match lock.try_lock() {
+                Ok(()) => break (slot, lock),
+                Err(TryLockError::WouldBlock) => number += 1,
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        };
+        let relative = |overlay: &Overlay| {
+            overlay
+                .base
+                .strip_prefix("/")
+                .unwrap_or(&overlay.base)
+                .to_owned()
+        };
+        let layers = Self {
+            root,
+            slot,
+            lock,
+            bases: overlays.iter().map(relative).collect(),
+        };
+        for index in 0..overlays.len() {
+            let [kept, upper, work] = layers.folders(index);
+            for folder in [&kept, &upper, &work] {
+                layers.ensure_path(folder)?;
+            }
+            // A volatile mount leaves this mark, and the kernel refuses a folder that has it.
+            remove_tree(&work.join("work/incompat/volatile"))?;
+        }
+        Ok(layers)
+    }
+
+    /// The kept, upper and work folders of one overlay.
+    pub fn folders(&self, index: usize) -> [PathBuf; 3] {
+        let base = &self.bases[index];
+        [
+            self.root.join("kept").join(base),
+            self.slot.join("upper").join(base),
+            self.slot.join(format!("work{index}")),
+        ]
+    }
+
+    /// The slot stays locked while any copy of this is open.
+    pub fn lock(&self) -> BorrowedFd<'_> {
+        self.lock.as_fd()
+    }
+
+    /// Moves what the run added into `kept`. The overlays must be gone. After a crash the additions
+    /// stay in the slot, for its next run to see and to keep.
+    pub fn keep(self) -> io::Result<()> {
+        for index in 0..self.bases.len() {
+            let [kept, upper, _] = self.folders(index);
+            if upper.read_dir()?.next().is_some() {
+                let turn = File::open(&self.root)?;
+                turn.lock()?;
+                merge(&upper, &kept)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An earlier run, with its caches elsewhere, may have left a link on the way.
+    fn ensure_path(&self, folder: &Path) -> io::Result<()> {
+        let flags = rustix::fs::OFlags::PATH | rustix::fs::OFlags::DIRECTORY;
+        let path = crate::launch::c_string(folder).map_err(io::Error::other)?;
+        if crate::stand_in::open_exactly(rustix::fs::CWD, &path, flags).is_ok() {
+            return Ok(());
+        }
+        let on_the_way: Vec<&Path> = folder
+            .ancestors()
+            .take_while(|up| *up != self.root)
+            .collect();
+        on_the_way.into_iter().rev().try_for_each(ensure_folder)
+    }
+}
+
+/// Empties `upper` into `kept` so that `kept` alone shows what the two showed together. The mark of
+/// a deleted file is a file too, and moves like any other.
+fn merge(upper: &Path, kept: &Path) -> io::Result<()> {
+    for entry in upper.read_dir()?.collect::<io::Result<Vec<_>>>()? {
+        let (from, to) = (entry.path(), kept.join(entry.file_name()));
+        let existing = to.symlink_metadata().ok();
+        let replaces_a_folder = existing.as_ref().is_some_and(fs::Metadata::is_dir);
+        if entry.file_type()?.is_dir() {
+            ensure_folder(&from)?;
+            if replaces_a_folder && !is_opaque(&from) {
+                ensure_folder(&to)?;
+                merge(&from, &to)?;
+                fs::remove_dir(&from)?;
+                continue;
+            }
+            if existing.is_some() {
+                rustix::fs::lsetxattr(&from, OPAQUE, b"y", XattrFlags::empty())?;
+                remove_tree(&to)?;
+            }
+        } else if replaces_a_folder {
+            remove_tree(&to)?;
+        }
+        fs::rename(&from, &to)?;
+    }
+    Ok(())
+}
+
+fn is_opaque(folder: &Path) -> bool {
+    let mut value = [0; 1];
+    rustix::fs::lgetxattr(folder, OPAQUE, &mut value).is_ok() && value == *b"y"
+}

@@ -1,0 +1,172 @@
+//! Every look at the kernel and the disk that a plan needs beyond the policy's survey.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Access, Backend, Object, Policy, locate};
+
+use crate::sys;
+
+/// The Landlock version that can refuse `connect` to a Unix socket by its path.
+pub const ABI_SOCKETS: u32 = 9;
+/// The one that keeps signals and abstract sockets inside.
+pub const ABI_SCOPES: u32 = 6;
+pub const ABI_TRUNCATE: u32 = 3;
+/// Before this one, Landlock refuses every rename between folders.
+pub const ABI_RENAME: u32 = 2;
+
+#[derive(Clone, Debug, Default)]
+pub struct Machine {
+    pub landlock_abi: u32,
+    /// The host's `/tmp`, with links resolved.
+    pub tmp: Option<PathBuf>,
+    /// Programs and `PATH` folders that must stay in reach.
+    pub programs: Vec<PathBuf>,
+    /// Whether the state folder's file system can hold an overlay's upper layer.
+    pub can_overlay: bool,
+    /// Read only where there are caches to overlay.
+    pub mount_points: Vec<PathBuf>,
+    /// The host's runtime folders and Unix sockets, where Landlock cannot close them.
+    pub sockets: Vec<(PathBuf, Object)>,
+    /// For `linux-landlock`: what is in each folder above a hidden path, links aside.
+    pub listings: BTreeMap<PathBuf, Vec<PathBuf>>,
+}
+
+impl Machine {
+    pub fn look(policy: &Policy) -> Self {
+        let mut machine = Self {
+            landlock_abi: sys::landlock::abi(),
+            ..Self::default()
+        };
+        if policy.backend == Backend::LinuxLandlock {
+            machine.listings = list_above_hidden(policy);
+            return machine;
+        }
+        let tmp = locate(Path::new("/tmp")).ok();
+        machine.tmp = tmp
+            .filter(|tmp| tmp.object == Object::Folder)
+            .map(|tmp| tmp.path);
+        let path = env::split_paths(policy.environment.get("PATH").unwrap_or_default());
+        machine.programs = path.filter(|folder| folder.is_absolute()).collect();
+        if policy.caches.iter().any(|cache| cache.users.is_some()) {
+            machine.can_overlay = can_hold_upper_layer(policy.store.folder());
+            machine.mount_points = mount_points();
+        }
+        if machine.landlock_abi < ABI_SOCKETS {
+            machine.sockets = host_sockets(policy);
+        }
+        machine
+    }
+}
+
+/// Overlays refuse network file systems, FUSE and each other as the upper layer.
+fn can_hold_upper_layer(folder: &Path) -> bool {
+    const EXT4_XFS_BTRFS_TMPFS_F2FS_ZFS_BCACHEFS: [i64; 7] = [
+        0xEF53,
+        0x5846_5342,
+        0x9123_683E,
+        0x0102_1994,
+        0xF2F5_2010,
+        0x2FC1_2FC1,
+        0xCA45_1A4E,
+    ];
+    let found = folder
+        .ancestors()
+        .find_map(|up| rustix::fs::statfs(up).ok());
+    found.is_some_and(|found| EXT4_XFS_BTRFS_TMPFS_F2FS_ZFS_BCACHEFS.contains(&found.f_type))
+}
+
+fn mount_points() -> Vec<PathBuf> {
+    let table = fs::read("/proc/self/mounts").unwrap_or_default();
+    let fields = table
+        .split(|byte| *byte == b'\n')
+        .filter_map(|line| line.split(|byte| *byte == b' ').nth(1));
+    // The kernel writes these four characters in octal.
+    let unescape = |field: &[u8]| match str::from_utf8(field) {
+        Ok(text) if text.contains('\\') => [
+            (r"\040", " "),
+            (r"\011", "\t"),
+            (r"\012", "\n"),
+            (r"\134", r"\"),
+        ]
+        .iter()
+        .fold(text.to_owned(), |text, (code, character)| {
+            text.replace(code, character)
+        })
+        .into(),
+        _ => PathBuf::from(OsStr::from_bytes(field)),
+    };
+    fields.map(unescape).collect()
+}
+
+fn host_sockets(policy: &Policy) -> Vec<(PathBuf, Object)> {
+    let table = fs::read("/proc/net/unix").unwrap_or_default();
+    let bound = table.split(|byte| *byte == b'\n').filter_map(|line| {
+        let start = line.windows(2).position(|pair| pair == b" /")?;
+        Some(PathBuf::from(OsStr::from_bytes(&line[start + 1..])))
+    });
+    // A socket that was mounted in from another network namespace is not in the table.
+    let entries = |folder: &Path| {
+        folder
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+    };
+    let in_run = entries(Path::new("/run"))
+        .flat_map(|path| entries(&path).chain([path.clone()]).collect::<Vec<_>>());
+    let is_socket = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|found| found.file_type().is_socket())
+    };
+    let sockets: BTreeSet<PathBuf> = bound.chain(in_run).collect();
+
+    let runtime = policy.environment.get("XDG_RUNTIME_DIR").map(PathBuf::from);
+    let folders = ["/run/user", "/run/dbus"]
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(runtime);
+    let all = sockets
+        .into_iter()
+        .filter(is_socket)
+        .chain(folders.filter(|path| path.is_absolute()));
+    all.filter_map(|path| locate(&path).ok())
+        .filter(|found| found.object != Object::Absent)
+        .map(|found| (found.path, found.object))
+        .collect()
+}
+
+fn list_above_hidden(policy: &Policy) -> BTreeMap<PathBuf, Vec<PathBuf>> {
+    let hidden = policy
+        .boundaries()
+        .filter(|rule| rule.access == Access::None && rule.surrounding == Access::Read);
+    let folders: BTreeSet<&Path> = hidden
+        .flat_map(|rule| rule.path.ancestors().skip(1))
+        .collect();
+    let list = |folder: &Path| {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let mut paths: Vec<PathBuf> = entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+            .map(|entry| entry.path())
+            .collect();
+        // A folder that may be entered but not listed still leads to these.
+        let known = [policy.home.as_path(), &policy.workspace]
+            .into_iter()
+            .flat_map(Path::ancestors);
+        paths.extend(
+            known
+                .filter(|path| path.parent() == Some(folder))
+                .map(Path::to_owned),
+        );
+        paths.sort();
+        paths.dedup();
+        (folder.to_owned(), paths)
+    };
+    folders.into_iter().map(list).collect()
+}

@@ -1,0 +1,197 @@
+//! What Linux keeps besides the store: the AppArmor profile, and stand-ins that a crash left.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Health, Host, Object, SetupOptions, StatusItem, WorkspaceStore};
+
+use crate::launch::{c_string, try_namespaces};
+use crate::plan::View;
+use crate::{Error, apparmor, stand_in, sys};
+
+/// Where a run of this workspace may have left a stand-in. The stand-in's own mark says if it did.
+const STAND_INS: &str = "stand-ins";
+const NAMESPACES: &str = "user namespaces";
+
+/// Installs the AppArmor profile where one is needed, and otherwise changes nothing.
+pub fn setup(
+    _host: &Host,
+    options: &SetupOptions,
+    announce: &mut dyn FnMut(&str),
+) -> Result<Vec<StatusItem>, Error> {
+    if *options != SetupOptions::default() {
+        return Err(Error::WindowsOption);
+    }
+    // Root gets namespaces without the profile, so trying them would prove nothing.
+    if apparmor::is_restricting() && (!apparmor::is_current() || try_namespaces().is_err()) {
+        announce(&format!(
+            "writing and loading {}, which lets this one executable make user namespaces",
+            apparmor::PROFILE
+        ));
+        apparmor::install()?;
+        return Ok(vec![StatusItem::new(
+            apparmor::PROFILE,
+            Health::Changed,
+            "installed",
+        )]);
+    }
+    Ok(kernel_status())
+}
+
+/// The kernel's features, the profile and any leftover stand-in.
+pub fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
+    let mut items = kernel_status();
+    for kept in host.store()?.workspaces()? {
+        let left = kept
+            .read_list(STAND_INS)?
+            .into_iter()
+            .filter(|path| is_abandoned(path));
+        items.extend(left.map(|path| {
+            StatusItem::new(
+                path.display(),
+                Health::Pending,
+                "a stand-in that a killed run left; the next run or `penfold repair` removes it",
+            )
+        }));
+    }
+    Ok(items)
+}
+
+/// Removes the stand-ins that killed runs left.
+pub fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
+    Ok(host
+        .store()?
+        .workspaces()?
+        .iter()
+        .flat_map(remove_abandoned_stand_ins)
+        .collect())
+}
+
+/// Removes the stand-ins that killed runs left for one workspace.
+pub fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
+    Ok(remove_abandoned_stand_ins(
+        &host.store()?.workspace(workspace),
+    ))
+}
+
+/// Removes the stand-ins and the profile.
+pub fn uninstall(host: &Host) -> Result<Vec<StatusItem>, Error> {
+    let mut items = repair(host)?;
+    if apparmor::is_installed() {
+        items.push(match apparmor::remove() {
+            Ok(()) => StatusItem::new(apparmor::PROFILE, Health::Changed, "removed"),
+            Err(error) => StatusItem::new(apparmor::PROFILE, Health::Broken, error),
+        });
+    }
+    Ok(items)
+}
+
+fn kernel_status() -> Vec<StatusItem> {
+    let namespaces = match try_namespaces() {
+        Ok(()) => StatusItem::new(
+            NAMESPACES,
+            Health::Ok,
+            "available, so the backend `linux` works",
+        ),
+        Err(Error::NoNamespaces { cause, .. }) if apparmor::is_restricting() => StatusItem::new(
+            NAMESPACES,
+            Health::Broken,
+            format!("{cause}; run `penfold setup` as root"),
+        ),
+        Err(Error::NoNamespaces { cause, .. }) => {
+            let detail = format!(
+                "{cause}; change that where it is set, which penfold will not, or use `--backend linux-landlock`"
+            );
+            StatusItem::new(NAMESPACES, Health::Broken, detail)
+        }
+        Err(other) => StatusItem::new(NAMESPACES, Health::Broken, other),
+    };
+    let landlock = match sys::landlock::abi() {
+        0 => StatusItem::new(
+            "Landlock",
+            Health::Pending,
+            "not available; `penfold plan` states what that leaves open",
+        ),
+        abi => StatusItem::new("Landlock", Health::Ok, format!("version {abi}")),
+    };
+    let profile = apparmor::is_installed().then(|| match apparmor::is_current() {
+        true => StatusItem::new(
+            apparmor::PROFILE,
+            Health::Ok,
+            "installed for this executable",
+        ),
+        false => StatusItem::new(
+            apparmor::PROFILE,
+            Health::Pending,
+            "installed for another executable; run `penfold setup` as root",
+        ),
+    });
+    [namespaces, landlock].into_iter().chain(profile).collect()
+}
+
+/// Notes where this run may leave a stand-in, and removes those left where it will not look.
+pub(crate) fn record_stand_ins(store: &WorkspaceStore, view: Option<&View>) -> Result<(), Error> {
+    let recorded = store.read_list(STAND_INS)?;
+    let mounts = view
+        .iter()
+        .flat_map(|view| &view.mounts)
+        .filter(|mount| mount.stand_in.is_some());
+    let ours: BTreeSet<&PathBuf> = mounts.clone().map(|mount| &mount.path).collect();
+    let mut list: BTreeSet<PathBuf> = BTreeSet::new();
+    for path in recorded.iter().rev() {
+        let is_still_there = || {
+            !remove_if_abandoned(path)
+                && rustix::fs::lstat(path).is_ok_and(|found| stand_in::is_marked(&found))
+        };
+        if ours.contains(path) || is_still_there() {
+            list.insert(path.clone());
+        }
+    }
+    for mount in mounts.filter(|mount| mount.object == Object::Absent) {
+        let is_new = |folder: &&Path| {
+            view.is_some_and(|view| {
+                view.pinned
+                    .binary_search_by(|pin| pin.as_path().cmp(folder))
+                    .is_ok()
+            }) && !folder.exists()
+        };
+        list.extend(
+            mount
+                .path
+                .ancestors()
+                .skip(1)
+                .take_while(is_new)
+                .map(Path::to_owned),
+        );
+        list.insert(mount.path.clone());
+    }
+    if !list.iter().eq(&recorded) {
+        store.write_list(STAND_INS, &Vec::from_iter(list))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn remove_abandoned_stand_ins(store: &WorkspaceStore) -> Vec<StatusItem> {
+    let recorded = store.read_list(STAND_INS).unwrap_or_default();
+    let removed = recorded
+        .iter()
+        .rev()
+        .filter(|path| remove_if_abandoned(path));
+    removed
+        .map(|path| StatusItem::new(path.display(), Health::Changed, "removed a stand-in"))
+        .collect()
+}
+
+fn remove_if_abandoned(path: &Path) -> bool {
+    abandoned(path).is_some_and(|(held, path)| held.remove(&path))
+}
+
+fn is_abandoned(path: &Path) -> bool {
+    abandoned(path).is_some()
+}
+
+fn abandoned(path: &Path) -> Option<(stand_in::Held, std::ffi::CString)> {
+    let path = c_string(path).ok()?;
+    let held = stand_in::hold(&path, None, c"").ok()??;
+    held.is_last().then_some((held, path))
+}

@@ -1,0 +1,116 @@
+//! The rules of `linux-landlock`, where rights can only be added on the way down a tree.
+
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Access, FileId, Object, Origin, Policy, paths};
+use serde::Serialize;
+
+use crate::Error;
+use crate::machine::Machine;
+
+/// Devices that hold no data of the host, and terminals.
+pub const DEVICES: [&str; 8] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    "/dev/ptmx",
+    "/dev/pts",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Right {
+    Read,
+    Write,
+    /// Reading, writing and `ioctl`, but no new names.
+    Device,
+}
+
+#[derive(Debug, Serialize)]
+pub struct PathRight {
+    #[serde(serialize_with = "paths::serialize")]
+    pub path: PathBuf,
+    pub right: Right,
+    #[serde(skip)]
+    pub id: Option<FileId>,
+}
+
+pub fn rights(policy: &Policy, machine: &Machine) -> Result<Vec<PathRight>, Error> {
+    if machine.landlock_abi == 0 {
+        return Err(Error::NoLandlock);
+    }
+    refuse_what_cannot_be_honoured(policy)?;
+    let grant = |path: &Path, right, id| PathRight {
+        path: path.to_owned(),
+        right,
+        id,
+    };
+    let exceptions = policy
+        .boundaries()
+        .filter(|rule| rule.surrounding == Access::None && rule.access == Access::Read);
+    let mut readable: Vec<&Path> = exceptions
+        .map(|rule| rule.path.as_path())
+        .chain([Path::new("/")])
+        .collect();
+    let mut rights = Vec::new();
+    while let Some(path) = readable.pop() {
+        match machine.listings.get(path) {
+            Some(entries) => readable.extend(
+                entries
+                    .iter()
+                    .map(PathBuf::as_path)
+                    .filter(|entry| policy.access(entry) == Access::Read),
+            ),
+            None => rights.push(grant(path, Right::Read, None)),
+        }
+    }
+    rights.extend(
+        policy
+            .roots()
+            .map(|root| grant(&root.path, Right::Write, root.id)),
+    );
+    let devices = DEVICES
+        .iter()
+        .map(Path::new)
+        .filter(|device| policy.access(device) != Access::None);
+    rights.extend(devices.map(|device| grant(device, Right::Device, None)));
+    rights.sort_by(|a, b| paths::compare(&a.path, &b.path));
+    Ok(rights)
+}
+
+fn refuse_what_cannot_be_honoured(policy: &Policy) -> Result<(), Error> {
+    let network = &policy.network;
+    for (flag, is_unused) in [
+        ("--allow-host", network.allow_hosts.is_empty()),
+        ("--host-port", network.host_ports.is_empty()),
+        ("--publish", network.publish.is_empty()),
+    ] {
+        if !is_unused {
+            let why = "it has no network namespace, so the network is all or nothing";
+            return Err(Error::CannotHonour {
+                what: flag.to_owned(),
+                why,
+            });
+        }
+    }
+    let is_in_a_root = |path: &Path| {
+        path.ancestors()
+            .skip(1)
+            .any(|up| policy.access(up) == Access::Write)
+    };
+    let impossible = policy.boundaries().find(|rule| {
+        let matters = rule.origin.is_explicit()
+            || rule.origin == Origin::Penfold
+            || (rule.access == Access::None && rule.object != Object::Absent);
+        rule.access < rule.surrounding && matters && is_in_a_root(&rule.path)
+    });
+    impossible.map_or(Ok(()), |rule| {
+        Err(Error::CannotHonour {
+            what: format!("--{rule}"),
+            why: "Landlock cannot take a right away inside a writable root",
+        })
+    })
+}

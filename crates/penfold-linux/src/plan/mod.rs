@@ -1,0 +1,173 @@
+//! From a policy and a look at the machine to plain data. Nothing here touches the disk, apart
+//! from `why` following the links in its question.
+
+mod guarantees;
+mod landlock_only;
+mod overlays;
+mod steps;
+mod view;
+mod why;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+pub use landlock_only::{PathRight, Right};
+pub use overlays::Overlay;
+use penfold_policy::{Backend, Environment, Guarantees, Policy, paths};
+use serde::Serialize;
+pub use view::{Mount, MountKind, View};
+
+use crate::Error;
+use crate::machine::{ABI_RENAME, Machine};
+use crate::seccomp::Sockets;
+
+/// Where the proxy listens inside, above the ports that the kernel hands out by itself.
+const PROXY_PORT: u16 = 61_080;
+
+/// All that a Linux backend would do for one policy.
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    #[serde(skip)]
+    pub(crate) machine: Machine,
+    #[serde(skip)]
+    guarantees: Guarantees,
+    /// The Landlock version in use, or 0 for none.
+    pub(crate) landlock_abi: u32,
+    #[serde(flatten)]
+    pub(crate) files: Files,
+    pub(crate) has_own_network: bool,
+    pub(crate) proxy_port: Option<u16>,
+    pub(crate) sockets: Sockets,
+    /// The temp folder, as the command sees it.
+    #[serde(serialize_with = "paths::serialize")]
+    pub(crate) temp: PathBuf,
+    /// What the backend sets. A value may hold part of the caller's own.
+    #[serde(serialize_with = "names_only")]
+    pub(crate) variables: BTreeMap<String, OsString>,
+    notices: Vec<String>,
+}
+
+/// What confines access to files.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Files {
+    /// Mounts in a namespace.
+    View(View),
+    /// Landlock rules alone.
+    Rights(Vec<PathRight>),
+}
+
+impl Plan {
+    /// Looks at the machine and plans. Changes nothing.
+    pub fn new(policy: &Policy) -> Result<Self, Error> {
+        Self::on(policy, Machine::look(policy))
+    }
+
+    pub(crate) fn on(policy: &Policy, machine: Machine) -> Result<Self, Error> {
+        let abi = machine.landlock_abi;
+        let (files, landlock_abi) = match policy.backend {
+            Backend::Auto | Backend::Linux => (
+                Files::View(View::new(policy, &machine)),
+                if abi < ABI_RENAME { 0 } else { abi },
+            ),
+            Backend::LinuxLandlock => {
+                (Files::Rights(landlock_only::rights(policy, &machine)?), abi)
+            }
+            other => return Err(Error::ForeignBackend(other)),
+        };
+        let is_namespaced = matches!(files, Files::View(_));
+        let network = &policy.network;
+        let is_free =
+            |port: &u16| !network.host_ports.contains(port) && !network.publish.contains(port);
+        let mut plan = Self {
+            guarantees: guarantees::state(policy, is_namespaced, landlock_abi),
+            landlock_abi,
+            has_own_network: is_namespaced && !network.all,
+            proxy_port: (PROXY_PORT..)
+                .find(is_free)
+                .filter(|_| !network.allow_hosts.is_empty()),
+            sockets: if is_namespaced || network.all {
+                Sockets::AllButVsock
+            } else {
+                Sockets::LocalOnly
+            },
+            temp: policy.store.temp(),
+            variables: BTreeMap::new(),
+            notices: Vec::new(),
+            machine,
+            files,
+        };
+        if let Some(tmp) = plan.view().and_then(View::tmp) {
+            plan.temp = tmp.to_owned();
+        }
+        if (1..ABI_RENAME).contains(&landlock_abi) {
+            plan.notices.push("this kernel's Landlock refuses every rename between folders; Linux 5.19 mends that".to_owned());
+        }
+        plan.variables = plan.variables_for(policy);
+        Ok(plan)
+    }
+
+    fn variables_for(&self, policy: &Policy) -> BTreeMap<String, OsString> {
+        let mut set = BTreeMap::new();
+        for name in ["TMPDIR", "TMP", "TEMP"] {
+            set.insert(name.to_owned(), self.temp.clone().into());
+        }
+        for cache in &policy.caches {
+            let is_overlaid = self.view().is_some_and(|view| view.overlays(cache));
+            set.extend(
+                cache
+                    .variables(is_overlaid)
+                    .map(|(name, value)| (name.to_owned(), value.into())),
+            );
+        }
+        if let Some(port) = self.proxy_port {
+            let mut so_far = policy.environment.clone();
+            set.iter().for_each(|(name, value)| so_far.set(name, value));
+            let for_proxy = penfold_proxy::variables(&so_far, port, None);
+            set.extend(
+                for_proxy
+                    .into_iter()
+                    .map(|(name, value)| (name, value.into())),
+            );
+        }
+        set.insert("PWD".to_owned(), policy.cwd.clone().into());
+        set.insert(
+            Environment::INSIDE.to_owned(),
+            self.backend().to_string().into(),
+        );
+        set
+    }
+
+    /// `linux` or `linux-landlock`.
+    pub fn backend(&self) -> Backend {
+        match self.files {
+            Files::View(_) => Backend::Linux,
+            Files::Rights(_) => Backend::LinuxLandlock,
+        }
+    }
+
+    /// What the backend enforces for this policy on this kernel.
+    pub fn guarantees(&self) -> &Guarantees {
+        &self.guarantees
+    }
+
+    /// Things that the user should know.
+    pub fn notices(&self) -> &[String] {
+        &self.notices
+    }
+
+    pub(crate) fn view(&self) -> Option<&View> {
+        match &self.files {
+            Files::View(view) => Some(view),
+            Files::Rights(_) => None,
+        }
+    }
+}
+
+fn names_only<S: serde::Serializer>(
+    variables: &BTreeMap<String, OsString>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(variables.keys())
+}

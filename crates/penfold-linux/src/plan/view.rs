@@ -1,0 +1,239 @@
+//! The command's view of the file system: the host's tree read-only, and the mounts on top of it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Access, Action, Cache, FileId, Object, Origin, Policy, Rule, StandIn, paths};
+use serde::Serialize;
+
+use super::overlays::{self, Overlay};
+use crate::machine::Machine;
+
+const SHARED_MEMORY: &str = "/dev/shm";
+
+#[derive(Debug, Serialize)]
+pub struct View {
+    /// A folder before its contents.
+    pub mounts: Vec<Mount>,
+    /// Folders that cannot be renamed.
+    #[serde(serialize_with = "paths::serialize_all")]
+    pub pinned: Vec<PathBuf>,
+    pub overlays: Vec<Overlay>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Mount {
+    #[serde(serialize_with = "paths::serialize")]
+    pub path: PathBuf,
+    pub kind: MountKind,
+    /// What the survey found there.
+    pub object: Object,
+    #[serde(skip)]
+    pub id: Option<FileId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stand_in: Option<StandIn>,
+}
+
+/// At one path, later variants lie on top.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MountKind {
+    /// A fresh `/proc`.
+    Proc,
+    /// A minimal `/dev`, with its own ptys and shared memory.
+    Dev,
+    /// The workspace's temp folder.
+    Temp,
+    /// The host's object read-only, where it would be out of reach.
+    Readable,
+    /// The user's cache, with the workspace's layer on top.
+    Cache,
+    Writable,
+    Protected,
+    Hidden,
+    /// Hidden because it is or holds a socket, which an older Landlock cannot close.
+    HostSockets,
+}
+
+impl MountKind {
+    pub fn is_a_mask(self) -> bool {
+        matches!(self, Self::Hidden | Self::HostSockets)
+    }
+
+    /// Whether the mount takes access away, so that losing it would be a leak.
+    pub fn is_a_guard(self) -> bool {
+        self >= Self::Protected
+    }
+}
+
+impl Mount {
+    fn new(path: impl Into<PathBuf>, kind: MountKind, object: Object) -> Self {
+        Self {
+            path: path.into(),
+            kind,
+            object,
+            id: None,
+            stand_in: None,
+        }
+    }
+
+    fn of_rule(rule: &Rule) -> Self {
+        let kind = match (rule.access, rule.surrounding) {
+            (Access::Write, _) => MountKind::Writable,
+            (Access::None, _) => MountKind::Hidden,
+            (Access::Read, Access::Write) => MountKind::Protected,
+            (Access::Read, _) => MountKind::Readable,
+        };
+        Self {
+            id: rule.id,
+            stand_in: rule.stand_in,
+            ..Self::new(&rule.path, kind, rule.object)
+        }
+    }
+}
+
+impl View {
+    pub fn new(policy: &Policy, machine: &Machine) -> Self {
+        let mut view = Self {
+            mounts: policy.boundaries().map(Mount::of_rule).collect(),
+            pinned: policy
+                .pinned_folders()
+                .into_iter()
+                .map(Path::to_owned)
+                .collect(),
+            overlays: overlays::group(policy, machine),
+        };
+        let is_plain = |path: &&Path| policy.access(path) == Access::Read;
+        let tmp = machine.tmp.as_deref().filter(is_plain);
+        let mut more = vec![
+            Mount::new("/proc", MountKind::Proc, Object::Folder),
+            Mount::new("/dev", MountKind::Dev, Object::Folder),
+        ];
+        more.extend(tmp.map(|tmp| Mount::new(tmp, MountKind::Temp, Object::Folder)));
+        let caches = view.overlays.iter().flat_map(|overlay| &overlay.caches);
+        more.extend(caches.map(|cache| Mount::new(cache, MountKind::Cache, Object::Folder)));
+        view.add(more);
+        for folder in tmp
+            .into_iter()
+            .chain(Some(Path::new(SHARED_MEMORY)).filter(is_plain))
+        {
+            view.keep_in_reach(folder, policy, machine);
+        }
+        view.mask_sockets(policy, machine);
+        view
+    }
+
+    /// Where the workspace's temp folder shows, if it takes the place of the host's.
+    pub fn tmp(&self) -> Option<&Path> {
+        let temp = self
+            .mounts
+            .iter()
+            .find(|mount| mount.kind == MountKind::Temp);
+        temp.map(|mount| mount.path.as_path())
+    }
+
+    pub fn overlays(&self, cache: &Cache) -> bool {
+        let mut overlaid = self.overlays.iter().flat_map(|overlay| &overlay.caches);
+        cache
+            .users
+            .as_ref()
+            .is_some_and(|users| overlaid.any(|cache| paths::contains(cache, users)))
+    }
+
+    /// The mounts that hold a path, the innermost first.
+    pub fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Mount> {
+        path.ancestors().flat_map(|ancestor| {
+            let end = self
+                .mounts
+                .partition_point(|mount| paths::compare(&mount.path, ancestor).is_le());
+            self.mounts[..end]
+                .iter()
+                .rev()
+                .take_while(move |mount| paths::same(&mount.path, ancestor))
+        })
+    }
+
+    fn add(&mut self, more: impl IntoIterator<Item = Mount>) {
+        self.mounts.extend(more);
+        self.mounts
+            .sort_by(|a, b| paths::compare(&a.path, &b.path).then(a.kind.cmp(&b.kind)));
+    }
+
+    /// Shows, inside a private folder, each top-level entry of the host's that the run needs.
+    fn keep_in_reach(&mut self, private: &Path, policy: &Policy, machine: &Machine) {
+        let is_granted =
+            |rule: &&Rule| rule.action <= Action::Write && rule.origin != Origin::Penfold;
+        let needed = (policy
+            .rules
+            .iter()
+            .filter(is_granted)
+            .map(|rule| &rule.path))
+        .chain([&policy.workspace, &policy.cwd, &policy.home])
+        .chain(policy.network.sockets.iter().chain(&machine.programs))
+        .chain(
+            policy
+                .caches
+                .iter()
+                .filter_map(|cache| cache.users.as_ref()),
+        )
+        .map(PathBuf::as_path)
+        .chain([policy.store.folder()]);
+        let top_of =
+            |path: &Path| Some(private.join(path.strip_prefix(private).ok()?.iter().next()?));
+        let shown: BTreeSet<PathBuf> = needed.filter_map(top_of).collect();
+
+        // A rule for anything else of the host's would land on the private folder's contents.
+        self.mounts
+            .retain(|mount| top_of(&mount.path).is_none_or(|top| shown.contains(&top)));
+        let is_writable = |top: &PathBuf| policy.access(top) == Access::Write;
+        self.add(
+            shown
+                .into_iter()
+                .filter(|top| !is_writable(top))
+                .map(|top| Mount::new(top, MountKind::Readable, Object::Absent)),
+        );
+    }
+
+    fn mask_sockets(&mut self, policy: &Policy, machine: &Machine) {
+        let is_the_hosts = |view: &Self, path: &Path| {
+            let top = view.holding(path).next();
+            top.is_none_or(|mount| mount.kind >= MountKind::Readable && !mount.kind.is_a_mask())
+        };
+        let needed = [&policy.workspace, &policy.home, &policy.cwd]
+            .into_iter()
+            .chain(&machine.programs);
+        let needed: Vec<&PathBuf> = needed
+            .chain(
+                policy
+                    .rules
+                    .iter()
+                    .filter(|rule| rule.action <= Action::Write)
+                    .map(|rule| &rule.path),
+            )
+            .collect();
+        let may_mask = |(path, object): &&(PathBuf, Object)| {
+            is_the_hosts(self, path)
+                && !policy.network.sockets.contains(path)
+                && (*object == Object::File
+                    || (policy.access(path) == Access::Read
+                        && !needed.iter().any(|one| one.starts_with(path))))
+        };
+        let masks: Vec<Mount> = machine
+            .sockets
+            .iter()
+            .filter(may_mask)
+            .map(|(path, object)| Mount::new(path, MountKind::HostSockets, *object))
+            .collect();
+        self.add(masks);
+        let masked = policy
+            .network
+            .sockets
+            .iter()
+            .filter(|socket| !is_the_hosts(self, socket));
+        self.add(
+            masked
+                .map(|socket| Mount::new(socket, MountKind::Readable, Object::File))
+                .collect::<Vec<_>>(),
+        );
+    }
+}

@@ -1,0 +1,176 @@
+//! The policy's verdicts, corrected to what each backend really does.
+
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{
+    Access, Destination, Grant, Located, Object, Policy, Question, Verdict, locate, locate_in,
+};
+
+use super::landlock_only::DEVICES;
+use super::{Mount, MountKind, Plan};
+use crate::Error;
+use crate::machine::ABI_SOCKETS;
+
+/// Names in `/dev` that lead to the process's own descriptors.
+const STREAMS: [&str; 5] = [
+    "/dev/stdin",
+    "/dev/stdout",
+    "/dev/stderr",
+    "/dev/fd",
+    "/dev/console",
+];
+
+impl Plan {
+    /// Whether the sandbox would allow an action. A path in the question must be absolute.
+    pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
+        Ok(match question {
+            Question::Read(path) => self.why_read(policy, &self.locate(policy, path)?),
+            Question::Write(path) => self.why_write(policy, &self.locate(policy, path)?, false),
+            Question::Connect(destination) => self.why_connect(policy, destination),
+            Question::ConnectSocket(path) => self.why_connect_socket(policy, &locate(path)?.path),
+        })
+    }
+
+    /// Follows a path as the command would.
+    pub(crate) fn locate(&self, policy: &Policy, path: &Path) -> Result<Located, Error> {
+        let on_host = |path: &Path| match self.top(path) {
+            Some(temp) if temp.kind == MountKind::Temp => Some(
+                policy
+                    .store
+                    .temp()
+                    .join(path.strip_prefix(&temp.path).ok()?),
+            ),
+            // Their links would be read as this process's own.
+            _ if path.starts_with("/proc")
+                || STREAMS.iter().any(|stream| path == Path::new(stream)) =>
+            {
+                None
+            }
+            _ => Some(PathBuf::from(path)),
+        };
+        Ok(locate_in(path, &on_host)?)
+    }
+
+    /// Whether the host's object at a path is behind one of the run's private folders.
+    pub(crate) fn is_private(&self, path: &Path) -> bool {
+        self.top(path)
+            .is_some_and(|mount| matches!(mount.kind, MountKind::Temp | MountKind::Dev))
+    }
+
+    fn top<'a>(&'a self, path: &'a Path) -> Option<&'a Mount> {
+        self.view()?.holding(path).next()
+    }
+
+    fn why_read(&self, policy: &Policy, target: &Located) -> Verdict {
+        let (path, verdict) = (&target.path, policy.why_read(target));
+        let is_only_on_the_host =
+            || target.object == Object::Absent && path.symlink_metadata().is_ok();
+        match self.top(path).map(|mount| mount.kind) {
+            Some(MountKind::Temp) if is_only_on_the_host() => Verdict::deny(
+                "the workspace's own temp folder takes the place of the host's",
+                [Grant::Read(path.clone())],
+            ),
+            Some(MountKind::Dev)
+                if path.starts_with("/dev/shm") && path != Path::new("/dev/shm") =>
+            {
+                Verdict::deny(
+                    "the run has its own shared memory, which starts empty",
+                    [Grant::Read(path.clone())],
+                )
+            }
+            Some(MountKind::Dev)
+                if !is_device(path)
+                    && path.parent().is_some_and(|up| up != Path::new("/"))
+                    && path != Path::new("/dev/shm") =>
+            {
+                Verdict::deny("the run has a minimal /dev", [])
+            }
+            Some(MountKind::HostSockets) => Verdict::deny(
+                "it holds the host's sockets, and this kernel cannot close those alone",
+                [Grant::Read(path.clone())],
+            ),
+            _ => verdict,
+        }
+    }
+
+    /// `relinks` says that the name itself is made, removed or replaced.
+    pub(crate) fn why_write(&self, policy: &Policy, target: &Located, relinks: bool) -> Verdict {
+        let path = &target.path;
+        let is_a_process = |rest: &Path| {
+            rest.iter().next().is_some_and(|name| {
+                name == "self"
+                    || name == "thread-self"
+                    || name.to_string_lossy().parse::<u32>().is_ok()
+            })
+        };
+        match self.top(path).map(|mount| mount.kind) {
+            Some(MountKind::Temp) => {
+                return Verdict::allow(format!(
+                    "it is in the workspace's own temp folder, {}",
+                    policy.store.temp().display()
+                ));
+            }
+            Some(MountKind::Cache) => {
+                return Verdict::allow(
+                    "the change is kept for this workspace, and the user's cache stays as it is",
+                );
+            }
+            Some(MountKind::Dev) if path.starts_with("/dev/shm") => {
+                return Verdict::allow("the run has its own shared memory");
+            }
+            Some(MountKind::Proc) if path.strip_prefix("/proc").is_ok_and(is_a_process) => {
+                return Verdict::allow("it belongs to a process of the run");
+            }
+            _ if is_device(path) && !relinks && policy.access(path) != Access::None => {
+                return Verdict::allow("the device holds nothing of the host's");
+            }
+            _ => {}
+        }
+        let verdict = if relinks {
+            policy.why_relink(target)
+        } else {
+            policy.why_write(target)
+        };
+        let root_above = path
+            .ancestors()
+            .skip(1)
+            .any(|up| policy.access(up) == Access::Write);
+        if !verdict.allowed && self.view().is_none() && root_above {
+            return Verdict::allow(format!(
+                "linux-landlock cannot enforce the rule: {}",
+                verdict.reason
+            ));
+        }
+        verdict
+    }
+
+    fn why_connect(&self, policy: &Policy, destination: &Destination) -> Verdict {
+        let mut verdict = policy.why_connect(destination);
+        if !verdict.allowed && self.view().is_none() {
+            verdict.allow_with = vec![Grant::Net];
+        }
+        verdict
+    }
+
+    pub(crate) fn why_connect_socket(&self, policy: &Policy, socket: &Path) -> Verdict {
+        let is_reachable =
+            |mount: &Mount| mount.kind >= MountKind::Readable && !mount.kind.is_a_mask();
+        let verdict = policy.why_connect_socket(socket);
+        if !verdict.allowed
+            && self.landlock_abi < ABI_SOCKETS
+            && self.top(socket).is_none_or(is_reachable)
+        {
+            return Verdict::allow(
+                "this kernel's Landlock cannot close Unix sockets, and this one is not covered",
+            );
+        }
+        verdict
+    }
+}
+
+fn is_device(path: &Path) -> bool {
+    DEVICES
+        .iter()
+        .chain(&STREAMS)
+        .any(|device| path.starts_with(device))
+}

@@ -1,0 +1,285 @@
+//! The seccomp filter: a short deny list, and the calls that `--explain` observes.
+//!
+//! It is assembled here because `seccompiler` has no notification action, and kills a 32-bit
+//! program where this filter gives it the same rules.
+
+use libc::{
+    BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW,
+    SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF, c_int, sock_filter,
+};
+
+/// The numbers of the denied calls in one calling convention.
+struct Convention {
+    audit_arch: u32,
+    ioctl: i64,
+    socket: i64,
+    socketpair: i64,
+    /// Its arguments are in memory, which a filter cannot read.
+    socketcall: Option<i64>,
+    bpf_and_keyrings: [i64; 4],
+}
+
+const NATIVE: Convention = Convention {
+    audit_arch: if cfg!(target_arch = "x86_64") {
+        0xC000_003E
+    } else {
+        0xC000_00B7
+    },
+    ioctl: libc::SYS_ioctl,
+    socket: libc::SYS_socket,
+    socketpair: libc::SYS_socketpair,
+    socketcall: None,
+    bpf_and_keyrings: [
+        libc::SYS_bpf,
+        libc::SYS_add_key,
+        libc::SYS_request_key,
+        libc::SYS_keyctl,
+    ],
+};
+
+#[cfg(target_arch = "x86_64")]
+const COMPAT: Convention = Convention {
+    audit_arch: 0x4000_0003,
+    ioctl: 54,
+    socket: 359,
+    socketpair: 360,
+    socketcall: Some(102),
+    bpf_and_keyrings: [357, 286, 287, 288],
+};
+
+#[cfg(target_arch = "aarch64")]
+const COMPAT: Convention = Convention {
+    audit_arch: 0x4000_0028,
+    ioctl: 54,
+    socket: 281,
+    socketpair: 288,
+    socketcall: None,
+    bpf_and_keyrings: [386, 309, 310, 311],
+};
+
+/// The same in every convention.
+const IO_URING: [i64; 3] = [425, 426, 427];
+/// x32 calls arrive as x86-64 ones with this bit in their number.
+const X32_BIT: u32 = 0x4000_0000;
+/// `TIOCSTI` and `TIOCLINUX` type into the caller's terminal.
+const TERMINAL_INJECTION: [u32; 2] = [0x5412, 0x541C];
+
+/// Offsets in `seccomp_data`. An argument's low half comes first on both architectures.
+const NUMBER: u32 = 0;
+const ARCH: u32 = 4;
+const ARGUMENTS: u32 = 16;
+
+/// Which sockets can be made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sockets {
+    /// All but vsock, which reaches a virtual machine's host from any network namespace.
+    AllButVsock,
+    /// Unix and netlink, for a run with no network namespace to hold the others.
+    LocalOnly,
+}
+
+/// A call to observe, unless an argument is given and has none of its bits set.
+pub struct Observed {
+    pub number: i64,
+    pub only_if: Option<(u32, u32)>,
+}
+
+pub fn program(sockets: Sockets, observed: &[Observed]) -> Vec<sock_filter> {
+    let mut code = vec![load(ARCH)];
+    code.extend(when(
+        BPF_JEQ,
+        COMPAT.audit_arch,
+        &rules(&COMPAT, sockets, &[]),
+    ));
+    code.extend([jump(BPF_JEQ, NATIVE.audit_arch, 1, 0), fail(libc::ENOSYS)]);
+    code.extend(rules(&NATIVE, sockets, observed));
+    code
+}
+
+fn rules(calls: &Convention, sockets: Sockets, observed: &[Observed]) -> Vec<sock_filter> {
+    let on_call =
+        |number: i64, body: &[sock_filter]| when(BPF_JEQ, u32::try_from(number).unwrap_or(0), body);
+    let by_argument = |index: u32, values: &[u32], matched: sock_filter, otherwise: sock_filter| {
+        let tests = values
+            .iter()
+            .flat_map(|value| when(BPF_JEQ, *value, &[matched]));
+        [argument(index)]
+            .into_iter()
+            .chain(tests)
+            .chain([otherwise])
+            .collect::<Vec<_>>()
+    };
+    let (allow, refuse) = (finish(SECCOMP_RET_ALLOW), fail(libc::EPERM));
+    let families = match sockets {
+        Sockets::AllButVsock => by_argument(0, &[libc::AF_VSOCK.cast_unsigned()], refuse, allow),
+        Sockets::LocalOnly => by_argument(
+            0,
+            &[libc::AF_UNIX, libc::AF_NETLINK].map(c_int::cast_unsigned),
+            allow,
+            refuse,
+        ),
+    };
+
+    let mut code = vec![load(NUMBER)];
+    code.extend(when(BPF_JGE, X32_BIT, &[fail(libc::ENOSYS)]));
+    code.extend(on_call(
+        calls.ioctl,
+        &by_argument(1, &TERMINAL_INJECTION, refuse, allow),
+    ));
+    code.extend(
+        [calls.socket, calls.socketpair]
+            .iter()
+            .flat_map(|call| on_call(*call, &families)),
+    );
+    if let Some(socketcall) = calls.socketcall {
+        const SOCKET: u32 = 1;
+        code.extend(on_call(
+            socketcall,
+            &by_argument(0, &[SOCKET], refuse, allow),
+        ));
+    }
+    code.extend(
+        calls
+            .bpf_and_keyrings
+            .iter()
+            .flat_map(|call| on_call(*call, &[refuse])),
+    );
+    // Runtimes take this answer as an older kernel, and use their other path.
+    code.extend(
+        IO_URING
+            .iter()
+            .flat_map(|call| on_call(*call, &[fail(libc::ENOSYS)])),
+    );
+    let notify = finish(SECCOMP_RET_USER_NOTIF);
+    for call in observed {
+        code.extend(match call.only_if {
+            None => on_call(call.number, &[notify]),
+            Some((index, bits)) => on_call(
+                call.number,
+                &[argument(index), jump(BPF_JSET, bits, 0, 1), notify, allow],
+            ),
+        });
+    }
+    code.push(allow);
+    code
+}
+
+/// Runs `body`, which must end in a verdict, if the comparison holds.
+fn when(comparison: u32, value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
+    // The kernel refuses a jump past the end, so a body that is too long cannot go unnoticed.
+    let length = u8::try_from(body.len()).unwrap_or(u8::MAX);
+    [&[jump(comparison, value, 0, length)], body].concat()
+}
+
+fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
+    sock_filter {
+        code: u16::try_from(code).unwrap_or(u16::MAX),
+        jt,
+        jf,
+        k,
+    }
+}
+
+fn jump(comparison: u32, value: u32, if_true: u8, if_false: u8) -> sock_filter {
+    instruction(BPF_JMP | comparison | BPF_K, value, if_true, if_false)
+}
+
+fn load(offset: u32) -> sock_filter {
+    instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0)
+}
+
+fn argument(index: u32) -> sock_filter {
+    load(ARGUMENTS + 8 * index)
+}
+
+fn finish(verdict: u32) -> sock_filter {
+    instruction(BPF_RET | BPF_K, verdict, 0, 0)
+}
+
+fn fail(errno: c_int) -> sock_filter {
+    finish(SECCOMP_RET_ERRNO | errno.cast_unsigned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs the program as the kernel would.
+    fn verdict(code: &[sock_filter], arch: u32, number: i64, arguments: [u32; 2]) -> u32 {
+        let (mut at, mut accumulator) = (0, 0);
+        loop {
+            let step = code[at];
+            at += 1;
+            let holds = match u32::from(step.code) {
+                code if code == BPF_RET | BPF_K => return step.k,
+                code if code == BPF_LD | BPF_W | BPF_ABS => {
+                    accumulator = match step.k {
+                        NUMBER => u32::try_from(number).unwrap(),
+                        ARCH => arch,
+                        offset => arguments[(offset - ARGUMENTS) as usize / 8],
+                    };
+                    continue;
+                }
+                code if code == BPF_JMP | BPF_JEQ => accumulator == step.k,
+                code if code == BPF_JMP | BPF_JGE => accumulator >= step.k,
+                code if code == BPF_JMP | BPF_JSET => accumulator & step.k != 0,
+                other => panic!("unknown instruction {other}"),
+            };
+            at += usize::from(if holds { step.jt } else { step.jf });
+        }
+    }
+
+    #[test]
+    fn both_conventions_get_the_deny_list() {
+        let (open, local) = (
+            program(Sockets::AllButVsock, &[]),
+            program(Sockets::LocalOnly, &[]),
+        );
+        for calls in [NATIVE, COMPAT] {
+            let allows = |code, number, arguments| {
+                verdict(code, calls.audit_arch, number, arguments) == SECCOMP_RET_ALLOW
+            };
+            let family = |family: c_int| [family.cast_unsigned(), 0];
+            assert!(!allows(&open, calls.ioctl, [0, 0x5412]));
+            assert!(allows(&open, calls.ioctl, [0, 0x5413]));
+            assert!(!allows(&open, calls.socket, family(libc::AF_VSOCK)));
+            assert!(allows(&open, calls.socket, family(libc::AF_INET)));
+            assert!(!allows(&local, calls.socket, family(libc::AF_INET)));
+            assert!(allows(&local, calls.socketpair, family(libc::AF_UNIX)));
+            for number in calls.bpf_and_keyrings.into_iter().chain(IO_URING) {
+                assert!(!allows(&open, number, [0, 0]));
+            }
+            assert!(allows(&open, 1, [0, 0]));
+        }
+    }
+
+    #[test]
+    fn other_conventions_are_refused() {
+        let (code, refused) = (program(Sockets::AllButVsock, &[]), fail(libc::ENOSYS).k);
+        assert_eq!(verdict(&code, 0x1234, 1, [0, 0]), refused);
+        assert_eq!(
+            verdict(&code, NATIVE.audit_arch, i64::from(X32_BIT) + 1, [0, 0]),
+            refused
+        );
+    }
+
+    #[test]
+    fn an_open_is_observed_only_with_its_bits() {
+        let code = program(
+            Sockets::AllButVsock,
+            &[Observed {
+                number: 2,
+                only_if: Some((1, 0b11)),
+            }],
+        );
+        assert_eq!(
+            verdict(&code, NATIVE.audit_arch, 2, [0, 0b10]),
+            SECCOMP_RET_USER_NOTIF
+        );
+        assert_eq!(
+            verdict(&code, NATIVE.audit_arch, 2, [0, 0b100]),
+            SECCOMP_RET_ALLOW
+        );
+    }
+}

@@ -1,0 +1,196 @@
+//! Empty folders and small files that take the place of absent protected paths.
+//!
+//! A stand-in carries its own mark, so no crash can separate it from the record of whose it is.
+//! Each run that relies on one holds a shared lock on it, and whoever gets the exclusive lock
+//! removes it. Nothing here allocates.
+
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::thread;
+use std::time::Duration;
+
+use penfold_policy::StandIn;
+use rustix::fs::{
+    self, AtFlags, CWD, FileType, FlockOperation, Mode, OFlags, RawDir, RenameFlags, ResolveFlags,
+    Stat, Timespec, Timestamps,
+};
+use rustix::io::{self, Errno, Result};
+
+/// The mark is the sticky bit, which `mkdir` sets in the same step. A file system that keeps no
+/// modes gets this modification time instead.
+const MARK_TIME: i64 = 1_111_111_110;
+const CONTENTS_LIMIT: usize = 8;
+const ATTEMPTS: u32 = 500;
+
+/// A stand-in that this process keeps from being removed.
+pub struct Held {
+    lock: OwnedFd,
+}
+
+/// Opens a path without following any link in it.
+pub fn open_exactly(folder: BorrowedFd<'_>, path: &CStr, flags: OFlags) -> Result<OwnedFd> {
+    fs::openat2(
+        folder,
+        path,
+        flags | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
+}
+
+pub fn is_marked(found: &Stat) -> bool {
+    let mode = Mode::from_raw_mode(found.st_mode);
+    let is_plain = matches!(
+        FileType::from_raw_mode(found.st_mode),
+        FileType::Directory | FileType::RegularFile
+    );
+    is_plain
+        && ((mode.contains(Mode::SVTX) && !mode.contains(Mode::WOTH))
+            || found.st_mtime == MARK_TIME)
+}
+
+/// Makes a stand-in, unless something is there already. `draft` is a name for this run's use only.
+pub fn make(path: &CStr, kind: StandIn, draft: &CStr) -> Result<()> {
+    in_folder_of(path, |folder, name| {
+        let made = match kind {
+            StandIn::Folder => fs::mkdirat(folder, name, Mode::from_raw_mode(0o1755)),
+            StandIn::File(contents) => make_file(folder, name, contents, draft),
+        };
+        match made {
+            Err(Errno::EXIST) => Ok(()),
+            Ok(()) if !is_marked(&fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?) => {
+                let time = Timespec {
+                    tv_sec: MARK_TIME,
+                    tv_nsec: 0,
+                };
+                let times = Timestamps {
+                    last_access: time,
+                    last_modification: time,
+                };
+                fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW)
+            }
+            other => other,
+        }
+    })
+}
+
+/// The file appears whole: git dies on an empty `commondir`.
+fn make_file(folder: BorrowedFd<'_>, name: &CStr, contents: &str, draft: &CStr) -> Result<()> {
+    let create = |name| {
+        fs::openat(
+            folder,
+            name,
+            OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC,
+            Mode::from_raw_mode(0o1644),
+        )
+    };
+    if contents.is_empty() {
+        return create(name).map(drop);
+    }
+    let placed =
+        io::write(create(draft)?, contents.as_bytes()).and_then(|_| {
+            match fs::renameat_with(folder, draft, folder, name, RenameFlags::NOREPLACE) {
+                Err(Errno::INVAL) => fs::linkat(folder, draft, folder, name, AtFlags::empty()),
+                other => other,
+            }
+        });
+    let _renamed = fs::unlinkat(folder, draft, AtFlags::empty());
+    placed
+}
+
+/// Holds the stand-in at a path, if that is what is there. With `kind`, makes one where nothing is.
+pub fn hold(path: &CStr, kind: Option<StandIn>, draft: &CStr) -> Result<Option<Held>> {
+    for _ in 0..ATTEMPTS {
+        match (fs::lstat(path), kind) {
+            (Ok(found), _) if is_marked(&found) => {}
+            (Err(Errno::NOENT), Some(kind)) => match make(path, kind, draft) {
+                // Another run has adopted it and removed it already.
+                Err(Errno::NOENT) if in_folder_of(path, |_, _| Ok(())).is_ok() => continue,
+                other => other?,
+            },
+            _ => return Ok(None),
+        }
+        let lock = match open_exactly(CWD, path, OFlags::RDONLY | OFlags::NONBLOCK) {
+            Err(Errno::NOENT) => continue,
+            other => other?,
+        };
+        match fs::flock(&lock, FlockOperation::NonBlockingLockShared) {
+            Err(Errno::WOULDBLOCK) => thread::sleep(Duration::from_millis(10)),
+            _ if is_at(lock.as_fd(), path) => return Ok(Some(Held { lock })),
+            _ => {}
+        }
+    }
+    Err(Errno::BUSY)
+}
+
+impl Held {
+    pub fn is_an_empty_folder(&self) -> bool {
+        let mut buffer = [MaybeUninit::uninit(); 512];
+        let mut entries = RawDir::new(&self.lock, &mut buffer);
+        while let Some(entry) = entries.next() {
+            if !entry.is_ok_and(|entry| matches!(entry.file_name().to_bytes(), b"." | b"..")) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether no other run holds it. Either way this one's shared lock is gone.
+    pub fn is_last(&self) -> bool {
+        fs::flock(&self.lock, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK)
+    }
+
+    /// Removes it, after [`Self::is_last`]. One that has been filled is the user's from now on.
+    pub fn remove(self, path: &CStr) -> bool {
+        let Ok(found) = fs::fstat(&self.lock) else {
+            return false;
+        };
+        if !is_marked(&found) || !is_at(self.lock.as_fd(), path) {
+            return false;
+        }
+        let is_folder = FileType::from_raw_mode(found.st_mode) == FileType::Directory;
+        let mut contents = [0; CONTENTS_LIMIT];
+        let removed = in_folder_of(path, |folder, name| {
+            match io::pread(&self.lock, &mut contents, 0) {
+                _ if is_folder => fs::unlinkat(folder, name, AtFlags::REMOVEDIR),
+                Ok(length) if matches!(&contents[..length], b"" | b"./\n") => {
+                    fs::unlinkat(folder, name, AtFlags::empty())
+                }
+                _ => Err(Errno::NOTEMPTY),
+            }
+        });
+        if removed == Err(Errno::NOTEMPTY) {
+            let _kept = fs::fchmod(&self.lock, Mode::from_raw_mode(found.st_mode) - Mode::SVTX);
+        }
+        removed.is_ok()
+    }
+}
+
+fn is_at(object: BorrowedFd<'_>, path: &CStr) -> bool {
+    let identity = |found: Stat| (found.st_dev, found.st_ino);
+    fs::fstat(object).is_ok_and(|ours| fs::lstat(path).map(identity) == Ok(identity(ours)))
+}
+
+/// Calls `action` with an absolute path's folder, reached through no link, and its last name.
+pub fn in_folder_of<T>(
+    path: &CStr,
+    action: impl FnOnce(BorrowedFd<'_>, &CStr) -> Result<T>,
+) -> Result<T> {
+    let bytes = path.to_bytes();
+    let start = bytes
+        .iter()
+        .rposition(|byte| *byte == b'/')
+        .ok_or(Errno::INVAL)?
+        + 1;
+    let mut buffer = [0; 4096];
+    buffer
+        .get_mut(..start)
+        .ok_or(Errno::NAMETOOLONG)?
+        .copy_from_slice(&bytes[..start]);
+    let folder = CStr::from_bytes_until_nul(&buffer).map_err(|_| Errno::NAMETOOLONG)?;
+    action(
+        open_exactly(CWD, folder, OFlags::PATH | OFlags::DIRECTORY)?.as_fd(),
+        &path[start..],
+    )
+}

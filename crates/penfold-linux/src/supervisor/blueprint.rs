@@ -1,0 +1,127 @@
+//! All that the supervisor and the command's process need, made before the fork so that they never
+//! allocate.
+
+use std::ffi::CString;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{OwnedFd, RawFd};
+use std::time::Duration;
+
+use landlock::{AccessFs, BitFlags};
+use penfold_policy::{FileId, Object, StandIn};
+
+use super::Channel;
+use crate::sys::process::StringArray;
+use crate::sys::signal::SignalSet;
+
+pub struct Blueprint {
+    /// `None` under `linux-landlock`.
+    pub mounts: Option<Mounts>,
+    pub identity: Identity,
+    pub network: Option<Network>,
+    pub ruleset: Option<Ruleset>,
+    pub filter: Vec<libc::sock_filter>,
+    pub is_observed: bool,
+    pub program: Program,
+    /// `None` leaves the launcher's stream in place.
+    pub streams: [Option<OwnedFd>; 3],
+    pub signal_mask: SignalSet,
+    /// Whether the launcher wants to hear when the command stops.
+    pub reports_stops: bool,
+    /// The terminal, if the command is to be a foreground job of its own.
+    pub terminal: Option<OwnedFd>,
+    pub timeout: Option<Duration>,
+    pub channel: Channel,
+    /// A pidfd. The channel alone could be kept open by another fork of the launcher.
+    pub launcher: OwnedFd,
+    /// Every descriptor that the supervisor keeps, in order.
+    pub descriptors: Vec<RawFd>,
+}
+
+/// The lines that map the user's ids to themselves.
+pub struct Identity {
+    pub uid_map: String,
+    pub gid_map: String,
+}
+
+pub struct Network {
+    /// TCP addresses to listen on inside, for the launcher to serve.
+    pub listeners: Vec<SocketAddr>,
+    /// The name server to stand in for, so that `--explain` learns which names were wanted.
+    pub name_server: Option<Ipv4Addr>,
+    /// Where the launcher asks for sockets of the run's namespace.
+    pub socket_requests: Option<Channel>,
+}
+
+pub struct Ruleset {
+    pub descriptor: OwnedFd,
+    /// What a writable folder is given.
+    pub in_folders: BitFlags<AccessFs>,
+    /// What a writable file is given.
+    pub on_files: BitFlags<AccessFs>,
+}
+
+pub struct Program {
+    /// The paths to try, in order.
+    pub candidates: Vec<CString>,
+    pub is_searched: bool,
+    pub arguments: StringArray,
+    /// For a script with no `#!` line, which `execvp` hands to the shell.
+    pub shell_arguments: StringArray,
+    pub variables: StringArray,
+    pub cwd: CString,
+}
+
+pub struct Mounts {
+    /// The folder of the host's tree on which the run's scratch file system is mounted.
+    pub scratch: CString,
+    /// What to make in it, a folder before its contents.
+    pub nodes: Vec<(CString, Node)>,
+    /// Where in it to mount each overlay, and the options.
+    pub overlays: Vec<(CString, CString)>,
+    /// The terminal on a standard stream, which shows as `/dev/console`.
+    pub console: Option<CString>,
+    pub is_root: bool,
+    pub operations: Vec<Operation>,
+    pub pinned: Vec<CString>,
+    /// The folders that hold a guarded name.
+    pub watched: Vec<CString>,
+    /// A file name that no other run uses.
+    pub draft_name: CString,
+}
+
+pub enum Node {
+    Folder(u32),
+    File(u32, &'static str),
+    Link(CString),
+}
+
+pub struct Operation {
+    /// Absolute, and the same on the host and in the view.
+    pub path: CString,
+    pub action: Action,
+    /// What the survey found.
+    pub object: Object,
+    /// Whether the path is in a private folder, where nothing is there to mount on yet.
+    pub needs_mount_point: bool,
+    /// The index after the last operation below this path.
+    pub end: usize,
+}
+
+pub enum Action {
+    Proc,
+    Dev,
+    /// Shows the host's object at this path, if it is still there.
+    Show,
+    Write {
+        source: CString,
+        id: Option<FileId>,
+    },
+    Protect {
+        stand_in: Option<StandIn>,
+        is_seen_by_git: bool,
+    },
+    /// `folder_mask` is in the scratch file system, and has a mount point for each exception.
+    Hide {
+        folder_mask: CString,
+    },
+}

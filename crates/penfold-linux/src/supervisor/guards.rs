@@ -1,0 +1,256 @@
+//! Guarding the protected and hidden names: at the start, and again whenever the host replaces one.
+
+use std::ffi::CStr;
+use std::os::fd::{AsFd, OwnedFd};
+
+use penfold_policy::{Object, StandIn};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::io::{Errno, Result};
+use rustix::mount::{self, UnmountFlags};
+
+use super::blueprint::{Action, Mounts, Operation};
+use super::mounts::{self, Mounter, file_type, in_view};
+use super::{Failure, Step};
+use crate::stand_in::{self, Held};
+use crate::sys;
+
+/// Where nothing can be made, or reached, the command cannot make or reach anything either.
+const OUT_OF_REACH: [Errno; 3] = [Errno::ROFS, Errno::ACCESS, Errno::PERM];
+/// What a path answers while the host is changing it.
+const IN_FLUX: [Errno; 5] = [
+    Errno::NOENT,
+    Errno::NOTDIR,
+    Errno::LOOP,
+    Errno::INVAL,
+    Errno::STALE,
+];
+
+pub struct State {
+    slots: Vec<Slot>,
+    watches: Vec<Option<OwnedFd>>,
+}
+
+#[derive(Default)]
+struct Slot {
+    held: Option<Held>,
+    is_missing: bool,
+}
+
+impl State {
+    pub fn new(plan: Option<&Mounts>) -> Self {
+        let (operations, watched) =
+            plan.map_or((0, 0), |plan| (plan.operations.len(), plan.watched.len()));
+        Self {
+            slots: (0..operations).map(|_| Slot::default()).collect(),
+            watches: (0..watched).map(|_| None).collect(),
+        }
+    }
+}
+
+pub struct Guards<'a> {
+    mounter: Mounter<'a>,
+    state: &'a mut State,
+}
+
+impl<'a> Guards<'a> {
+    pub fn new(mounter: Mounter<'a>, state: &'a mut State) -> Self {
+        Self { mounter, state }
+    }
+
+    pub fn mount_all(&mut self) -> std::result::Result<(), Failure> {
+        self.mounter.prepare()?;
+        let plan = self.mounter.plan;
+        for (index, operation) in plan.operations.iter().enumerate() {
+            let step = match operation.action {
+                // The first look of `renew` follows at once.
+                Action::Hide { .. } if operation.object == Object::Absent => continue,
+                Action::Protect { stand_in, .. } => {
+                    self.hold_at_start(index, stand_in)
+                        .map_err(Step::StandIn.failed_at(index))?;
+                    Step::Mount
+                }
+                Action::Proc => Step::Proc,
+                _ => Step::Mount,
+            };
+            self.apply(index, true).map_err(|errno| match errno {
+                Errno::STALE | Errno::LOOP => Step::Identity.failed_at(index)(errno),
+                _ => step.failed_at(index)(errno),
+            })?;
+        }
+        for (index, folder) in plan.pinned.iter().enumerate() {
+            tolerate(mounts::pin(folder), &[Errno::NOENT]).map_err(Step::Pin.failed_at(index))?;
+        }
+        Ok(())
+    }
+
+    fn hold_at_start(&mut self, index: usize, kind: Option<StandIn>) -> Result<()> {
+        const ATTEMPTS: usize = 20;
+        let plan = self.mounter.plan;
+        let path = plan.operations[index].path.as_c_str();
+        let mut held = stand_in::hold(path, kind, &plan.draft_name);
+        // The folders leading to it are absent too, or another run has just removed them.
+        for _ in 0..ATTEMPTS {
+            if !matches!(held, Err(Errno::NOENT)) {
+                break;
+            }
+            let mut leading = plan.pinned.iter().filter(|folder| is_above(folder, path));
+            held = leading
+                .try_for_each(|folder| stand_in::make(folder, StandIn::Folder, c""))
+                .and_then(|()| stand_in::hold(path, kind, &plan.draft_name));
+        }
+        tolerate(
+            held.map(|held| self.state.slots[index].held = held),
+            &OUT_OF_REACH,
+        )
+    }
+
+    fn apply(&self, index: usize, is_at_start: bool) -> Result<()> {
+        let operation = &self.mounter.plan.operations[index];
+        let guard = match &operation.action {
+            Action::Proc => return self.mounter.proc(),
+            Action::Dev => return self.mounter.dev(),
+            Action::Show => return self.mounter.show(operation),
+            Action::Write { source, id } => return self.mounter.write(operation, source, *id),
+            guard => guard,
+        };
+        let target = match mounts::open(in_view(&operation.path)) {
+            Err(Errno::NOENT | Errno::ACCESS) => return Ok(()),
+            other => other?,
+        };
+        let kind = file_type(&fs::fstat(&target)?);
+        // Guarding the link would leave its target open.
+        if is_at_start && kind == FileType::Symlink && operation.object != Object::Link {
+            return Err(Errno::STALE);
+        }
+        let is_a_stand_in = || {
+            self.state.slots[index]
+                .held
+                .as_ref()
+                .is_some_and(Held::is_an_empty_folder)
+        };
+        let cover = match guard {
+            Action::Hide { folder_mask } if kind == FileType::Directory => {
+                Some(folder_mask.as_c_str())
+            }
+            Action::Hide { .. } => Some(c"mask-file"),
+            // `git clean` and `git stash -u` fail on an empty folder that they cannot remove.
+            Action::Protect {
+                is_seen_by_git: true,
+                ..
+            } if is_a_stand_in() => Some(c"ignored"),
+            _ => None,
+        };
+        let cover = cover
+            .map(|name| self.mounter.in_scratch(name))
+            .transpose()?;
+        mounts::bind_read_only(cover.as_ref().unwrap_or(&target).as_fd(), target.as_fd())
+    }
+
+    /// Asks for one `SIGIO` at the next change in any folder that holds a guarded name.
+    pub fn listen_for_changes(&mut self) {
+        for (watch, folder) in self
+            .state
+            .watches
+            .iter_mut()
+            .zip(&self.mounter.plan.watched)
+        {
+            let folder =
+                stand_in::open_exactly(CWD, folder, OFlags::RDONLY | OFlags::DIRECTORY).ok();
+            *watch = folder.filter(|folder| sys::signal::notify_on_change(folder.as_fd()).is_ok());
+        }
+    }
+
+    /// Guards whatever is now under each name. Returns whether a stand-in is due: it is made only
+    /// when `makes_stand_ins`, so that a host that removes a name to replace it finds it free.
+    pub fn renew(&mut self, makes_stand_ins: bool) -> std::result::Result<bool, Failure> {
+        let plan = self.mounter.plan;
+        let mut is_due = false;
+        for (index, operation) in plan.operations.iter().enumerate() {
+            let stand_in = match operation.action {
+                Action::Protect { stand_in, .. } => stand_in,
+                Action::Hide { .. } => None,
+                _ => continue,
+            };
+            let was_missing = std::mem::take(&mut self.state.slots[index].is_missing);
+            match mounts::is_mount_point(in_view(&operation.path)) {
+                Ok(false) => {}
+                Err(Errno::NOENT) if stand_in.is_some() && was_missing && makes_stand_ins => {}
+                Err(Errno::NOENT) if stand_in.is_some() => {
+                    self.state.slots[index].is_missing = true;
+                    is_due = true;
+                    continue;
+                }
+                _ => continue,
+            }
+            self.guard_again(index, operation, stand_in)?;
+        }
+        for (index, folder) in plan.pinned.iter().enumerate() {
+            if mounts::is_mount_point(folder) == Ok(false) {
+                tolerate(mounts::pin(folder), &IN_FLUX).map_err(Step::Pin.failed_at(index))?;
+            }
+        }
+        Ok(is_due)
+    }
+
+    fn guard_again(
+        &mut self,
+        index: usize,
+        operation: &Operation,
+        kind: Option<StandIn>,
+    ) -> std::result::Result<(), Failure> {
+        let held = stand_in::hold(&operation.path, kind, &self.mounter.plan.draft_name);
+        self.state.slots[index].held = held.ok().flatten();
+        (index..operation.end).try_for_each(|each| {
+            tolerate(self.apply(each, false), &IN_FLUX).map_err(Step::Mount.failed_at(each))
+        })
+    }
+
+    /// Removes the stand-ins that no other run holds. Every process of the run must have ended.
+    pub fn remove_stand_ins(self) {
+        let plan = self.mounter.plan;
+        let mut has_removed = false;
+        for (slot, operation) in self.state.slots.iter_mut().zip(&plan.operations).rev() {
+            if let Some(held) = slot.held.take().filter(Held::is_last) {
+                if !has_removed && self.mounter.detach().is_err() {
+                    return;
+                }
+                has_removed = true;
+                held.remove(&operation.path);
+            }
+        }
+        for folder in plan.pinned.iter().rev().filter(|_| has_removed) {
+            let _stays = remove_leading_folder(folder);
+        }
+    }
+}
+
+fn remove_leading_folder(path: &CStr) -> Result<()> {
+    let found = fs::lstat(path)?;
+    if !stand_in::is_marked(&found) {
+        return Ok(());
+    }
+    let _not_pinned = mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
+    stand_in::in_folder_of(path, |folder, name| {
+        fs::unlinkat(folder, name, AtFlags::REMOVEDIR)
+    })
+    .or_else(|_| {
+        let filled = stand_in::open_exactly(CWD, path, OFlags::RDONLY | OFlags::DIRECTORY)?;
+        fs::fchmod(filled, Mode::from_raw_mode(found.st_mode) - Mode::SVTX)
+    })
+}
+
+fn is_above(folder: &CStr, path: &CStr) -> bool {
+    path.to_bytes()
+        .strip_prefix(folder.to_bytes())
+        .is_some_and(|rest| rest.starts_with(b"/"))
+}
+
+fn tolerate(result: Result<()>, harmless: &[Errno]) -> Result<()> {
+    result.or_else(|errno| {
+        if harmless.contains(&errno) {
+            Ok(())
+        } else {
+            Err(errno)
+        }
+    })
+}

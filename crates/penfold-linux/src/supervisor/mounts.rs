@@ -1,0 +1,317 @@
+//! Building the command's view of the file system.
+//!
+//! The view is a copy of the host's tree, mounted over `/`. Only the command enters it. For the
+//! supervisor an absolute path still means the host's object, and a relative one the view's.
+
+use std::ffi::CStr;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use penfold_policy::FileId;
+use rustix::fs::{
+    self, AtFlags, CWD, FileType, Mode, OFlags, RawDir, Stat, StatxAttributes, StatxFlags,
+};
+use rustix::io::{self, Errno, Result};
+use rustix::mount::{
+    self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+};
+use rustix::process;
+
+use super::blueprint::{Mounts, Node, Operation, Ruleset};
+use super::{Failure, Step};
+use crate::stand_in::open_exactly;
+use crate::sys;
+
+/// Each device of the host that is shown. Its mount is read-only, which stops `chmod` but not I/O.
+pub const DEVICES: [&CStr; 6] = [
+    c"/dev/null",
+    c"/dev/zero",
+    c"/dev/full",
+    c"/dev/random",
+    c"/dev/urandom",
+    c"/dev/tty",
+];
+
+const DEVICE: MountAttrFlags =
+    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
+const WRITABLE: MountAttrFlags =
+    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+const READ_ONLY: MountAttrFlags = WRITABLE.union(DEVICE);
+const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+
+/// Makes the view, and returns its root.
+pub fn copy_tree() -> Result<OwnedFd> {
+    let root = open(c"/")?;
+    // What the host mounts later must reach neither the view nor the sources of its mounts.
+    sys::misc::restrict_mounts(root.as_fd(), MountAttrFlags::empty())?;
+    bind(root.as_fd(), root.as_fd(), READ_ONLY)
+}
+
+pub fn mount_proc() -> Result<()> {
+    // The access-time flag must be that of the host's.
+    let mount_with = |flags| {
+        mount::mount(
+            c"proc",
+            c"proc",
+            c"proc",
+            PLAIN | MountFlags::NOEXEC | flags,
+            None,
+        )
+    };
+    mount_with(MountFlags::empty()).or_else(|_| mount_with(MountFlags::NOATIME))
+}
+
+/// Opens an object itself, even a link, through no link.
+pub fn open(path: &CStr) -> Result<OwnedFd> {
+    open_exactly(CWD, path, OFlags::PATH)
+}
+
+/// The path of the view's object.
+pub fn in_view(absolute: &CStr) -> &CStr {
+    &absolute[1..]
+}
+
+pub fn is_mount_point(path: &CStr) -> Result<bool> {
+    let found = fs::statx(
+        CWD,
+        path,
+        AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT,
+        StatxFlags::empty(),
+    )?;
+    Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
+pub fn file_type(found: &Stat) -> FileType {
+    FileType::from_raw_mode(found.st_mode)
+}
+
+fn bind(
+    source: BorrowedFd<'_>,
+    target: BorrowedFd<'_>,
+    attributes: MountAttrFlags,
+) -> Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_EMPTY_PATH
+        | OpenTreeFlags::AT_RECURSIVE;
+    let tree = mount::open_tree(source, c"", flags)?;
+    sys::misc::restrict_mounts(tree.as_fd(), attributes)?;
+    let by_descriptor =
+        MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    mount::move_mount(&tree, c"", target, c"", by_descriptor)?;
+    Ok(tree)
+}
+
+pub fn bind_read_only(source: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
+    bind(source, target, READ_ONLY).map(drop)
+}
+
+/// A folder that is a mount point anywhere in the namespace cannot be renamed. This mount is in the
+/// host's tree, so the view has no boundary there at which a rename would fail with `EXDEV`.
+pub fn pin(folder: &CStr) -> Result<()> {
+    let folder = open(folder)?;
+    bind(folder.as_fd(), folder.as_fd(), MountAttrFlags::empty()).map(drop)
+}
+
+pub struct Mounter<'a> {
+    pub plan: &'a Mounts,
+    view: BorrowedFd<'a>,
+    ruleset: Option<&'a Ruleset>,
+    scratch: Option<OwnedFd>,
+}
+
+impl<'a> Mounter<'a> {
+    pub fn new(plan: &'a Mounts, view: BorrowedFd<'a>, ruleset: Option<&'a Ruleset>) -> Self {
+        Self {
+            plan,
+            view,
+            ruleset,
+            scratch: None,
+        }
+    }
+
+    /// Mounts and fills the scratch file system, which the view never shows whole.
+    pub fn prepare(&mut self) -> std::result::Result<(), Failure> {
+        self.fill_scratch().map_err(Step::Scratch.failed())?;
+        for (place, options) in &self.plan.overlays {
+            mount::mount(
+                c"overlay",
+                place.as_c_str(),
+                c"overlay",
+                PLAIN,
+                options.as_c_str(),
+            )
+            .map_err(Step::Overlay.failed())?;
+        }
+        process::fchdir(self.view).map_err(Step::Tree.failed())
+    }
+
+    fn fill_scratch(&mut self) -> Result<()> {
+        let scratch = self.plan.scratch.as_c_str();
+        mount::mount(c"tmpfs", scratch, c"tmpfs", PLAIN, c"mode=700")?;
+        process::fchdir(self.scratch.insert(open(scratch)?))?;
+        for (name, node) in &self.plan.nodes {
+            let name = name.as_c_str();
+            match node {
+                Node::Folder(mode) => fs::mkdir(name, Mode::from_raw_mode(*mode))?,
+                Node::Link(target) => fs::symlink(target.as_c_str(), name)?,
+                Node::File(mode, "") => fs::mknodat(
+                    CWD,
+                    name,
+                    FileType::RegularFile,
+                    Mode::from_raw_mode(*mode),
+                    0,
+                )?,
+                Node::File(mode, contents) => {
+                    let file = fs::open(
+                        name,
+                        OFlags::CREATE | OFlags::WRONLY,
+                        Mode::from_raw_mode(*mode),
+                    )?;
+                    io::write(file, contents.as_bytes())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn in_scratch(&self, name: &CStr) -> Result<OwnedFd> {
+        open_exactly(
+            self.scratch.as_ref().ok_or(Errno::BADF)?.as_fd(),
+            name,
+            OFlags::PATH,
+        )
+    }
+
+    pub fn proc(&self) -> Result<()> {
+        mount_proc()?;
+        let proc = open_exactly(CWD, c"proc", OFlags::RDONLY | OFlags::DIRECTORY)?;
+        self.allow_writing_files(proc.as_fd())?;
+        if !self.plan.is_root {
+            let settings = open(c"proc/sys")?;
+            return bind_read_only(settings.as_fd(), settings.as_fd());
+        }
+        // Root owns every entry, and even without capabilities could write it or change its mode
+        // for the whole machine.
+        process::fchdir(&proc)?;
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut entries = RawDir::new(&proc, &mut buffer);
+        while let Some(entry) = entries.next().transpose()? {
+            let name = entry.file_name();
+            let is_the_systems = name.to_bytes().first().is_some_and(u8::is_ascii_alphabetic);
+            if is_the_systems && entry.file_type() != FileType::Symlink {
+                mount::mount_bind(name, name)?;
+            }
+        }
+        sys::misc::restrict_mounts(proc.as_fd(), READ_ONLY)?;
+        mount::mount_remount(c".", MountFlags::BIND | PLAIN | MountFlags::NOEXEC, c"")?;
+        process::fchdir(self.view)
+    }
+
+    pub fn dev(&self) -> Result<()> {
+        let dev = bind(
+            self.in_scratch(c"dev")?.as_fd(),
+            open(c"dev")?.as_fd(),
+            WRITABLE,
+        )?;
+        let console = self
+            .plan
+            .console
+            .as_deref()
+            .map(|terminal| (terminal, c"dev/console"));
+        for (source, target) in DEVICES
+            .map(|device| (device, in_view(device)))
+            .into_iter()
+            .chain(console)
+        {
+            match open(source) {
+                Err(Errno::NOENT) => fs::unlink(target)?,
+                device => drop(bind(device?.as_fd(), open(target)?.as_fd(), DEVICE)?),
+            }
+        }
+        let options = c"newinstance,ptmxmode=0666,mode=620";
+        mount::mount(
+            c"devpts",
+            c"dev/pts",
+            c"devpts",
+            MountFlags::NOSUID | MountFlags::NOEXEC,
+            options,
+        )?;
+        self.allow_writing_files(dev.as_fd())?;
+        self.allow_writing_in(open(c"dev/shm")?.as_fd())
+    }
+
+    pub fn show(&self, operation: &Operation) -> Result<()> {
+        match open(&operation.path) {
+            Err(Errno::NOENT | Errno::ACCESS) => Ok(()),
+            source => {
+                let source = source?;
+                bind_read_only(
+                    source.as_fd(),
+                    mount_point(operation, &fs::fstat(&source)?)?.as_fd(),
+                )
+            }
+        }
+    }
+
+    /// Fails with `ESTALE` if the source is not the object that was surveyed.
+    pub fn write(&self, operation: &Operation, source: &CStr, id: Option<FileId>) -> Result<()> {
+        let source = open(source)?;
+        let found = fs::fstat(&source)?;
+        let actual = FileId {
+            volume: found.st_dev,
+            index: found.st_ino,
+        };
+        if file_type(&found) == FileType::Symlink || id.is_some_and(|id| id != actual) {
+            return Err(Errno::STALE);
+        }
+        bind(
+            source.as_fd(),
+            mount_point(operation, &found)?.as_fd(),
+            WRITABLE,
+        )?;
+        match file_type(&found) {
+            FileType::Directory => self.allow_writing_in(source.as_fd()),
+            _ => self.allow_writing_files(source.as_fd()),
+        }
+    }
+
+    /// Unmounts the view, so that its mount points can be removed.
+    pub fn detach(&self) -> Result<()> {
+        mount::unmount(c".", UnmountFlags::DETACH)
+    }
+
+    fn allow_writing_in(&self, folder: BorrowedFd<'_>) -> Result<()> {
+        self.ruleset.map_or(Ok(()), |rules| {
+            sys::landlock::allow(rules.descriptor.as_fd(), folder, rules.in_folders)
+        })
+    }
+
+    fn allow_writing_files(&self, object: BorrowedFd<'_>) -> Result<()> {
+        self.ruleset.map_or(Ok(()), |rules| {
+            sys::landlock::allow(rules.descriptor.as_fd(), object, rules.on_files)
+        })
+    }
+}
+
+/// An earlier run may have left anything under this name in the temp folder.
+fn mount_point(operation: &Operation, source: &Stat) -> Result<OwnedFd> {
+    let path = in_view(&operation.path);
+    if operation.needs_mount_point {
+        let wanted = if file_type(source) == FileType::Directory {
+            FileType::Directory
+        } else {
+            FileType::RegularFile
+        };
+        let _removed_by_another_run = match fs::lstat(path).map(|found| file_type(&found)) {
+            Ok(FileType::Directory) if wanted != FileType::Directory => fs::rmdir(path),
+            Ok(kind) if kind != wanted => fs::unlink(path),
+            _ => Ok(()),
+        };
+        let _there_already = match wanted {
+            FileType::Directory => fs::mkdir(path, Mode::RWXU),
+            _ => fs::mknodat(CWD, path, wanted, Mode::RUSR, 0),
+        };
+    }
+    open(path)
+}

@@ -1,0 +1,74 @@
+//! The run's own network, and the sockets in it that the launcher serves.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::io::Result;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use rustix::process::{self, Pid, PidfdFlags};
+use rustix::thread::{self, ThreadNameSpaceType};
+
+use super::blueprint::Network;
+use super::{Channel, Message};
+use crate::sys;
+
+const BACKLOG: i32 = 1024;
+const DNS_PORT: u16 = 53;
+
+pub fn raise_loopback() -> Result<()> {
+    sys::misc::raise_loopback(socket(false, SocketType::DGRAM)?.as_fd())
+}
+
+/// Enters the command's network namespace, and sends the launcher its sockets, in order.
+pub fn join(network: &Network, command: Pid, launcher: &Channel) -> Result<()> {
+    let pidfd = process::pidfd_open(command, PidfdFlags::empty())?;
+    thread::move_into_thread_name_spaces(pidfd.as_fd(), ThreadNameSpaceType::NETWORK)?;
+    for address in &network.listeners {
+        match listen(address) {
+            // The machine may have no IPv6.
+            Err(_) if address.is_ipv6() => launcher.send(Message::Socket),
+            listener => launcher.send_with(Message::Socket, Some(listener?.as_fd())),
+        }
+    }
+    if let Some(address) = network.name_server {
+        let socket = bind_name_server(address).ok();
+        launcher.send_with(Message::Socket, socket.as_ref().map(OwnedFd::as_fd));
+    }
+    Ok(())
+}
+
+/// Answers one request for an unconnected socket. Returns whether the launcher may ask again.
+pub fn serve(requests: &Channel) -> bool {
+    let Some((Message::WantSocket { is_ipv6 }, _)) = requests.receive() else {
+        return false;
+    };
+    let socket = socket(is_ipv6, SocketType::STREAM).ok();
+    requests.send_with(Message::Socket, socket.as_ref().map(OwnedFd::as_fd));
+    true
+}
+
+fn listen(address: &SocketAddr) -> Result<OwnedFd> {
+    let listener = socket(address.is_ipv6(), SocketType::STREAM)?;
+    sockopt::set_socket_reuseaddr(&listener, true)?;
+    net::bind(&listener, address)?;
+    net::listen(&listener, BACKLOG)?;
+    Ok(listener)
+}
+
+fn bind_name_server(address: Ipv4Addr) -> Result<OwnedFd> {
+    let socket = socket(false, SocketType::DGRAM)?;
+    if !address.is_loopback() {
+        sys::misc::add_loopback_address(socket.as_fd(), address)?;
+    }
+    net::bind(&socket, &SocketAddr::from((address, DNS_PORT)))?;
+    Ok(socket)
+}
+
+fn socket(is_ipv6: bool, kind: SocketType) -> Result<OwnedFd> {
+    let family = if is_ipv6 {
+        AddressFamily::INET6
+    } else {
+        AddressFamily::INET
+    };
+    net::socket_with(family, kind, SocketFlags::CLOEXEC, None)
+}
