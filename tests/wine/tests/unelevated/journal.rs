@@ -1,0 +1,166 @@
+//! The journal, interrupted walks, and undoing.
+
+use std::fs;
+use std::path::PathBuf;
+
+use penfold_model::Operation::Write;
+use penfold_model::stock;
+use penfold_wine::{Fault, Rig};
+
+use crate::{SYNTHETIC, Session, assert_refused, changes_since, probe, state, with_repository};
+
+const FLAGS: &str = "--write ../Documents --protect src/deep/er";
+
+/// A repository with ACLs that a careless edit would disturb.
+fn with_odd_acls() -> Option<Rig> {
+    let rig = with_repository()?;
+    let (ann, bob) = (stock::ANN, stock::BOB);
+    rig.write("src/deep/er/file", "old");
+    rig.write(".git/private/file", "old");
+    rig.set_descriptor(
+        "src",
+        &format!("D:(A;;0x1;;;{bob})(D;OICI;0x2;;;{bob})(A;OICIIO;0x10000000;;;CO)"),
+    );
+    rig.set_descriptor(
+        ".git/private",
+        &format!("D:P(D;;0x10000;;;{bob})(A;OICI;0x1f01ff;;;{ann})"),
+    );
+    Some(rig)
+}
+
+fn records(rig: &Rig) -> Vec<PathBuf> {
+    let files = fs::read_dir(state(rig).join("journal"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    files
+        .filter(|file| {
+            file.extension()
+                .is_some_and(|extension| extension == "json")
+        })
+        .collect()
+}
+
+#[test]
+fn forget_and_uninstall_leave_each_acl_as_it_was() {
+    let Some(rig) = with_odd_acls() else { return };
+    let before = rig.snapshot();
+    for undo in [&["forget", "."][..], &["uninstall"]] {
+        probe(&rig, FLAGS, "say started").success();
+        probe(&rig, "--git-write", "say started").success();
+        rig.penfold(&["repair"]);
+        let listed = rig.penfold(&["status"]).stdout;
+        for path in [r"\Documents", r"\project\.git\hooks", r"\project\src\deep"] {
+            assert!(listed.contains(path), "{path} in {listed}");
+        }
+        rig.penfold(undo).success();
+        assert_eq!(changes_since(&rig, &before), [""; 0]);
+    }
+    assert_eq!(before.differences(&rig.snapshot()), [""; 0]);
+}
+
+#[test]
+fn forget_spares_what_another_workspace_needs() {
+    let Some(rig) = with_repository() else { return };
+    probe(&rig, "--write ../Documents", "say started").success();
+    let outer = rig.last_token();
+    probe(&rig, "--workspace src --write ../Documents", "say started").success();
+    let inner = rig.last_token();
+    rig.penfold(&["forget", "src"]).success();
+    assert!(!rig.allows(&inner, Write, "src/main.rs"));
+    assert!(
+        rig.allows(&outer, Write, "src/main.rs")
+            && rig.allows(&outer, Write, "../Documents/notes.txt")
+    );
+}
+
+#[test]
+fn forget_refuses_to_take_the_guards_of_a_live_run() {
+    let Some(rig) = with_repository() else { return };
+    let mut session = Session::start(&rig, "");
+    assert_refused(&rig.penfold(&["forget", ".git"]), 125, "a run is using it");
+    assert!(!session.can("append .git/config"));
+    session.end();
+}
+
+#[test]
+fn a_moved_workspace_is_forgotten_at_its_new_path() {
+    let Some(rig) = with_repository() else { return };
+    probe(&rig, "--workspace src", "say started").success();
+    fs::rename(rig.workspace().join("src"), rig.workspace().join("moved")).unwrap();
+    rig.penfold(&["forget", "moved"]).success();
+    assert!(
+        !rig.descriptor("moved/main.rs")
+            .to_string()
+            .contains(SYNTHETIC)
+    );
+}
+
+#[test]
+fn a_journal_that_is_zeroed_cut_short_or_missing_is_rebuilt() {
+    let damages: [fn(&PathBuf); 3] = [
+        |file| fs::write(file, vec![0; fs::read(file).unwrap().len()]).unwrap(),
+        |file| fs::write(file, &fs::read(file).unwrap()[..40]).unwrap(),
+        |file| fs::remove_file(file).unwrap(),
+    ];
+    let Some(rig) = with_odd_acls() else { return };
+    let before = rig.snapshot();
+    for (damage, mender) in damages.into_iter().zip(["run", "repair", "uninstall"]) {
+        probe(&rig, FLAGS, "say started").success();
+        records(&rig).iter().for_each(damage);
+        assert!(
+            rig.penfold(&["status"])
+                .stdout
+                .contains("not in the journal")
+        );
+        match mender {
+            "run" => probe(&rig, FLAGS, "append src/main.rs"),
+            other => rig.penfold(&[other]),
+        };
+        let listed = rig.penfold(&["status"]).stdout;
+        assert!(!listed.contains("journal"), "after {mender}: {listed}");
+    }
+    assert_eq!(before.differences(&rig.snapshot()), [""; 0]);
+}
+
+#[test]
+fn a_journal_of_a_later_release_is_left_alone() {
+    let Some(rig) = Rig::start() else { return };
+    probe(&rig, "", "say started").success();
+    records(&rig)
+        .iter()
+        .for_each(|file| fs::write(file, r#"{"version":2}"#).unwrap());
+    assert_refused(&probe(&rig, "", "say started"), 125, "newer penfold");
+}
+
+#[test]
+fn a_first_run_that_is_killed_at_any_change_can_be_finished_or_undone() {
+    let Some(rig) = with_odd_acls() else { return };
+    let before = rig.snapshot();
+    let calls = probe(&rig, FLAGS, "say started").success().calls.clone();
+    rig.penfold(&["uninstall"]).success();
+    let changes = calls
+        .iter()
+        .enumerate()
+        .filter(|(_, call)| call.changes_the_host());
+    for (round, (number, _)) in changes.enumerate() {
+        rig.at_call(number, Fault::Kill);
+        assert_eq!(probe(&rig, FLAGS, "say started").stdout, "");
+        if round % 2 == 0 {
+            probe(&rig, FLAGS, "say started").success();
+            let files = [
+                "src/main.rs",
+                "../Documents/notes.txt",
+                "src/deep/er/file",
+                ".git/refs/heads/main",
+            ];
+            let writable = files.map(|file| rig.allows(&rig.last_token(), Write, file));
+            assert_eq!(writable, [true, true, false, false], "call {number}");
+        }
+        rig.penfold(&["uninstall"]).success();
+        assert_eq!(
+            before.differences(&rig.snapshot()),
+            [""; 0],
+            "call {number}"
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! Paths that must just work, and roots that must be refused.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use penfold_model::Descriptor;
+use penfold_wine::Rig;
+
+use crate::{assert_refused, contents, penfold, probe, with_repository};
+
+fn run_in(rig: &Rig, workspace: &str) -> penfold_wine::Output {
+    penfold(
+        rig,
+        "run",
+        &["--workspace", workspace, "--", "probe", "append", "file"],
+    )
+}
+
+/// Asserts that a spelling gives the token of the plain one, and changes no ACL.
+#[track_caller]
+fn assert_same_root(rig: &Rig, plain: &str, spelling: &str) {
+    run_in(rig, plain).success();
+    let token = rig.last_token();
+    let output = run_in(rig, spelling);
+    assert_eq!(
+        rig.last_token(),
+        token,
+        "{spelling}: {}",
+        output.success().stderr
+    );
+}
+
+#[test]
+fn every_spelling_of_a_root_is_the_same_root() {
+    let Some(rig) = Rig::start() else { return };
+    let name = "Long Café 한글";
+    rig.write(Path::new(name).join("file"), "");
+    let plain = rig.windows_path(name);
+    rig.write("short.cmd", "@for /d %%f in (Long*) do @echo %%~sf\r\n");
+    let short = penfold(&rig, "run", &["--", "./short"])
+        .success()
+        .stdout
+        .trim()
+        .to_owned();
+    assert!(short.contains('~'), "{short}");
+    for spelling in [
+        plain.replace('\\', "/") + "/",
+        plain.to_uppercase(),
+        plain.to_lowercase(),
+        format!(r"\\?\{plain}"),
+        format!(r"~\project\x\..\{name}"),
+        short,
+    ] {
+        assert_same_root(&rig, &plain, &spelling);
+    }
+}
+
+#[test]
+fn a_subst_drive_is_the_folder_that_it_stands_for() {
+    let Some(rig) = Rig::start() else { return };
+    rig.write("deep/file", "");
+    // Wine keeps a drive as a link in its prefix, and the rig gives no machine the letter B.
+    let drive = Path::new(&std::env::var("WINEPREFIX").unwrap()).join("dosdevices/b:");
+    drop(fs::remove_file(&drive));
+    symlink(rig.workspace().join("deep"), &drive).unwrap();
+    let output = run_in(&rig, r"B:\");
+    fs::remove_file(drive).unwrap();
+    output.success();
+}
+
+#[test]
+fn paths_past_260_characters_are_walked_and_granted() {
+    let Some(rig) = Rig::start() else { return };
+    let long = vec!["n".repeat(100); 3].join("/");
+    for folder in [format!("{long}/guarded"), format!("../Documents/{long}")] {
+        rig.write(format!("{folder}/file"), "old");
+    }
+    let flags = format!("--write ../Documents/{long} --protect {long}/guarded");
+    probe(
+        &rig,
+        &flags,
+        &format!("write {long}/new + append ../Documents/{long}/file"),
+    )
+    .success();
+    assert_eq!(
+        probe(&rig, &flags, &format!("append {long}/guarded/file")).code,
+        1
+    );
+    assert_eq!(contents(&rig, &format!("{long}/guarded/file")), "old");
+}
+
+#[test]
+fn an_unfit_root_is_refused_before_anything_changes() {
+    let Some(rig) = with_repository() else { return };
+    rig.edit(|machine| {
+        machine
+            .files
+            .set(&rig.workspace().join("src"), Descriptor::default())
+    });
+    let (drive, before) = (rig.windows_path(rig.drive()), rig.snapshot());
+    for (root, cause) in [
+        ("~", "your home"),
+        (&drive, "drive"),
+        (&format!("{drive}users"), "above your home"),
+        (&format!("{drive}PROGRAM FILES"), "system folder"),
+        (r"C:\windows\system32", "system folder"),
+        (r"~\AppData\Local", "system folder"),
+        (r"\\server.invalid\share\work", "network share"),
+        ("src:stream", "stream"),
+        ("NUL", "device"),
+        (r"src\con", "device"),
+        ("src", "NULL DACL"),
+    ] {
+        assert_refused(&run_in(&rig, root), 125, cause);
+    }
+    assert_eq!(before.differences(&rig.snapshot()), [""; 0]);
+    rig.edit(|machine| machine.files.has_acls = false);
+    assert_refused(&run_in(&rig, "."), 125, "keeps no ACLs");
+}
