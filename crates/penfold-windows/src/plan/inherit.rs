@@ -92,6 +92,7 @@ impl<'a> Sweep<'a> {
             return new.with(&heritage);
         }
         self.weave(&mut new, &heritage, place);
+        outrank_everyone(&mut new);
         new
     }
 
@@ -139,6 +140,32 @@ impl<'a> Sweep<'a> {
             }
         }
     }
+}
+
+/// An object's own grant to Everyone, such as Cygwin makes for `chmod`, would be checked before an
+/// inherited guard. The guard then goes first as well.
+fn outrank_everyone(dacl: &mut Dacl) {
+    let is_open = |ace: &Ace| {
+        ace.kind == AceKind::Allow && ace.sid == Sid::EVERYONE && ace.mask & rights::CHANGE != 0
+    };
+    let Some(opening) = dacl.aces.iter().position(is_open) else {
+        return;
+    };
+    let (before, after) = dacl.aces.split_at(opening);
+    // A guard behind a grant is one that a root inside it has lifted.
+    let in_force = dacl
+        .aces
+        .iter()
+        .take_while(|ace| !is_grant(ace))
+        .count()
+        .saturating_sub(opening);
+    let late = after[..in_force]
+        .iter()
+        .filter(|ace| ace.sid.is_guard() && before.iter().all(|early| early.sid != ace.sid));
+    let own: Vec<Ace> = late
+        .map(|ace| ace.clone().with_flags(ace.flags & !Ace::INHERITED))
+        .collect();
+    dacl.aces.splice(..0, own);
 }
 
 /// Whether an entry lets a root's SID write.

@@ -123,3 +123,32 @@ impl Serialize for Variables {
         serializer.collect_map(self.shown())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_build_on_the_callers_values_and_a_plan_shows_none_of_those() {
+        let mut policy = Policy::default();
+        policy.network.all = true;
+        policy.environment = [("PATH", "callers"), ("GIT_CONFIG_COUNT", "2")]
+            .into_iter()
+            .collect();
+        let mut variables = Variables::new(&policy, Backend::WindowsUnelevated);
+        variables.prepend_to_path("a;b".as_ref());
+        variables.apply(&mut policy.environment);
+        for (name, value) in [
+            ("PATH", r#""a;b";callers"#),
+            ("GIT_CONFIG_COUNT", "3"),
+            ("GIT_CONFIG_VALUE_2", "openssl"),
+        ] {
+            assert_eq!(policy.environment.get(name), Some(value.as_ref()));
+        }
+        assert!(
+            !serde_json::to_string(&variables)
+                .unwrap()
+                .contains("callers")
+        );
+    }
+}

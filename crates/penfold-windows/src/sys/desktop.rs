@@ -1,7 +1,7 @@
 //! Desktops. Windows on a shared one can send each other messages with no access check.
 
 use std::hash::{BuildHasher, RandomState};
-use std::{io, process, ptr};
+use std::{io, panic, process, ptr, thread};
 
 use windows_sys::Win32::Foundation::GENERIC_ALL;
 use windows_sys::Win32::Security::SECURITY_ATTRIBUTES;
@@ -20,7 +20,7 @@ pub struct Desktop {
     name: String,
 }
 
-// SAFETY: a desktop handle belongs to the process, and no thread is ever attached to this one.
+// SAFETY: a desktop handle belongs to the process, so any of its threads may close it.
 unsafe impl Send for Desktop {}
 // SAFETY: a shared reference gives only the name.
 unsafe impl Sync for Desktop {}
@@ -28,6 +28,16 @@ unsafe impl Sync for Desktop {}
 impl Desktop {
     /// Makes a desktop. Its DACL must grant the caller and the command all rights.
     pub fn create(dacl: &Dacl) -> io::Result<Self> {
+        // Windows may move the creating thread to the new desktop, so that is not the caller's.
+        thread::scope(|scope| {
+            let creator = thread::Builder::new().spawn_scoped(scope, || Self::create_here(dacl))?;
+            creator
+                .join()
+                .unwrap_or_else(|payload| panic::resume_unwind(payload))
+        })
+    }
+
+    fn create_here(dacl: &Dacl) -> io::Result<Self> {
         // `CreateDesktopW` opens a desktop that has the name already, so it must not be guessable.
         let own_name = format!(
             "penfold-{:016x}",

@@ -190,3 +190,19 @@ fn first_runs_that_race_both_get_their_guards() {
     }
     sessions.into_iter().for_each(Session::end);
 }
+
+#[test]
+fn a_guard_wins_over_a_files_own_grant_to_everyone() {
+    let Some(rig) = with_repository() else { return };
+    rig.set_descriptor(".git/config", "D:(A;;0x1f01ff;;;WD)");
+    let before = rig.snapshot();
+    assert_eq!(
+        probe(&rig, "", "say started + append .git/config")
+            .stdout
+            .trim(),
+        "started"
+    );
+    assert_eq!(contents(&rig, ".git/config"), "[core]\n");
+    rig.penfold(&["forget", "."]).success();
+    assert_eq!(changes_since(&rig, &before), [""; 0]);
+}
