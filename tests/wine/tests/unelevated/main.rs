@@ -9,7 +9,6 @@ mod guards;
 mod journal;
 mod launch;
 mod paths;
-mod proof;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
