@@ -90,6 +90,10 @@ impl Locator<'_> {
             }
             match component {
                 Component::CurDir => {}
+                // A `subst` drive is another name for a folder.
+                Component::RootDir if cfg!(windows) => {
+                    (at.path, at.object, at.id) = self.look(at.path.join(component))?;
+                }
                 Component::Prefix(_) | Component::RootDir => at.path.push(component),
                 Component::ParentDir => {
                     at.path.pop();

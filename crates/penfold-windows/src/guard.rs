@@ -49,7 +49,7 @@ struct Name {
 impl Guards {
     /// Applies the edits, puts up the stand-ins and starts to watch. `foreground` allows a progress bar.
     pub fn raise(policy: &Policy, edits: &[Edit], foreground: bool) -> Result<Self, Error> {
-        let marker = Marker::new(&crate::journal::store_of(policy));
+        let marker = Marker::new(&policy.store.store());
         let own = edits.iter().filter(|edit| edit.role != Role::Other);
         remembered::MARKED.add(
             &policy.store,

@@ -130,8 +130,3 @@ fn read(path: &Path) -> Result<Option<Record>, Error> {
         }
     }
 }
-
-pub(crate) fn store_of(policy: &penfold_policy::Policy) -> Store {
-    let folder = policy.store.folder();
-    Store::at(folder.ancestors().nth(2).unwrap_or(folder).to_owned())
-}

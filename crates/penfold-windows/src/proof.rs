@@ -25,7 +25,7 @@ const MOST_STAMPS: usize = 32;
 
 /// Returns once the plan's tier has passed, now or under the same conditions before.
 pub(crate) fn require(policy: &Policy, plan: &Plan) -> Result<(), Error> {
-    let store = crate::journal::store_of(policy);
+    let store = policy.store.store();
     let folder = store.folder().join("proof");
     let (file, stamp) = (folder.join("passed"), stamp(plan)?);
     let passed = || fs::read_to_string(&file).unwrap_or_default();

@@ -163,9 +163,7 @@ impl Marks {
     pub fn new(policy: &Policy) -> Result<Self, Refusal> {
         let mut edits = Vec::new();
         for rule in policy.boundaries() {
-            if rule.access == Access::Write && rule.object == Object::Absent {
-                return Err(Refusal::AbsentRoot(rule.path.clone()));
-            } else if rule.access == Access::Write {
+            if rule.access == Access::Write {
                 edits.push(Edit::root(
                     &rule.path,
                     rule.id,

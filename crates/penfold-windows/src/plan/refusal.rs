@@ -17,10 +17,6 @@ pub enum Refusal {
     )]
     CannotAllowSocket(PathBuf),
     #[error(
-        "cannot make {0} writable: it does not exist, and an ACE needs an object; create it first"
-    )]
-    AbsentRoot(PathBuf),
-    #[error(
         "the policy needs {count} SIDs in one token and the limit is {limit}; name the folders that hold these paths instead"
     )]
     TooManySids { count: usize, limit: usize },
