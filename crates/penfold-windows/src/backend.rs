@@ -3,6 +3,7 @@
 use penfold_policy::{Backend, Guarantees, Launch, Policy, Question, Verdict};
 use serde::Serialize;
 
+use crate::elevated::{self, Planned};
 use crate::plan::Unelevated;
 use crate::sys::Token;
 use crate::{Child, Error, proof, target, unelevated};
@@ -15,6 +16,7 @@ pub struct Plan(Tier);
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 enum Tier {
+    Elevated(Box<Planned>),
     Unelevated(Box<Unelevated>),
 }
 
@@ -24,7 +26,9 @@ impl Plan {
         target::check_roots(policy)?;
         Ok(Self(match policy.backend {
             Backend::WindowsUnelevated => Tier::Unelevated(unelevated::plan(policy)?.into()),
-            Backend::Auto | Backend::WindowsElevated => return Err(Error::NotSetUp),
+            Backend::Auto | Backend::WindowsElevated => {
+                Tier::Elevated(Planned::new(policy)?.into())
+            }
             other => return Err(Error::ForeignBackend(other)),
         }))
     }
@@ -32,6 +36,7 @@ impl Plan {
     /// The tier, never `auto`.
     pub fn backend(&self) -> Backend {
         match &self.0 {
+            Tier::Elevated(_) => Backend::WindowsElevated,
             Tier::Unelevated(_) => Backend::WindowsUnelevated,
         }
     }
@@ -39,6 +44,7 @@ impl Plan {
     /// What holds under this plan.
     pub fn guarantees(&self) -> &Guarantees {
         match &self.0 {
+            Tier::Elevated(planned) => &planned.plan.guarantees,
             Tier::Unelevated(plan) => &plan.guarantees,
         }
     }
@@ -46,6 +52,7 @@ impl Plan {
     /// One line for each thing that a run does.
     pub fn steps(&self) -> Vec<String> {
         match &self.0 {
+            Tier::Elevated(planned) => planned.steps(),
             Tier::Unelevated(plan) => plan.steps(),
         }
     }
@@ -53,6 +60,7 @@ impl Plan {
     /// What the user should know, one line each.
     pub fn notices(&self) -> &[String] {
         match &self.0 {
+            Tier::Elevated(planned) => &planned.plan.notices,
             Tier::Unelevated(plan) => &plan.notices,
         }
     }
@@ -60,6 +68,7 @@ impl Plan {
     /// The policy's answer, corrected to what the tier really does.
     pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
         match &self.0 {
+            Tier::Elevated(planned) => planned.why(policy, question),
             Tier::Unelevated(plan) => Ok(plan.why(policy, question)?),
         }
     }
@@ -67,6 +76,7 @@ impl Plan {
     /// Changes whenever the tier's set-up does, so that its proof is made again.
     pub(crate) fn fingerprint(&self) -> String {
         match &self.0 {
+            Tier::Elevated(planned) => planned.fingerprint.clone(),
             Tier::Unelevated(_) => String::new(),
         }
     }
@@ -77,6 +87,7 @@ impl Plan {
         launch: Launch,
     ) -> Result<Child, Error> {
         match self.0 {
+            Tier::Elevated(planned) => elevated::spawn(&policy, *planned, launch),
             Tier::Unelevated(plan) => unelevated::spawn(&policy, *plan, launch),
         }
     }
@@ -89,6 +100,9 @@ pub fn spawn(policy: Policy, plan: Plan, launch: Launch) -> Result<Child, Error>
         .is_restricted()
     {
         return Err(Error::Nested);
+    }
+    if let Tier::Elevated(planned) = &plan.0 {
+        planned.require_set_up(&policy)?;
     }
     if !cfg!(feature = "skip-proof") {
         proof::require(&policy, &plan)?;

@@ -19,6 +19,10 @@ pub(crate) trait Tree: Send + Sync + 'static {
     fn wait(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error>;
     /// Ends every process, and returns once they are gone. It may be called again.
     fn kill(&self) -> Result<(), Error>;
+    /// What the user should know, once the processes are gone.
+    fn notices(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// What lasts as long as a tree, and what its outcome will say.
@@ -99,6 +103,7 @@ impl Supervision {
         let mut notices = self.guards.lower();
         let findings = self.gateway.map(Gateway::finish).unwrap_or_default();
         notices.extend(findings.notices);
+        notices.extend(tree.notices());
         Ok(Outcome {
             exit: exit.and_then(|exit| killed.map(|()| exit))?,
             backend: self.backend,

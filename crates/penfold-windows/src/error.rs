@@ -22,6 +22,8 @@ pub enum Error {
     Policy(#[from] penfold_policy::Error),
     #[error(transparent)]
     Proxy(#[from] penfold_proxy::Error),
+    #[error(transparent)]
+    Elevated(#[from] crate::elevated::Error),
     #[error("the backend {0} does not run on Windows; use windows-elevated or windows-unelevated")]
     ForeignBackend(Backend),
     #[error(

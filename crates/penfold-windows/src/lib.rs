@@ -10,6 +10,8 @@ mod child;
 #[cfg(windows)]
 mod command;
 #[cfg(windows)]
+mod elevated;
+#[cfg(windows)]
 mod error;
 #[cfg(windows)]
 mod guard;
@@ -24,10 +26,12 @@ pub mod plan;
 mod progress;
 #[cfg(windows)]
 mod proof;
+pub mod provision;
 #[cfg(windows)]
 mod proxy;
 #[cfg(windows)]
 mod remembered;
+pub mod runner;
 #[cfg(windows)]
 mod stand_in;
 #[cfg(windows)]
@@ -41,6 +45,7 @@ mod unelevated;
 pub use {
     backend::{Plan, spawn},
     child::Child,
+    elevated::Error as ElevatedError,
     error::Error,
     maintenance::{forget, repair, setup, status, uninstall},
     plan::shell,

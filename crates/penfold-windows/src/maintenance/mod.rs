@@ -8,34 +8,58 @@ use std::path::Path;
 use penfold_policy::{Host, SetupOptions, StatusItem};
 
 use crate::Error;
+use crate::elevated::maintenance::{self as elevated, Maintenance};
 use acls::Ledger;
 pub(crate) use undo::drop_records_below;
 
 /// Does what `windows-elevated` needs once, after telling `announce` what it will change.
 pub fn setup(
-    _host: &Host,
-    _options: &SetupOptions,
-    _announce: &mut dyn FnMut(&str),
+    host: &Host,
+    options: &SetupOptions,
+    announce: &mut dyn FnMut(&str),
 ) -> Result<Vec<StatusItem>, Error> {
-    Err(Error::NotSetUp)
+    elevated::setup(host, options, announce)
 }
 
 /// Lists every change and its state. Changes nothing.
 pub fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
-    Ledger::read(host, &[])?.status()
+    let tier = Maintenance::read(host)?;
+    Ok([
+        tier.status(),
+        Ledger::read(host, &tier.companions())?.status()?,
+    ]
+    .concat())
 }
 
-/// Rebuilds the journal, finishes interrupted walks, and mends files that did not inherit.
+/// Mends set-up, rebuilds the journal, finishes interrupted walks, and mends files that did not
+/// inherit.
 pub fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
-    Ledger::read(host, &[])?.repair()
+    let tier = Maintenance::begin(host)?;
+    let items = [
+        tier.repair()?,
+        Ledger::read(host, &tier.companions())?.repair()?,
+    ];
+    tier.end()?;
+    Ok(items.concat())
 }
 
 /// Undoes every change in a folder, and every one elsewhere that only its runs have needed.
 pub fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
-    Ledger::read(host, &[])?.forget(workspace)
+    let tier = Maintenance::begin(host)?;
+    let ledger = Ledger::read(host, &tier.companions())?;
+    Ok([
+        tier.before_forgetting(workspace)?,
+        ledger.forget(workspace)?,
+    ]
+    .concat())
 }
 
-/// Undoes every change.
+/// Undoes every change. The prompt comes first, so that declining it leaves all as it was.
 pub fn uninstall(host: &Host) -> Result<Vec<StatusItem>, Error> {
-    Ledger::read(host, &[])?.undo_all()
+    let tier = Maintenance::begin(host)?;
+    Ok([
+        tier.uninstall()?,
+        Ledger::read(host, &tier.companions())?.undo_all()?,
+    ]
+    .concat())
 }

@@ -5,6 +5,7 @@
 mod ace;
 mod canary;
 mod dacl;
+pub mod elevated;
 mod inherit;
 mod invocation;
 mod marks;

@@ -5,16 +5,31 @@
 
 #![allow(unsafe_code)]
 
+pub mod accounts;
 mod buffer;
+mod codes;
+pub mod conpty;
 pub mod console;
 mod desktop;
+pub mod detached;
+pub mod elevate;
 mod job;
+pub mod lockdown;
+pub mod logon;
 mod object;
+pub mod owner;
 mod process;
+pub mod profile;
+pub mod registry;
+pub mod rights;
+pub mod secret;
 pub mod security;
+pub mod session;
 pub mod system;
+pub mod terminal;
 mod token;
 mod watch;
+pub mod wfp;
 
 use std::ffi::OsStr;
 use std::io;
@@ -28,6 +43,7 @@ use windows_sys::Win32::System::Threading::INFINITE;
 use windows_sys::core::BOOL;
 
 pub use buffer::Buffer;
+use codes::{check_code, check_hresult, text_at, unless};
 pub use desktop::Desktop;
 pub use job::Job;
 pub use object::Object;

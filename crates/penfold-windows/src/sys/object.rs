@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::mem::offset_of;
 use std::os::windows::ffi::OsStringExt;
 use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::AsRawHandle;
+use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle};
 use std::path::{Path, PathBuf};
 use std::ptr;
 
@@ -162,6 +162,12 @@ impl Object {
         check_status(status)?;
         // SAFETY: the call has just opened the handle for us.
         Self::new(unsafe { own(handle) }?.into())
+    }
+}
+
+impl AsHandle for Object {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        self.file.as_handle()
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{io, ptr};
 
 use windows_sys::Win32::Foundation::{
-    DUPLICATE_SAME_ACCESS, DuplicateHandle, HANDLE, INVALID_HANDLE_VALUE, WAIT_FAILED, WAIT_TIMEOUT,
+    DUPLICATE_SAME_ACCESS, DuplicateHandle, HANDLE, WAIT_FAILED, WAIT_TIMEOUT,
 };
 use windows_sys::Win32::System::Console::HPCON;
 use windows_sys::Win32::System::Threading::{
@@ -82,10 +82,8 @@ impl Process {
         if !inherited.is_empty() {
             attributes.add_handles(PROC_THREAD_ATTRIBUTE_HANDLE_LIST, &inherited)?;
         }
-        let mut absent = ptr::null_mut();
         if let Some(console) = spawn.stdio.pseudoconsole {
             attributes.add_pseudoconsole(console)?;
-            absent = INVALID_HANDLE_VALUE;
         }
 
         let mut desktop = wide(spawn.desktop);
@@ -94,9 +92,11 @@ impl Process {
         info.cb = length(size_of::<STARTUPINFOEXW>())?;
         info.lpDesktop = desktop.as_mut_ptr();
         info.dwFlags = STARTF_USESTDHANDLES;
-        [info.hStdInput, info.hStdOutput, info.hStdError] = streams
-            .each_ref()
-            .map(|one| one.as_ref().map_or(absent, AsRawHandle::as_raw_handle));
+        // Only a null handle is replaced by one of a new console.
+        [info.hStdInput, info.hStdOutput, info.hStdError] = streams.each_ref().map(|one| {
+            one.as_ref()
+                .map_or(ptr::null_mut(), AsRawHandle::as_raw_handle)
+        });
         startup.lpAttributeList = attributes.list.as_mut_ptr();
 
         let application = [&spawn.invocation.application[..], &[0]].concat();
@@ -165,7 +165,7 @@ impl AsHandle for Process {
 }
 
 /// A handle list takes only inheritable handles, each once. Copies leave the caller's as they are.
-fn inheritable(handle: BorrowedHandle<'_>) -> io::Result<OwnedHandle> {
+pub(super) fn inheritable(handle: BorrowedHandle<'_>) -> io::Result<OwnedHandle> {
     let mut copy = ptr::null_mut();
     // SAFETY: the handle is borrowed, this process's pseudo-handle is valid, and `copy` is writable.
     check(unsafe {

@@ -1,0 +1,55 @@
+//! The real disk, for planning to look at.
+
+use std::os::windows::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use penfold_policy::locate;
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_ATTRIBUTE_OFFLINE, FILE_ATTRIBUTE_PINNED, FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS,
+    FILE_ATTRIBUTE_REPARSE_POINT, FILE_ATTRIBUTE_UNPINNED,
+};
+
+use crate::plan::Node;
+use crate::plan::elevated::{Disk, Sighting};
+use crate::sys::Object;
+
+/// Windows hides a placeholder's reparse point from most programs, but not its other attributes.
+const PLACEHOLDER: u32 = FILE_ATTRIBUTE_REPARSE_POINT
+    | FILE_ATTRIBUTE_OFFLINE
+    | FILE_ATTRIBUTE_PINNED
+    | FILE_ATTRIBUTE_UNPINNED
+    | FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS;
+
+pub(super) struct LocalDisk;
+
+impl Disk for LocalDisk {
+    fn look(&self, path: &Path) -> Option<Sighting> {
+        let object = Object::inspect(path).ok()?;
+        Some(Sighting {
+            is_folder: object.facts().is_folder,
+            is_link: object.facts().is_link,
+            dacl: object.dacl().ok()?,
+        })
+    }
+
+    fn children(&self, folder: &Path) -> Vec<PathBuf> {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).collect()
+    }
+
+    fn is_placeholder(&self, path: &Path) -> bool {
+        path.symlink_metadata()
+            .is_ok_and(|found| found.file_attributes() & PLACEHOLDER != 0)
+    }
+
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        // Most of these paths are absent, which one look shows.
+        path.exists()
+            .then(|| locate(path).ok())?
+            .map(|found| found.path)
+    }
+
+    fn may_change(&self, path: &Path) -> bool {
+        Object::edit(path).is_ok()
+    }
+}

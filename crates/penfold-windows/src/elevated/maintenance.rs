@@ -1,0 +1,327 @@
+//! This tier's part of `setup`, `status`, `repair`, `forget` and `uninstall`.
+
+use std::fs::File;
+use std::os::windows::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Stdio};
+use std::time::Duration;
+use std::{env, io};
+
+use penfold_policy::{
+    Environment, Health, Host, Launch, SetupOptions, StatusItem, Store, Stream, paths,
+};
+use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
+
+use super::Error::{RunnerSilent, TrialFailed};
+use super::background::{self, Pause};
+use super::launch::Confined;
+use super::set_up::{self, SetUp};
+use super::{ownership, remote};
+use crate::Error;
+use crate::child::Tree;
+use crate::command::Command;
+use crate::marking::Marker;
+use crate::plan::elevated::{
+    Account, Identities, Loopback, PROVISIONER, announcement, command_token, companions,
+};
+use crate::plan::{Ace, Dacl, Role, shell};
+use crate::provision::{self, Item, Report, Request, Verb};
+use crate::sys::{console, system};
+
+const TIER: &str = "windows-elevated";
+/// No failure of Windows or of cmd exits with this.
+const TRIAL_CODE: u32 = 42;
+const TRIAL_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The real user's installation, as far as its record shows it.
+pub(crate) struct Maintenance<'a> {
+    host: &'a Host,
+    store: Store,
+    has_folder: bool,
+    identities: Option<Identities>,
+    _pause: Option<Pause>,
+}
+
+impl<'a> Maintenance<'a> {
+    /// For looking only.
+    pub fn read(host: &'a Host) -> Result<Self, Error> {
+        let installation = set_up::installation(set_up::real_user()?)?;
+        Ok(Self {
+            host,
+            store: host.store()?,
+            has_folder: installation.folder().exists(),
+            identities: set_up::read_record(&installation)
+                .ok()
+                .map(|record| record.identities),
+            _pause: None,
+        })
+    }
+
+    /// For making changes, which the background process stops for.
+    pub fn begin(host: &'a Host) -> Result<Self, Error> {
+        let this = Self::read(host)?;
+        let pause = this.has_folder.then(|| Pause::begin(&this.store));
+        Ok(Self {
+            _pause: pause.transpose()?,
+            ..this
+        })
+    }
+
+    /// The entries for real SIDs that are this tier's wherever they are found.
+    pub fn companions(&self) -> Vec<Ace> {
+        self.identities.iter().flat_map(companions).collect()
+    }
+
+    pub fn status(&self) -> Vec<StatusItem> {
+        let report = match self.inspect() {
+            Ok(Some(report)) => report,
+            Ok(None) => {
+                return vec![StatusItem::new(
+                    TIER,
+                    Health::Pending,
+                    "not set up; run `penfold setup`",
+                )];
+            }
+            Err(error) => return vec![StatusItem::new(TIER, Health::Broken, error)],
+        };
+        let mut items: Vec<_> = report.items.iter().map(Item::status).collect();
+        items.extend(
+            report
+                .failure
+                .iter()
+                .map(|failure| StatusItem::new(TIER, Health::Broken, failure)),
+        );
+        if report.is_sound() {
+            items.push(
+                trial(&self.store)
+                    .unwrap_or_else(|error| StatusItem::new("test launch", Health::Broken, error)),
+            );
+        }
+        if let Some(who) = &self.identities {
+            items.extend(background::status(&self.store, who));
+            let repositories = ownership::repositories(&self.roots(None), who);
+            let notices = repositories
+                .iter()
+                .filter_map(|one| ownership::notice(one, who));
+            items.extend(
+                notices.map(|notice| StatusItem::new("repository", Health::Pending, notice)),
+            );
+        }
+        items
+    }
+
+    /// Shows a prompt only when something that needs an administrator is seen to be wrong.
+    pub fn repair(&self) -> Result<Vec<StatusItem>, Error> {
+        let Some(report) = self.inspect()? else {
+            return Ok(Vec::new());
+        };
+        let mut items = Vec::new();
+        if !report.is_sound() || trial(&self.store).is_err() {
+            items = change(&Request::new(Verb::Setup))?;
+            set_up::forget_refusals(&self.store)?;
+            items.push(trial(&self.store)?);
+        }
+        let set_up = SetUp::load(&self.store)?;
+        let (who, roots) = (&set_up.record.identities, self.roots(None));
+        items.extend(ownership::hand_back(&set_up, &roots));
+        let repositories = ownership::repositories(&roots, who);
+        items.extend(
+            repositories
+                .iter()
+                .map(|one| ownership::take_repository(one, who)),
+        );
+        background::expire(&self.store, who)?;
+        Ok(items)
+    }
+
+    /// Makes sure that the user can restore and remove what the accounts made for a workspace.
+    pub fn before_forgetting(&self, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
+        if let Some(who) = &self.identities {
+            background::expire(&self.store, who)?;
+        }
+        Ok(self.hand_back(Some(workspace)))
+    }
+
+    /// Removes the installation. Its entries on files are left for the journal to undo.
+    pub fn uninstall(&self) -> Result<Vec<StatusItem>, Error> {
+        if !self.has_folder && provisioner().is_err() {
+            return Ok(Vec::new());
+        }
+        let mut items = self.hand_back(None);
+        if let Some(who) = &self.identities {
+            background::expire(&self.store, who)?;
+            background::journal_lost_edits(self.host, &self.store, who)?;
+            // They end at sign-out in any case, and a run puts them back.
+            let _at_worst_they_stay = remote::admit_to_session(who, without);
+        }
+        items.extend(change(&Request::new(Verb::Uninstall))?);
+        Ok(items)
+    }
+
+    /// Lets the background process go on, and starts it if it has work to do.
+    pub fn end(self) -> Result<(), Error> {
+        let (host, store) = (self.host, self.store.clone());
+        drop(self);
+        SetUp::load(&store).map_or(Ok(()), |set_up| {
+            background::start(&set_up, host, &store, &[])
+        })
+    }
+
+    /// `None` where set-up has never run.
+    fn inspect(&self) -> Result<Option<Report>, Error> {
+        match provision(&Request::new(Verb::Status)) {
+            Ok(report) if self.has_folder || !report.shows_nothing() => Ok(Some(report)),
+            Err(error) if self.has_folder => Err(error),
+            _ => Ok(None),
+        }
+    }
+
+    fn hand_back(&self, workspace: Option<&Path>) -> Vec<StatusItem> {
+        let set_up = SetUp::load(&self.store);
+        set_up.map_or(Vec::new(), |set_up| {
+            ownership::hand_back(&set_up, &self.roots(workspace))
+        })
+    }
+
+    /// The roots that the accounts have been let into, or those in one workspace and its store.
+    fn roots(&self, workspace: Option<&Path>) -> Vec<PathBuf> {
+        let is_wanted = |root: &PathBuf| {
+            workspace.is_none_or(|workspace| {
+                let kept = self.store.workspace(workspace);
+                paths::contains(workspace, root) || paths::contains(kept.folder(), root)
+            })
+        };
+        let journal = Marker::new(&self.store)
+            .journal
+            .contents()
+            .unwrap_or_default();
+        let records = journal
+            .records
+            .into_iter()
+            .filter(|record| record.role == Role::Root);
+        let shared = records.filter(|record| record.aces.iter().any(|ace| !ace.sid.is_synthetic()));
+        shared.map(|record| record.path).filter(is_wanted).collect()
+    }
+}
+
+/// Sets the tier up, and tries it. For another user there is nobody to try it as.
+pub(crate) fn setup(
+    host: &Host,
+    options: &SetupOptions,
+    announce: &mut dyn FnMut(&str),
+) -> Result<Vec<StatusItem>, Error> {
+    let loopback = if options.all_loopback {
+        Loopback::All
+    } else {
+        Loopback::High
+    };
+    let request = Request {
+        user: options.for_user.clone(),
+        loopback: Some(loopback),
+        ..Request::new(Verb::Setup)
+    };
+    provisioner()?;
+    announcement(options.for_user.as_deref(), loopback)
+        .iter()
+        .for_each(|line| announce(line));
+    if options.for_user.is_some() {
+        return change(&request);
+    }
+    let maintenance = Maintenance::begin(host)?;
+    let mut items = change(&request)?;
+    set_up::forget_refusals(&maintenance.store)?;
+    items.push(trial(&maintenance.store)?);
+    maintenance.end()?;
+    Ok(items)
+}
+
+fn without(dacl: &Dacl, aces: &[Ace]) -> Dacl {
+    let mut rest = dacl.clone();
+    rest.aces.retain(|ace| !aces.contains(ace));
+    rest
+}
+
+/// The provisioner lies beside the real executable, wherever a link to that may be.
+fn provisioner() -> Result<PathBuf, Error> {
+    let own = env::current_exe().map_err(Error::system("find penfold's own executable"))?;
+    let path = penfold_policy::locate(&own)?
+        .path
+        .with_file_name(PROVISIONER);
+    match path.is_file() {
+        true => Ok(path),
+        false => Err(provision::Error::HelperMissing { path }.into()),
+    }
+}
+
+/// Another process does this even unelevated, so that no run loads the libraries that it needs.
+fn provision(request: &Request) -> Result<Report, Error> {
+    let (program, request) = (
+        provisioner()?,
+        Request {
+            json: true,
+            ..request.clone()
+        },
+    );
+    let output = process::Command::new(&program)
+        .args(request.arguments())
+        .creation_flags(if console::is_attached() {
+            0
+        } else {
+            DETACHED_PROCESS
+        })
+        .stdin(Stdio::null())
+        .output()
+        .map_err(Error::file("run", &program))?;
+    Ok(serde_json::from_slice(&output.stdout).map_err(|_| provision::Error::NoReport)?)
+}
+
+fn change(request: &Request) -> Result<Vec<StatusItem>, Error> {
+    let Report { items, failure } = provision(request)?;
+    failure.map_or_else(
+        || Ok(items.iter().map(Item::status).collect()),
+        |failure| Err(failure.into()),
+    )
+}
+
+/// Starts cmd as each account, the way a run does but with no root, so no ACL changes.
+fn trial(store: &Store) -> Result<StatusItem, Error> {
+    let set_up = SetUp::load(store)?;
+    let folder = system::system_folder().map_err(Error::system("find System32"))?;
+    let environment = Environment::from_iter(folder.parent().map(|root| ("SystemRoot", root)));
+    let (program, args) = shell(format!("exit {TRIAL_CODE}").as_ref());
+    let launch = Launch {
+        program,
+        args,
+        ..Launch::default()
+    };
+    let command = Command::new(&launch, &folder, &environment)?;
+    for account in Account::BOTH {
+        let confined = Confined {
+            account,
+            token: command_token(set_up.record.identities.account(account), &[]),
+            command: &command,
+            environment: &environment,
+            streams: no_streams().map_err(Error::system("open NUL"))?,
+            foreground: false,
+        };
+        match confined.start(&set_up)?.wait(Some(TRIAL_PATIENCE))? {
+            Some(TRIAL_CODE) => {}
+            Some(code) => return Err(TrialFailed(code).into()),
+            None => return Err(RunnerSilent.into()),
+        }
+    }
+    let detail =
+        "cmd ran as each account, and the filters refused the Offline account's connection";
+    Ok(StatusItem::new("test launch", Health::Ok, detail))
+}
+
+fn no_streams() -> io::Result<[Stream; 3]> {
+    let nul = || {
+        File::options()
+            .read(true)
+            .write(true)
+            .open("NUL")
+            .map(Stream::Handle)
+    };
+    Ok([nul()?, nul()?, nul()?])
+}

@@ -1,0 +1,235 @@
+//! A runner, seen from the launcher.
+
+use std::io::{self, PipeReader, PipeWriter};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::windows::io::{AsHandle, BorrowedHandle};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use penfold_policy::Environment;
+
+use super::Error::{
+    FiltersMissing, Logon, Runner as RunnerFailed, RunnerDied, RunnerOutdated, RunnerSilent,
+};
+use super::set_up::SetUp;
+use crate::Error;
+use crate::plan::elevated::{
+    Account, Identities, LogonFault, PROBE_PORTS, desktop_dacl, session_grants,
+};
+use crate::plan::{Ace, Dacl, environment_block};
+use crate::runner::protocol::{self, Event, Failure, Order, Release};
+use crate::sys::{Desktop, Process, logon, security, session, system};
+
+/// How long a runner may take to answer. A virus scanner can hold a new program for many seconds.
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+/// Another child of the caller may have inherited the runner's end of the pipe, so its death is
+/// looked for too.
+const GLANCE: Duration = Duration::from_millis(100);
+/// Longer than the runner itself waits for the command's processes.
+const TIME_TO_LEAVE: Duration = Duration::from_secs(10);
+
+/// The launcher's end of the control pipe. Closing it ends the command's tree.
+#[derive(Clone, Debug)]
+pub(super) struct Orders(Arc<Mutex<Option<PipeWriter>>>);
+
+impl Orders {
+    pub fn send(&self, order: &Order) -> Result<(), protocol::Error> {
+        let pipe = locked(&self.0);
+        protocol::send(
+            pipe.as_ref()
+                .ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?,
+            order,
+        )
+    }
+}
+
+/// A runner that is logged on. Dropping it ends it, and its command.
+#[derive(Debug)]
+pub(super) struct Runner {
+    pub process: Process,
+    pub orders: Orders,
+    events: Mutex<Receiver<Result<Event, protocol::Error>>>,
+    pub desktop: Desktop,
+}
+
+impl Runner {
+    /// Makes the run's one logon. A refusal is never retried.
+    pub fn start(set_up: &SetUp, account: Account) -> Result<Self, Error> {
+        let (who, password) = (&set_up.record.identities, set_up.password(account)?);
+        admit_to_session(who, Dacl::with)
+            .map_err(Error::system("let the sandbox accounts into this session"))?;
+        let desktop = Desktop::create(&desktop_dacl(who.user, who.account(account)));
+        let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
+        let pipes = io::pipe().and_then(|orders| Ok((orders, io::pipe()?)));
+        let ((their_orders, orders), (events, their_events)) =
+            pipes.map_err(Error::system("make the control pipes"))?;
+
+        // The account's own variables are in its registry, which a command can write.
+        let system = system::system_folder().map_err(Error::system("find System32"))?;
+        let environment = Environment::from_iter(system.parent().map(|root| ("SystemRoot", root)));
+        let name = set_up.name(account);
+        let started = logon::Logon {
+            name: &name,
+            password: &password,
+            program: &set_up.installation.runner(),
+            environment: &environment_block(&environment),
+            cwd: &system,
+            desktop: desktop.name(),
+            streams: [their_orders.as_handle(), their_events.as_handle()],
+        }
+        .start();
+        drop((their_orders, their_events));
+        let process = started.map_err(|error| {
+            let fault = LogonFault::of(error.raw_os_error().unwrap_or_default());
+            if fault == LogonFault::WrongPassword {
+                let _reported_either_way = set_up.note_refusal(account);
+            }
+            Logon { name, fault }
+        })?;
+        let runner = Self {
+            process,
+            orders: Orders(Arc::new(Mutex::new(Some(orders)))),
+            events: Mutex::new(listen(events).map_err(Error::system("listen to the runner"))?),
+            desktop,
+        };
+        match runner.next(PATIENCE)? {
+            // Several programs may embed penfold, and the latest of them sets it up.
+            Event::Ready { release } if release >= Release::current() => Ok(runner),
+            _ => Err(RunnerOutdated.into()),
+        }
+    }
+
+    /// Sends an order, and waits for its answer.
+    pub fn ask(&self, order: &Order, patience: Duration) -> Result<Event, Error> {
+        match self.orders.send(order) {
+            // A runner that has gone explains itself better than its pipe does.
+            Ok(()) | Err(protocol::Error::Pipe(_)) => self.next(patience),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    pub fn next(&self, patience: Duration) -> Result<Event, Error> {
+        let (events, start, mut is_dead) = (locked(&self.events), Instant::now(), false);
+        while start.elapsed() < patience {
+            match events.recv_timeout(GLANCE) {
+                Ok(event) => return Ok(event?),
+                Err(RecvTimeoutError::Timeout) if !is_dead => {
+                    is_dead = self.exit_code(Some(Duration::ZERO))?.is_some();
+                }
+                Err(_) => break,
+            }
+        }
+        Err(self
+            .exit_code(Some(GLANCE * 10))?
+            .map_or(RunnerSilent, RunnerDied)
+            .into())
+    }
+
+    pub fn exit_code(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error> {
+        self.process
+            .wait(timeout)
+            .map_err(Error::system("wait for the runner"))
+    }
+
+    /// Ends the runner's tree, and then the runner. Its job dies with it, if it comes to that.
+    pub fn dismiss(&self) -> Result<(), Error> {
+        locked(&self.orders.0).take();
+        if self.exit_code(Some(TIME_TO_LEAVE))?.is_none() {
+            logon::terminate(&self.process, 1).map_err(Error::system("end the runner"))?;
+            self.exit_code(Some(TIME_TO_LEAVE))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Runner {
+    fn drop(&mut self) {
+        let _nobody_to_tell = self.dismiss();
+    }
+}
+
+/// The error for an answer that is not the one that was waited for.
+pub(super) fn unexpected(event: Event) -> Error {
+    match event {
+        Event::Failed(Failure::NotBlocked { address }) => FiltersMissing(address).into(),
+        Event::Failed(Failure::Step { message }) => RunnerFailed(message).into(),
+        _ => protocol::Error::Malformed.into(),
+    }
+}
+
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A pipe cannot be read with a timeout, so a thread reads it until the runner's end.
+fn listen(pipe: PipeReader) -> io::Result<Receiver<Result<Event, protocol::Error>>> {
+    let (sender, receiver) = mpsc::channel();
+    thread::Builder::new().spawn(move || {
+        while let Some(event) = protocol::receive(&pipe).transpose() {
+            let is_last = event.is_err();
+            if sender.send(event).is_err() || is_last {
+                break;
+            }
+        }
+    })?;
+    Ok(receiver)
+}
+
+/// Changes the entries of both accounts at once, so that runs of the two cannot undo each other's.
+pub(super) fn admit_to_session(
+    who: &Identities,
+    change: fn(&Dacl, &[Ace]) -> Dacl,
+) -> io::Result<()> {
+    let edit = |object: BorrowedHandle<'_>, aces: [Ace; 2]| {
+        // A NULL DACL admits everyone.
+        let Some(old) = security::read_dacl(&object)? else {
+            return Ok(());
+        };
+        let new = change(&old, &aces);
+        if new == old {
+            Ok(())
+        } else {
+            security::write_dacl(&object, &new)
+        }
+    };
+    let [offline, online] = [who.offline, who.online].map(session_grants);
+    edit(session::window_station()?, [offline.0, online.0])?;
+    // Only programs that make named objects need this, and over ssh the folder is not the user's.
+    if let Ok(Some(folder)) = session::named_objects() {
+        edit(folder.as_handle(), [offline.1, online.1])?;
+    }
+    Ok(())
+}
+
+/// Listeners on closed ports, for the runner to fail to reach.
+pub(super) struct Probes {
+    pub addresses: Vec<SocketAddr>,
+    _listeners: Vec<TcpListener>,
+}
+
+impl Probes {
+    pub fn for_account(account: Account) -> Self {
+        let hosts: &[IpAddr] = match account {
+            Account::Offline => &[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            Account::Online => &[],
+        };
+        let (mut addresses, mut listeners) = (Vec::new(), Vec::new());
+        for host in hosts {
+            let mut candidates = PROBE_PORTS.map(|port| SocketAddr::new(*host, port));
+            let bound =
+                candidates.find_map(|address| Some((address, TcpListener::bind(address).ok()?)));
+            // With every port taken, a block still shows. A machine may have no IPv6 to block.
+            let fallback = host
+                .is_ipv4()
+                .then(|| SocketAddr::new(*host, *PROBE_PORTS.start()));
+            addresses.extend(bound.as_ref().map(|(address, _)| *address).or(fallback));
+            listeners.extend(bound.map(|(_, listener)| listener));
+        }
+        Self {
+            addresses,
+            _listeners: listeners,
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The entries that the accounts need, beyond those for the synthetic SIDs.
+//!
+//! File rights go to the group. An account's own SID is in its restricting list, so a grant to it
+//! would pass both checks in every run.
+
+use super::Identities;
+use crate::plan::{Ace, Dacl, Sid, rights};
+
+/// The real user's rights on what an account creates: all, but `DELETE_CHILD`.
+const CONTROL: u32 = rights::FULL & !rights::DELETE_CHILD;
+
+/// Traverse a folder and read its attributes, without listing it.
+const PASS_THROUGH: u32 = rights::READ & !super::disk::READ_DATA;
+
+/// All of a window station's own rights, and `READ_CONTROL`, without which a process hangs.
+const STATION: u32 = 0x0002_037F;
+
+/// Query, traverse, and create objects and subdirectories.
+const OBJECT_DIRECTORY: u32 = 0xF;
+
+/// What a writable root bears besides its synthetic SID's grant.
+pub(super) fn root(who: &Identities) -> [Ace; 4] {
+    let tree = |ace: Ace| ace.with_flags(Ace::WHOLE_TREE);
+    [
+        no_deleting_children(who),
+        tree(Ace::allow(who.group, rights::MODIFY)),
+        // The account owns what it creates, and an owner could otherwise rewrite the DACL.
+        tree(Ace::allow(Sid::OWNER_RIGHTS, rights::READ_CONTROL)),
+        tree(Ace::allow(who.user, CONTROL)),
+    ]
+}
+
+/// Windows does not check the restricting SIDs for this right, so where Everyone or Users have
+/// it, it would delete a guarded path.
+pub(super) fn no_deleting_children(who: &Identities) -> Ace {
+    Ace::deny(who.group, rights::DELETE_CHILD).with_flags(Ace::CONTAINER_INHERIT)
+}
+
+pub(super) fn read_tree(who: &Identities) -> Ace {
+    list(who).with_flags(Ace::WHOLE_TREE)
+}
+
+pub(super) fn list(who: &Identities) -> Ace {
+    Ace::allow(who.group, rights::READ)
+}
+
+pub(super) fn pass_through(who: &Identities) -> Ace {
+    Ace::allow(who.group, PASS_THROUGH)
+}
+
+pub(super) fn hide(who: &Identities) -> Ace {
+    Ace::deny(who.group, rights::FULL).with_flags(Ace::WHOLE_TREE)
+}
+
+/// Every entry for a real SID that this tier puts on files, for clean-up to know them by.
+pub fn companions(who: &Identities) -> Vec<Ace> {
+    [
+        &root(who)[..],
+        &[read_tree(who), pass_through(who), hide(who)],
+    ]
+    .concat()
+}
+
+/// The DACL of a run's desktop.
+pub fn desktop_dacl(user: Sid, account: Sid) -> Dacl {
+    let full = |sid| Ace::allow(sid, rights::GENERIC_ALL);
+    Dacl::new([Sid::SYSTEM, user, account].map(full).into())
+}
+
+/// An account's entries on the caller's window station and on the session's folder of named
+/// objects. With its logon SID deny-only it has no other way into either. Both end at sign-out.
+pub fn session_grants(account: Sid) -> (Ace, Ace) {
+    (
+        Ace::allow(account, STATION),
+        Ace::allow(account, OBJECT_DIRECTORY),
+    )
+}
+
+/// The DACL that gives the real user back an object that an account has closed to them, as
+/// Python's `mkdtemp` does. `None` if the user has control of it already.
+pub fn handed_back(dacl: &Dacl, user: Sid, is_folder: bool) -> Option<Dacl> {
+    let is_users = |ace: &Ace| ace.sid == user && !ace.has(Ace::INHERIT_ONLY);
+    let grants = |ace: &Ace| is_users(ace) && !ace.is_deny() && ace.mask & CONTROL == CONTROL;
+    let shuts_out = |ace: &Ace| ace.is_deny() && (is_users(ace) || ace.sid == Sid::EVERYONE);
+    if dacl.aces.iter().any(grants) && !dacl.aces.iter().any(shuts_out) {
+        return None;
+    }
+    let mut opened = dacl.clone();
+    opened.aces.retain(|ace| !shuts_out(ace));
+    let flags = if is_folder { Ace::WHOLE_TREE } else { 0 };
+    Some(opened.with(&[Ace::allow(user, rights::FULL).with_flags(flags)]))
+}

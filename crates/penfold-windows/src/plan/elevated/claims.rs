@@ -1,0 +1,116 @@
+//! What this tier says that it stops: its guarantees, and its answers to `why`.
+
+use std::path::Path;
+
+use penfold_policy::{
+    Destination, Error, Grant, Guarantees, Level, Policy, Question, Verdict, locate, paths,
+};
+
+use super::reads::Profile;
+use super::{Disk, Elevated, Loopback};
+
+pub(super) fn guarantees(policy: &Policy, loopback: Loopback) -> Guarantees {
+    let open = "folders open to Everyone that the scan has not closed, FAT and exFAT volumes, and \
+        what is granted to the sandbox account by name, such as its own profile and registry";
+    let leaks = "system DNS, SMB, and sockets made under a switched token are not filtered";
+    let services = match policy.network.all {
+        true => "every loopback port".to_owned(),
+        false => loopback.describe(),
+    };
+    let host = format!(
+        "{services}, named pipes open to Everyone, and other runs of the same account can be reached"
+    );
+    Guarantees {
+        write: Level::with_gaps([open]),
+        delete: Level::with_gaps([
+            open,
+            "so can what lies in a folder that gives Users full control",
+        ]),
+        protect: Level::with_gaps(policy.git_write.then_some(Guarantees::GIT_WRITE_GAP)),
+        hide: Level::Enforced,
+        network: Level::with_gaps((!policy.network.all).then_some(leaks)),
+        host: Level::with_gaps([host.as_str()]),
+        lifetime: Level::Enforced,
+    }
+}
+
+impl Elevated {
+    /// The policy's answer, corrected to what this tier really does.
+    pub fn why(
+        &self,
+        policy: &Policy,
+        question: &Question,
+        disk: &impl Disk,
+    ) -> Result<Verdict, Error> {
+        let mut verdict = policy.why(question)?;
+        match question {
+            Question::Write(_) => {}
+            Question::Read(path) => {
+                return Ok(self.why_read(policy, &locate(path)?.path, verdict, disk));
+            }
+            Question::Connect(to) if to.host.is_loopback() && !verdict.allowed => {
+                return Ok(self.why_loopback(to, verdict));
+            }
+            Question::Connect(_) => {}
+            Question::ConnectSocket(_) => {
+                let reason = "a Unix socket takes write access to its file, which only a writable root gives";
+                verdict = Verdict::deny(reason, []);
+            }
+        }
+        Ok(verdict)
+    }
+
+    fn why_read(
+        &self,
+        policy: &Policy,
+        path: &Path,
+        mut verdict: Verdict,
+        disk: &impl Disk,
+    ) -> Verdict {
+        let profile = Profile::new(&policy.home, &self.closed);
+        let is_named = policy.rule_for(path).is_some() || paths::contains(&policy.workspace, path);
+        if !verdict.allowed {
+            if self
+                .closed
+                .iter()
+                .any(|closed| paths::contains(closed, path))
+            {
+                verdict.allow_with.clear();
+            }
+            verdict
+        } else if disk
+            .look(path)
+            .is_some_and(|seen| seen.is_hidden(&self.identities))
+        {
+            Verdict::deny(
+                "an earlier run hid it, which binds every run until `penfold forget`",
+                [],
+            )
+        } else if profile.is_hive(path) {
+            Verdict::deny(
+                "a registry hive is never granted to the sandbox accounts",
+                [],
+            )
+        } else if !is_named && path.ancestors().any(|up| profile.is_passed_over(up)) {
+            let reason = "your temp folder, OneDrive and the data of Store apps are granted to the sandbox accounts only by name";
+            Verdict::deny(reason, [Grant::Read(path.to_owned())])
+        } else {
+            verdict
+        }
+    }
+
+    fn why_loopback(&self, to: &Destination, verdict: Verdict) -> Verdict {
+        let open = self.loopback.describe();
+        if self.loopback.opens(to.port) {
+            Verdict::allow(format!(
+                "windows-elevated leaves {open} open, despite the rule ({})",
+                verdict.reason
+            ))
+        } else {
+            let reason = format!(
+                "the network filters leave only {open} open; `penfold setup --loopback all` opens more"
+            );
+            Verdict::deny(reason, [Grant::Net])
+        }
+    }
+}

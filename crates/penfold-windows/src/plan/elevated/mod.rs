@@ -1,0 +1,34 @@
+//! The decisions of `windows-elevated`, in which commands run as accounts of their own.
+
+mod aces;
+mod background;
+mod claims;
+mod descriptor;
+mod disk;
+mod filters;
+mod identity;
+mod installation;
+mod logon;
+mod reads;
+mod refusal;
+mod run;
+#[cfg(test)]
+mod tests;
+mod token;
+mod tools;
+
+pub use aces::{companions, desktop_dacl, handed_back, session_grants};
+pub use background::{Assignment, Progress};
+pub use descriptor::{filter_descriptor, owner_descriptor, owner_in};
+pub use disk::{Disk, Sighting};
+pub use filters::{Condition, Fence, Filter, HIGH_PORTS, Layer, Loopback, PROBE_PORTS, Probed};
+pub use identity::{Account, Identities, Names};
+pub use installation::{
+    Installation, PROVISIONER, Password, Passwords, RUNNER, Record, Unusable, announcement, decode,
+    encode,
+};
+pub use logon::{LogonFault, SECONDARY_LOGON_DISABLED};
+pub use refusal::Refused;
+pub use run::{Elevated, Situation};
+pub use token::{command_token, runner_aces, with_logons_denied};
+pub use tools::caller;

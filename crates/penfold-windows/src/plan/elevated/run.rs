@@ -1,0 +1,288 @@
+//! The plan of one run.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{
+    Access, Action, Backend, Guarantees, Object, Operation, Origin, Policy, Rule, paths,
+};
+use serde::Serialize;
+
+use super::claims::guarantees;
+use super::reads::{Profile, Reads};
+use super::refusal::{refuse_remote, refuse_what_cannot_be_honoured};
+use super::token::command_token;
+use super::{Account, Disk, Identities, Loopback, Progress, Record, Refused, aces, tools};
+use crate::plan::{Edit, Marks, Role, Sid, TokenShape, Variables};
+
+/// What planning knows of the machine, besides its disk.
+#[derive(Clone, Copy, Debug)]
+pub struct Situation<'a> {
+    /// What set-up recorded.
+    pub record: &'a Record,
+    /// What the background work has done for this group.
+    pub progress: &'a Progress,
+    /// Credential stores that the policy's own rules may no longer show as such.
+    pub credential_stores: &'a [PathBuf],
+    /// The edits of earlier runs. Only a policy that hides a path by name needs them.
+    pub earlier: &'a [Edit],
+}
+
+/// Everything that a run under this tier does.
+#[derive(Clone, Debug, Serialize)]
+pub struct Elevated {
+    /// The account that the command runs as.
+    pub account: Account,
+    /// The SIDs.
+    pub identities: Identities,
+    /// The loopback ports that the Offline account may use.
+    pub loopback: Loopback,
+    /// The command's token, before the runner adds its logon SIDs to the deny-only groups.
+    pub token: TokenShape,
+    /// The entries that confine the command. Denials for hidden paths come first.
+    pub edits: Vec<Edit>,
+    /// The entries that only let it read. One that cannot be made does not stop the run.
+    pub reads: Vec<Edit>,
+    /// What is set over the caller's variables.
+    pub variables: Variables,
+    /// Whether the proxy runs.
+    pub proxy: bool,
+    /// What holds.
+    #[serde(skip)]
+    pub guarantees: Guarantees,
+    /// What the user should know.
+    #[serde(skip)]
+    pub notices: Vec<String>,
+    /// What no grant may reach: credential stores and penfold's state.
+    #[serde(skip)]
+    pub closed: Vec<PathBuf>,
+}
+
+impl Elevated {
+    /// Plans a run.
+    pub fn new(policy: &Policy, now: Situation<'_>, disk: &impl Disk) -> Result<Self, Refused> {
+        let (who, loopback) = (&now.record.identities, now.record.loopback);
+        let stores = stores(policy, now.credential_stores);
+        refuse_what_cannot_be_honoured(policy, now.record, &stores, disk)?;
+        let closed = [stores, state_folders(policy)].concat();
+        let profile = Profile::new(&policy.home, &closed);
+        let new_reads = || Reads::new(&profile, who, disk, now.progress.finished.is_some());
+
+        let Marks {
+            mut edits,
+            mut sids,
+        } = Marks::new(policy)?;
+        add_the_accounts(&mut edits, policy, who);
+        let mut hidden = new_reads();
+        hide(&mut hidden, policy, now, &closed);
+        let mut reads = new_reads();
+        open(&mut reads, policy, who, disk);
+        // A root of this run lifts a denial on or below it, and its own grant wins over one above.
+        let shut = now.progress.shut.iter();
+        for sid in shut
+            .filter(|one| policy.access(one) != Access::Write)
+            .map(|one| Sid::for_guard(one))
+        {
+            if !sids.contains(&sid) {
+                sids.push(sid);
+            }
+        }
+
+        let account = if policy.network.all {
+            Account::Online
+        } else {
+            Account::Offline
+        };
+        Ok(Self {
+            account,
+            identities: who.clone(),
+            loopback,
+            token: command_token(who.account(account), &sids),
+            edits: [hidden.edits, edits].concat(),
+            reads: reads.edits,
+            variables: variables(policy, disk),
+            proxy: !policy.network.allow_hosts.is_empty(),
+            guarantees: guarantees(policy, loopback),
+            notices: Variables::tls_notice(policy).into_iter().collect(),
+            closed,
+        })
+    }
+
+    /// The further grants that a program needs, given its resolved path.
+    pub fn reads_for_program(
+        &self,
+        policy: &Policy,
+        program: &Path,
+        disk: &impl Disk,
+    ) -> Result<Vec<Edit>, Refused> {
+        refuse_remote(program)?;
+        let profile = Profile::new(&policy.home, &self.closed);
+        let mut reads = Reads::new(&profile, &self.identities, disk, true);
+        let is_granted = |edit: &Edit| {
+            paths::contains(&edit.path, program) && edit.aces == [aces::read_tree(&self.identities)]
+        };
+        if !self.reads.iter().any(is_granted) {
+            // Its libraries lie beside it.
+            for path in program
+                .ancestors()
+                .take(2)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+            {
+                if needs_a_grant(policy, path) {
+                    reads.cover_promptly(path);
+                }
+            }
+        }
+        Ok(reads.edits)
+    }
+
+    /// One line for each thing that a run does.
+    pub fn steps(&self) -> Vec<String> {
+        let mut steps: Vec<_> = self
+            .edits
+            .iter()
+            .chain(&self.reads)
+            .map(Edit::step)
+            .collect();
+        steps.extend(self.variables.steps());
+        if self.proxy {
+            steps.push("start the proxy on a high loopback port, with a credential for this run, and point the proxy variables at it".to_owned());
+        }
+        let account = self.identities.account(self.account);
+        steps.push(format!(
+            "log on once as the {} account, {account}, and start the runner",
+            self.account
+        ));
+        steps.extend(self.token.steps());
+        steps.push("make its logon SIDs deny-only too".to_owned());
+        if self.account == Account::Offline {
+            let open = self.loopback.describe();
+            steps.push(format!("confirm that the filters, which leave only {open} open, keep that token from penfold's own listener"));
+        }
+        steps.push("start the command on its own desktop, in a job that dies with penfold or the runner, with only its three standard handles".to_owned());
+        steps
+    }
+
+    /// The kinds of denial that leave no record. Windows tells only an administrator of failed
+    /// access checks and blocked packets, so the proxy's refusals are all that is seen.
+    pub fn unobserved(&self) -> Vec<Operation> {
+        let mut kinds = vec![Operation::Read, Operation::Write];
+        kinds.extend((self.account == Account::Offline).then_some(Operation::Connect));
+        kinds
+    }
+}
+
+fn hidden_by(policy: &Policy, origin: Origin) -> impl Iterator<Item = PathBuf> {
+    let is_hidden = move |rule: &&Rule| rule.origin == origin && rule.access == Access::None;
+    policy
+        .rules
+        .iter()
+        .filter(is_hidden)
+        .map(|rule| rule.path.clone())
+}
+
+fn stores(policy: &Policy, others: &[PathBuf]) -> Vec<PathBuf> {
+    let mut stores: Vec<_> = hidden_by(policy, Origin::Credentials).collect();
+    // A variable may name a folder that holds the workspace, which the policy then does not hide.
+    let is_a_store = |path: &&PathBuf| {
+        !paths::contains(path, &policy.workspace) || policy.access(path) == Access::None
+    };
+    stores.extend(others.iter().filter(is_a_store).cloned());
+    stores
+}
+
+fn state_folders(policy: &Policy) -> Vec<PathBuf> {
+    let own = policy.store.store().folder().to_owned();
+    hidden_by(policy, Origin::Penfold).chain([own]).collect()
+}
+
+/// The first check is made against the account's groups, so the marks alone open nothing to it.
+fn add_the_accounts(edits: &mut [Edit], policy: &Policy, who: &Identities) {
+    for edit in edits {
+        if edit.role == Role::Root {
+            edit.aces.extend(aces::root(who));
+        } else if edit.role == Role::Guard && policy.access(&edit.path) == Access::None {
+            edit.aces.push(aces::hide(who));
+        }
+    }
+}
+
+fn hide(reads: &mut Reads<'_, impl Disk>, policy: &Policy, now: Situation<'_>, closed: &[PathBuf]) {
+    for rule in policy
+        .boundaries()
+        .filter(|rule| rule.access == Access::None)
+    {
+        let is_a_store = || closed.iter().any(|one| paths::same(one, &rule.path));
+        if rule.surrounding == Access::Write {
+            // Its guard carries the denial.
+        } else if rule.origin.is_explicit() && !is_a_store() {
+            reads.hide(&rule.path);
+        } else if rule.object != Object::Absent {
+            reads.keep_closed(&rule.path);
+        }
+    }
+    // An entry of an object's own wins over the denial that it inherits.
+    let group = now.record.identities.group;
+    for edit in now.earlier {
+        let rule = policy.rule_for(&edit.path);
+        let is_hidden =
+            |rule: &Rule| rule.access == Access::None && !paths::same(&rule.path, &edit.path);
+        let grants = edit
+            .aces
+            .iter()
+            .any(|ace| ace.sid == group && !ace.is_deny());
+        let is_penfolds = closed.iter().any(|one| paths::contains(one, &edit.path));
+        if grants && !is_penfolds && rule.is_some_and(is_hidden) {
+            reads.hide(&edit.path);
+        }
+    }
+}
+
+/// A root's own entries let the group read it, the guarded paths in it too.
+fn needs_a_grant(policy: &Policy, path: &Path) -> bool {
+    policy.access(path) == Access::Read
+        && !policy.roots().any(|root| paths::contains(&root.path, path))
+}
+
+fn open(reads: &mut Reads<'_, impl Disk>, policy: &Policy, who: &Identities, disk: &impl Disk) {
+    for rule in &policy.rules {
+        if rule.access == Access::Write {
+            reads.reach(&rule.path);
+        } else if rule.action == Action::Read && rule.surrounding == Access::None {
+            reads.edits.push(Edit::new(
+                &rule.path,
+                Role::Other,
+                vec![aces::read_tree(who)],
+            ));
+        } else if rule.action == Action::Read && needs_a_grant(policy, &rule.path) {
+            reads.cover(&rule.path);
+        }
+    }
+    let folders = policy
+        .environment
+        .get("PATH")
+        .into_iter()
+        .flat_map(env::split_paths);
+    let named = folders
+        .chain(tools::configuration(policy))
+        .filter(|path| path.is_absolute());
+    // A folder on a network share may take many seconds not to answer.
+    let local = named.filter(|path| refuse_remote(path).is_ok());
+    let own = [&policy.workspace, &policy.cwd]
+        .into_iter()
+        .chain(&policy.git_folders)
+        .cloned();
+    for path in own.chain(local.filter_map(|path| disk.resolve(&path))) {
+        if needs_a_grant(policy, &path) {
+            reads.cover_promptly(&path);
+        }
+    }
+}
+
+fn variables(policy: &Policy, disk: &impl Disk) -> Variables {
+    let mut variables = Variables::new(policy, Backend::WindowsElevated);
+    tools::point_home(&mut variables, policy, disk);
+    variables
+}

@@ -1,0 +1,77 @@
+//! Makes the user's tools behave under another account as they do outside.
+//!
+//! The command keeps the caller's `USERPROFILE`, `APPDATA` and `LOCALAPPDATA`, which is how most
+//! tools find their settings. The rest ask Windows, which would name the account's own profile.
+
+use std::path::PathBuf;
+
+use penfold_policy::{Environment, Host, Policy};
+
+use super::Disk;
+use crate::plan::Variables;
+
+/// Settings and toolchains that a run waits for.
+const CONFIGURATION: [&str; 20] = [
+    "~/.gitconfig",
+    "~/.gitignore",
+    "~/.gitignore_global",
+    "~/.config/git",
+    "$XDG_CONFIG_HOME/git",
+    "$GIT_CONFIG_GLOBAL",
+    "~/.cargo/config.toml",
+    "$CARGO_HOME/config.toml",
+    "~/.rustup",
+    "$RUSTUP_HOME",
+    "$APPDATA/pip",
+    "$PIP_CONFIG_FILE",
+    "$APPDATA/Python",
+    "$LOCALAPPDATA/Programs/Python",
+    "$APPDATA/uv",
+    "$APPDATA/go/env",
+    "$JAVA_HOME",
+    "$VIRTUAL_ENV",
+    "$SSL_CERT_FILE",
+    "$NODE_EXTRA_CA_CERTS",
+];
+
+/// Variables that are set, unless the caller has, when the path exists.
+const POINTERS: [(&str, &str); 3] = [
+    ("HOME", "~"),
+    ("RUSTUP_HOME", "~/.rustup"),
+    ("PIP_CONFIG_FILE", "$APPDATA/pip/pip.ini"),
+];
+
+/// The caller, as far as a policy shows them.
+pub fn caller(policy: &Policy) -> Host {
+    Host {
+        home: policy.home.clone(),
+        current_dir: None,
+        environment: Environment::clone(&policy.environment),
+    }
+}
+
+pub(super) fn configuration(policy: &Policy) -> impl Iterator<Item = PathBuf> {
+    let caller = caller(policy);
+    CONFIGURATION
+        .into_iter()
+        .filter_map(move |template| caller.expand(template))
+}
+
+pub(super) fn point_home(variables: &mut Variables, policy: &Policy, disk: &impl Disk) {
+    let caller = caller(policy);
+    for (name, template) in POINTERS {
+        let path = caller
+            .expand(template)
+            .filter(|_| caller.environment.get(name).is_none());
+        if let Some(path) = path.filter(|path| disk.look(path).is_some()) {
+            variables.set(name, path);
+        }
+    }
+    // Git refuses a repository that another account owns. `/*` takes git 2.46, so the known ones
+    // are named too.
+    let text = |path: &PathBuf| path.to_string_lossy().replace('\\', "/");
+    let trees = [&policy.workspace, &policy.home].map(|folder| text(folder) + "/*");
+    for folder in policy.repositories.iter().map(text).chain(trees) {
+        variables.add_git_setting("safe.directory", folder);
+    }
+}

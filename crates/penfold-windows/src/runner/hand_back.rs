@@ -1,0 +1,54 @@
+//! Gives the real user control of what the account has created with a DACL of its own.
+//!
+//! The account owns those objects, so it can do this without an administrator.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::windows::ffi::OsStringExt;
+use std::path::Path;
+
+use super::program::failed;
+use super::protocol::{Failure, Wide};
+use crate::plan::elevated::handed_back;
+use crate::plan::{Node, Sid};
+use crate::sys::{Object, Token, owner};
+
+/// Returns how many objects were changed. What the account cannot open is not its own to give.
+pub(super) fn run(user: Sid, folders: &[Wide]) -> Result<u64, Failure> {
+    let account = Token::current().and_then(|token| token.identity());
+    let account = account.map_err(failed("read its token"))?.user;
+    let mut count = 0;
+    for folder in folders {
+        let top = Object::list(Path::new(&OsString::from_wide(folder)));
+        let mut levels: Vec<_> = top.ok().and_then(listed).into_iter().collect();
+        while let Some((folder, entries)) = levels.last_mut() {
+            let Some(entry) = entries.pop() else {
+                levels.pop();
+                continue;
+            };
+            if let Ok(object) = folder.open(&entry) {
+                count += u64::from(hand_back(&object, account, user).unwrap_or(false));
+                levels.extend(listed(object));
+            }
+        }
+    }
+    Ok(count)
+}
+
+fn listed(folder: Object) -> Option<(Object, Vec<<Object as Node>::Entry>)> {
+    let entries = folder.facts().has_children().then(|| folder.entries())?;
+    Some((folder, entries.ok()?))
+}
+
+fn hand_back(object: &Object, account: Sid, user: Sid) -> io::Result<bool> {
+    let is_folder = object.facts().has_children();
+    match object
+        .dacl()?
+        .and_then(|dacl| handed_back(&dacl, user, is_folder))
+    {
+        Some(dacl) if owner::owner_of(object)? == Some(account) => {
+            object.set_dacl(&dacl).map(|()| true)
+        }
+        _ => Ok(false),
+    }
+}

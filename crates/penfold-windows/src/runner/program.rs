@@ -1,0 +1,51 @@
+//! The runner's start, and its first order.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::os::windows::io::AsHandle;
+use std::path::Path;
+use std::process::ExitCode;
+use std::{env, io};
+
+use super::protocol::{self, Event, Failure, Order, Release};
+use super::{command, hand_back};
+use crate::elevated::background;
+
+/// Serves one launcher on standard input and output. As the real user's background process, it
+/// does that work instead.
+pub fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args_os().skip(1).collect();
+    let succeeded = match arguments.as_slice() {
+        [] => serve().is_ok(),
+        [flag, state] if flag == background::FLAG => background::work(Path::new(state)).is_ok(),
+        _ => false,
+    };
+    ExitCode::from(if succeeded { 0 } else { 125 })
+}
+
+fn serve() -> Result<(), protocol::Error> {
+    let orders = File::from(io::stdin().as_handle().try_clone_to_owned()?);
+    let events = File::from(io::stdout().as_handle().try_clone_to_owned()?);
+    let release = Release::current();
+    protocol::send(&events, &Event::Ready { release })?;
+    let result = match protocol::receive(&orders) {
+        Ok(Some(Order::Start(start))) => command::run(*start, orders, &events),
+        Ok(Some(Order::HandBack { user, folders })) => hand_back::run(user, &folders)
+            .and_then(|count| tell(&events, &Event::HandedBack { count })),
+        Ok(Some(_)) => Err(failed("read the request")("no command has been started")),
+        Ok(None) => Ok(()),
+        Err(error) => Err(failed("read the request")(error)),
+    };
+    result.or_else(|failure| protocol::send(&events, &Event::Failed(failure)))
+}
+
+pub(super) fn tell(events: &File, event: &Event) -> Result<(), Failure> {
+    protocol::send(events, event).map_err(failed("answer the launcher"))
+}
+
+/// Turns an error into the failure of a step.
+pub(super) fn failed<E: Display>(step: &'static str) -> impl Fn(E) -> Failure {
+    move |cause| Failure::Step {
+        message: format!("{step}: {cause}"),
+    }
+}

@@ -1,0 +1,83 @@
+//! The runner's side of a console: a pseudoconsole for the command, and Ctrl-C for it.
+
+use std::io;
+use std::os::windows::io::{AsRawHandle, OwnedHandle};
+
+use windows_sys::Win32::System::Console::{
+    AttachConsole, COORD, CTRL_BREAK_EVENT, CTRL_C_EVENT, ClosePseudoConsole, CreatePseudoConsole,
+    GenerateConsoleCtrlEvent, HPCON, PSEUDOCONSOLE_INHERIT_CURSOR, ResizePseudoConsole,
+    SetConsoleCtrlHandler,
+};
+
+use super::{check, check_hresult, console};
+use crate::runner::protocol::{Signal, Size};
+
+/// A console whose screen and keyboard are two pipes.
+#[derive(Debug)]
+pub struct Pseudoconsole(HPCON);
+
+impl Pseudoconsole {
+    /// Makes one that goes on from the caller's cursor, instead of clearing the screen.
+    pub fn new(size: Size, input: OwnedHandle, output: OwnedHandle) -> io::Result<Self> {
+        let (input, output, mut console) = (input.as_raw_handle(), output.as_raw_handle(), 0);
+        // SAFETY: both pipes are open, the console keeps copies of its own, and `console` is writable.
+        let result = unsafe {
+            CreatePseudoConsole(
+                coordinates(size),
+                input,
+                output,
+                PSEUDOCONSOLE_INHERIT_CURSOR,
+                &mut console,
+            )
+        };
+        check_hresult(result).map(|()| Self(console))
+    }
+
+    /// The handle, which is valid while this value lives.
+    pub fn handle(&self) -> HPCON {
+        self.0
+    }
+
+    /// Changes its size.
+    pub fn resize(&self, size: Size) -> io::Result<()> {
+        // SAFETY: the console is open.
+        check_hresult(unsafe { ResizePseudoConsole(self.0, coordinates(size)) })
+    }
+}
+
+impl Drop for Pseudoconsole {
+    /// This may wait until the last of the screen has been read from the output pipe.
+    fn drop(&mut self) {
+        // SAFETY: the handle came from `CreatePseudoConsole`, and is closed only here.
+        unsafe { ClosePseudoConsole(self.0) };
+    }
+}
+
+fn coordinates(size: Size) -> COORD {
+    COORD {
+        X: size.columns,
+        Y: size.rows,
+    }
+}
+
+/// Secondary Logon starts a new process group, which ignores Ctrl-C and would pass that on.
+pub fn let_children_be_interrupted() -> io::Result<()> {
+    // SAFETY: with no handler the call only clears a flag of this process.
+    check(unsafe { SetConsoleCtrlHandler(None, 0) })
+}
+
+/// Sends a signal to all that share a process's console. This process joins that console for good,
+/// since leaving would reset the handler by which it survives its own signal.
+pub fn signal(process: u32, signal: Signal) -> io::Result<()> {
+    if !console::is_attached() {
+        // SAFETY: the call takes only a number.
+        check(unsafe { AttachConsole(process) })?;
+        console::leave_interrupts_to_the_command()?;
+    }
+    let event = match signal {
+        Signal::Interrupt => CTRL_C_EVENT,
+        Signal::Break => CTRL_BREAK_EVENT,
+    };
+    // SAFETY: the call takes only numbers.
+    check(unsafe { GenerateConsoleCtrlEvent(event, 0) })
+}

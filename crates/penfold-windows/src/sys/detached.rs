@@ -1,0 +1,42 @@
+//! Starting a process that outlives its parent.
+
+use std::path::Path;
+use std::{io, ptr};
+
+use windows_sys::Win32::System::Threading::{
+    BELOW_NORMAL_PRIORITY_CLASS, CreateProcessW, PROCESS_INFORMATION, STARTF_FORCEOFFFEEDBACK,
+    STARTUPINFOW,
+};
+
+use super::{Process, check, length, wide};
+use crate::plan::Invocation;
+
+/// Starts a program at low priority and with no handle. The standard library would pass on every
+/// inheritable one, and a caller that reads penfold's output would wait for this process too.
+pub fn start(invocation: &Invocation, cwd: &Path, flags: u32) -> io::Result<Process> {
+    let application = [&invocation.application[..], &[0]].concat();
+    let mut command_line = [&invocation.command_line[..], &[0]].concat();
+    let (cwd, mut created) = (wide(cwd), PROCESS_INFORMATION::default());
+    let startup = STARTUPINFOW {
+        cb: length(size_of::<STARTUPINFOW>())?,
+        dwFlags: STARTF_FORCEOFFFEEDBACK,
+        ..STARTUPINFOW::default()
+    };
+    // SAFETY: every string ends in NUL, the command line is writable, and each null is optional.
+    check(unsafe {
+        CreateProcessW(
+            application.as_ptr(),
+            command_line.as_mut_ptr(),
+            ptr::null(),
+            ptr::null(),
+            0,
+            flags | BELOW_NORMAL_PRIORITY_CLASS,
+            ptr::null(),
+            cwd.as_ptr(),
+            &startup,
+            &mut created,
+        )
+    })?;
+    // SAFETY: the call has just filled in both handles for us.
+    unsafe { Process::from_information(&created) }
+}
