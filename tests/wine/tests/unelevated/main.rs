@@ -4,159 +4,16 @@
 #![expect(clippy::unwrap_used, reason = "a broken fixture fails the test")]
 
 mod acls;
+#[path = "../common/mod.rs"]
+mod common;
 mod cost;
 mod guards;
 mod journal;
 mod launch;
 mod paths;
 
-use std::fs;
-use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Stdio};
-use std::thread::sleep;
-use std::time::Duration;
-
-use penfold_wine::{Output, Rig, Snapshot};
+use common::*;
 
 const TIER: [&str; 2] = ["--backend", "windows-unelevated"];
 /// Within this, an SDDL string names a SID that penfold made up.
 const SYNTHETIC: &str = "S-1-4-";
-
-fn words(text: &str) -> Vec<&str> {
-    text.split_whitespace().collect()
-}
-
-fn penfold(rig: &Rig, subcommand: &str, rest: &[&str]) -> Output {
-    rig.penfold(&[&[subcommand], &TIER[..], rest].concat())
-}
-
-/// Runs the probe's steps in the sandbox.
-fn probe(rig: &Rig, flags: &str, steps: &str) -> Output {
-    penfold(rig, "run", &words(&format!("{flags} -- probe {steps}")))
-}
-
-/// Asserts that penfold ended with this status, said why in one line, and started nothing.
-#[track_caller]
-fn assert_refused(output: &Output, code: u32, cause: &str) {
-    let Output { stderr, .. } = output;
-    assert_eq!((output.code, &*output.stdout), (code, ""), "{stderr}");
-    assert!(
-        stderr.starts_with("penfold: ") && stderr.contains(cause),
-        "{stderr}"
-    );
-    assert_eq!(stderr.lines().count(), 1, "{stderr}");
-    assert!(
-        output
-            .calls
-            .iter()
-            .all(|call| call.name != "CreateProcessAsUserW" || call.status != 0)
-    );
-}
-
-/// A machine whose workspace holds a small repository.
-fn with_repository() -> Option<Rig> {
-    let rig = Rig::start()?;
-    for file in [
-        "src/main.rs",
-        ".git/objects/1",
-        ".git/refs/heads/main",
-        ".git/hooks/pre-commit",
-        ".mcp.json",
-    ] {
-        rig.write(file, "old");
-    }
-    rig.write(".git/HEAD", "ref: refs/heads/main\n");
-    rig.write(".git/config", "[core]\n");
-    Some(rig)
-}
-
-fn contents(rig: &Rig, path: &str) -> String {
-    fs::read_to_string(rig.workspace().join(path)).unwrap()
-}
-
-fn exists(rig: &Rig, path: &str) -> bool {
-    rig.workspace().join(path).exists()
-}
-
-fn state(rig: &Rig) -> PathBuf {
-    rig.home().join("AppData/Local/penfold")
-}
-
-/// What has changed on the machine, outside penfold's own state.
-fn changes_since(rig: &Rig, before: &Snapshot) -> Vec<String> {
-    let mut changes = before.differences(&rig.snapshot());
-    changes.retain(|change| !change.contains(r"AppData\Local\penfold"));
-    changes
-}
-
-#[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let has_come = (0..1500).any(|_| holds() || (sleep(Duration::from_millis(20)), false).1);
-    assert!(has_come, "it never happened");
-}
-
-/// A run that lasts, in which the probe takes one step at a time.
-struct Session {
-    launcher: Child,
-    replies: BufReader<ChildStdout>,
-}
-
-impl Session {
-    fn start(rig: &Rig, flags: &str) -> Self {
-        let mut session = Self::begin(rig, flags);
-        session.await_start();
-        session
-    }
-
-    fn begin(rig: &Rig, flags: &str) -> Self {
-        let mut command = rig.command("penfold");
-        command
-            .arg("run")
-            .args(TIER)
-            .args(words(flags))
-            .args(["--", "probe", "serve"]);
-        let mut launcher = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        let replies = BufReader::new(launcher.stdout.take().unwrap());
-        Self { launcher, replies }
-    }
-
-    fn await_start(&mut self) {
-        assert_eq!(self.reply().trim(), "ready");
-    }
-
-    fn reply(&mut self) -> String {
-        let mut line = String::new();
-        self.replies.read_line(&mut line).unwrap();
-        line
-    }
-
-    fn can(&mut self, step: &str) -> bool {
-        let input = self.launcher.stdin.as_mut().unwrap();
-        writeln!(input, "{}", serde_json::json!(words(step))).unwrap();
-        serde_json::from_str::<(bool, String)>(&self.reply())
-            .unwrap()
-            .0
-    }
-
-    fn end(mut self) {
-        assert!(self.launcher.wait().unwrap().success());
-    }
-
-    /// Kills the launcher alone, and waits until the command's output has closed.
-    fn kill(mut self) {
-        let _input_stays_open = self.launcher.stdin.take();
-        self.launcher.kill().unwrap();
-        assert_eq!(self.reply(), "");
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        let _ended = (self.launcher.kill(), self.launcher.wait());
-    }
-}
