@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use penfold::{Backend, Mode, NetworkSettings, Policy, Settings};
 
 const MODES: [&str; 2] = ["workspace-write", "read-only"];
@@ -58,6 +58,11 @@ pub enum Verb {
     /// Show or convert settings
     #[command(subcommand)]
     Config(ConfigVerb),
+    /// Put a coding agent's shell commands in the sandbox
+    #[command(
+        after_help = "With no action, reads the agent's pre-tool event on stdin and prints the rewritten command. Any error exits with 2, which makes the agent block the call."
+    )]
+    Hook(HookArgs),
     #[command(name = penfold::canary::SUBCOMMAND, hide = true)]
     Canary { acts: OsString },
 }
@@ -65,7 +70,41 @@ pub enum Verb {
 #[derive(Subcommand)]
 pub enum ConfigVerb {
     /// Print the settings that apply here, as a config file
-    Show(PolicyArgs),
+    Show(Box<PolicyArgs>),
+    /// Print the config file that matches another sandbox's settings
+    Import {
+        /// Whose settings these are
+        #[arg(value_parser = ["codex"])]
+        source: String,
+        /// Its config file, such as ~/.codex/config.toml
+        file: PathBuf,
+    },
+}
+
+#[derive(Args)]
+pub struct HookArgs {
+    /// The agent
+    pub agent: Agent,
+    /// What to do with the agent's settings
+    pub action: Option<HookAction>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Agent {
+    /// Claude Code
+    Claude,
+    /// Codex
+    Codex,
+    /// Gemini CLI
+    Gemini,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum HookAction {
+    /// Add the hook
+    Install,
+    /// Remove the hook
+    Uninstall,
 }
 
 #[derive(Args)]

@@ -3,6 +3,9 @@
 mod args;
 mod check;
 mod config;
+mod hook;
+mod import;
+mod input;
 mod maintenance;
 mod plan;
 mod print;
@@ -31,6 +34,11 @@ pub enum Failure {
     Print(#[from] io::Error),
     #[error("cannot find penfold's own executable: {0}")]
     OwnExecutable(io::Error),
+    #[error("cannot import {path}: {source}")]
+    Import {
+        path: PathBuf,
+        source: import::Error,
+    },
     #[error("{0}")]
     Usage(String),
 }
@@ -48,6 +56,7 @@ pub fn main() -> u32 {
             print::notice(&failure);
             match failure {
                 Failure::Penfold(error) => error.exit_code().into(),
+                Failure::Usage(_) if hook::was_called() => hook::BLOCK.into(),
                 _ => REFUSED.into(),
             }
         }
@@ -73,7 +82,9 @@ fn dispatch(verb: Verb) -> Result<u32, Failure> {
             penfold::maintenance::uninstall(),
             "there was nothing to remove",
         ),
-        Verb::Config(ConfigVerb::Show(args)) => config::show(args),
+        Verb::Config(ConfigVerb::Show(args)) => config::show(*args),
+        Verb::Config(ConfigVerb::Import { file, .. }) => import::codex(file),
+        Verb::Hook(args) => Ok(hook::run(args)),
         Verb::Canary { acts } => Ok(penfold::canary::main(&acts).map(|()| 0)?),
     }
 }

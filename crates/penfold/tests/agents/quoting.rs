@@ -1,0 +1,130 @@
+//! Any text stays text on its way through the agent's shell. zsh and PowerShell are tried where
+//! they are installed.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+/// Whichever piece got loose would make this file, in the fixture.
+const CANARY: &str = "../outside/loose";
+
+fn texts(seed: u64, count: usize) -> Vec<String> {
+    let pieces: Vec<_> =
+        "'#''#\"#\\#\\'#`#$#$'#${HOME}#$env:HOME#!!#%#*#~#=#-#--% #;#&#|#\n#\r\n#\t\
+        # #\u{2018}#\u{2019}#\u{201a}#\u{201b}#\u{201c}#é😀#@'\n#\n'@#$(RUN)#`RUN`#; RUN; #\nRUN\n"
+            .split('#')
+            .map(|piece| piece.replace("RUN", &format!("touch {CANARY}")))
+            .collect();
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let random = (0..count).map(|_| {
+        let chosen = (0..rng.usize(..12)).map(|_| pieces[rng.usize(..pieces.len())].as_str());
+        chosen.collect::<String>()
+    });
+    random.chain([pieces.concat()]).collect()
+}
+
+fn is_installed(fixture: &Fixture, shell: &str) -> bool {
+    let is_found = fixture
+        .bash(&format!("command -v {shell}"))
+        .status
+        .success();
+    if !is_found {
+        // Past the test harness's capture.
+        let _ = writeln!(std::io::stderr(), "skipped: {shell} is not installed");
+    }
+    is_found
+}
+
+/// A stand-in for the inner shell, which prints what it was given.
+fn recorder(fixture: &Fixture, name: &str, body: &str) -> PathBuf {
+    let path = fixture.root.path().join(name);
+    put(&path, &format!("#!/bin/sh\n{body}\n"));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    path
+}
+
+fn rewrite_for(fixture: &Fixture, shell: &Path, text: &str) -> String {
+    let event = fixture.event("codex", text);
+    rewritten(&answer(fixture.hook("codex").env("SHELL", shell), &event))
+}
+
+#[test]
+fn posix_shells_hand_on_the_exact_text() {
+    let fixture = Fixture::new();
+    let inner = recorder(&fixture, "sh", r#"printf '%s\0' "$3""#);
+    let texts = texts(1, 30);
+    let lines: Vec<_> = texts
+        .iter()
+        .map(|text| rewrite_for(&fixture, &inner, text))
+        .collect();
+    for shell in ["bash", "bash -H", "dash", "zsh -f", "zsh -f -o rc_quotes"] {
+        let words: Vec<_> = shell.split(' ').collect();
+        if is_installed(&fixture, words[0]) {
+            let mut outer = fixture.command(words[0]);
+            let output = outer
+                .args(&words[1..])
+                .args(["-c", &lines.join("\n")])
+                .output();
+            assert_eq!(
+                succeeded(&output.unwrap()),
+                texts.join("\0") + "\0",
+                "{shell}"
+            );
+        }
+    }
+    assert!(!fixture.workspace.join(CANARY).exists());
+}
+
+#[test]
+fn the_inner_shell_is_the_agents_own() {
+    let fixture = Fixture::new();
+    if is_installed(&fixture, "zsh") {
+        let event = fixture.event("claude", "echo ${ZSH_NAME:-bash}");
+        for (shell, expected) in [("zsh", "zsh\n"), ("/usr/bin/fish", "bash\n")] {
+            let line = rewritten(&answer(fixture.hook("claude").env("SHELL", shell), &event));
+            assert_eq!(succeeded(&fixture.bash(&line)), expected);
+        }
+    }
+}
+
+fn powershell(fixture: &Fixture, script: &str) -> Output {
+    let arguments = ["-NoProfile", "-NonInteractive", "-Command", script];
+    fixture.command("pwsh").args(arguments).output().unwrap()
+}
+
+#[test]
+fn powershell_hands_on_the_exact_text() {
+    let fixture = Fixture::new();
+    if is_installed(&fixture, "pwsh") {
+        let inner = recorder(&fixture, "pwsh", r#"printf '%s\0' "$PENFOLD_COMMAND""#);
+        let texts = texts(2, 30);
+        let lines: Vec<_> = texts
+            .iter()
+            .map(|text| rewrite_for(&fixture, &inner, text))
+            .collect();
+        let output = powershell(&fixture, &lines.join("\n"));
+        assert_eq!(succeeded(&output), texts.join("\0") + "\0");
+        assert!(!fixture.workspace.join(CANARY).exists());
+    }
+}
+
+#[test]
+fn a_powershell_command_is_confined_and_keeps_its_status() {
+    let fixture = Fixture::new();
+    if !is_installed(&fixture, "pwsh") {
+        return;
+    }
+    for (script, expected) in [
+        ("'it''s' + \" $(1 + 1)\" # a comment", "it's 2\n0\n"),
+        ("sh -c 'exit 7'", "7\n"),
+        ("'a' > inside; Set-Content ../outside/new a", "1\n"),
+    ] {
+        let mut event = fixture.event("claude", script);
+        event["tool_name"] = json!("PowerShell");
+        let line = rewritten(&answer(&mut fixture.hook("claude"), &event));
+        let output = powershell(&fixture, &format!("{line}; $LASTEXITCODE"));
+        assert_eq!(succeeded(&output), expected, "{output:?}");
+    }
+    assert!(fixture.workspace.join("inside").exists());
+    assert!(!fixture.outside.join("new").exists());
+}
