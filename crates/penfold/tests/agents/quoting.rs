@@ -8,13 +8,15 @@ use super::*;
 /// Whichever piece got loose would make this file, in the fixture.
 const CANARY: &str = "../outside/loose";
 
+/// Separated by commas.
+const PIECES: &str = "','',\",\\,\\',`,$,$',${HOME},$env:HOME,!!,%,*,~,=,-,--% ,;,&,|,#,\n,\n #,\r\n,\t,\
+    \u{2018},\u{2019},\u{201a},\u{201b},\u{201c},é😀, ,@'\n,\n'@,$(RUN),`RUN`,; RUN; ,\nRUN\n";
+
 fn texts(seed: u64, count: usize) -> Vec<String> {
-    let pieces: Vec<_> =
-        "'#''#\"#\\#\\'#`#$#$'#${HOME}#$env:HOME#!!#%#*#~#=#-#--% #;#&#|#\n#\r\n#\t\
-        # #\u{2018}#\u{2019}#\u{201a}#\u{201b}#\u{201c}#é😀#@'\n#\n'@#$(RUN)#`RUN`#; RUN; #\nRUN\n"
-            .split('#')
-            .map(|piece| piece.replace("RUN", &format!("touch {CANARY}")))
-            .collect();
+    let pieces: Vec<_> = PIECES
+        .split(',')
+        .map(|piece| piece.replace("RUN", &format!("touch {CANARY}")))
+        .collect();
     let mut rng = fastrand::Rng::with_seed(seed);
     let random = (0..count).map(|_| {
         let chosen = (0..rng.usize(..12)).map(|_| pieces[rng.usize(..pieces.len())].as_str());

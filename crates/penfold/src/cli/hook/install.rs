@@ -99,6 +99,7 @@ fn cautions(agent: Agent, settings: &Value) -> Vec<&'static str> {
         ],
         Agent::Codex => vec![
             "Codex skips the hook until you trust it: start Codex and open /hooks",
+            "penfold cannot start inside Codex's own sandbox, so commands fail while that is on",
             "Codex's command rules now see the penfold command, not the one inside it",
             "the model can name another shell, which Codex does not tell the hook; for a boundary \
              that holds against that, run Codex itself under `penfold run`",
