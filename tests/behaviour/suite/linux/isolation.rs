@@ -145,16 +145,28 @@ fn the_mounts_cannot_be_undone(scene: &mut Scene) {
     needs_namespaces();
     scene.git_folder(".git");
     scene.put("../home/.ssh/id", SECRET);
+    let steps = [
+        "remount .git + write .git/hooks/new",
+        "unmount .git + write .git/hooks/other",
+        "unmount ../home/.ssh + copy ../home/.ssh/id copied",
+    ];
+    let own_mounts = ("wrap own-mounts", probe_path());
     let mut inside = scene.enter("");
-    let own_mounts = ("child wrap own-mounts", probe_path());
-    for prefix in [Vec::new(), own_mounts.texts()] {
-        let steps = [
-            "remount .git + write .git/hooks/new",
-            "unmount .git + write .git/hooks/new",
-            "unmount ../home/.ssh + copy ../home/.ssh/id copied",
-        ];
-        scene.stops_in(&mut inside, &steps.map(|steps| ("child", &prefix, steps)));
-    }
+    scene.stops_in(&mut inside, &steps.map(|steps| ("child", steps)));
+    scene.stops_in(
+        &mut inside,
+        &steps.map(|steps| ("child", &own_mounts, steps)),
+    );
+    let mount = "mount --bind -o ro .git .git; mount -t tmpfs none ../home/.ssh; exec \"$@\"";
+    let control = (
+        probe_path(),
+        "wrap own-mounts",
+        ["sh", "-ec", mount, "sh"],
+        probe_path(),
+    );
+    steps
+        .iter()
+        .for_each(|steps| drop(scene.host((&control, steps))));
 }
 
 #[apply(case)]

@@ -83,13 +83,26 @@ fn sigterm_at_any_moment_of_the_start_ends_the_run_cleanly(scene: &mut Scene) {
 #[apply(case)]
 fn the_callers_ignored_and_blocked_signals_are_the_commands(scene: &mut Scene) {
     let show = "grep -E ^Sig(Blk|Ign) /proc/self/status";
-    assert_eq!(scene.run("", show).ok(), scene.host(show));
-    let changes = "env --ignore-signal=HUP,INT,CHLD --block-signal=USR1";
-    scene.needs_tool((changes, "true"));
-    let expected = scene.host((changes, show));
-    scene.wrap(changes);
-    assert_eq!(scene.run("", show).ok(), expected);
-    scene.probe("", "exit 9").exits(9);
+    // The C library keeps the signals after 31 for itself.
+    let standard = |shown: String| -> Vec<u64> {
+        let masks = shown
+            .texts()
+            .into_iter()
+            .filter_map(|word| u64::from_str_radix(&word, 16).ok());
+        masks.map(|mask| mask & 0x7fff_ffff).collect()
+    };
+    for changes in [
+        "env",
+        "env --ignore-signal=HUP,INT,PIPE,CHLD --block-signal=USR1",
+    ] {
+        scene.needs_tool((changes, "true"));
+        scene.wrap(changes);
+        assert_eq!(
+            standard(scene.run("", show).ok()),
+            standard(scene.host((changes, show)))
+        );
+        scene.probe("", "exit 9").exits(9);
+    }
 }
 
 #[apply(case)]
