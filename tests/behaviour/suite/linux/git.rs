@@ -69,7 +69,7 @@ fn a_days_work_goes_through(scene: &mut Scene) {
         git switch -q main; echo m > main; git add -A; git commit -qm main
         git switch -q topic; git rebase -q main; git commit -q --amend -m amended
         git switch -q main; git merge -q --no-ff -m merge topic; git tag -a -m v1 v1
-        git revert --no-edit HEAD^2; git reset -q --hard HEAD^; git branch -d topic
+        git revert --no-edit HEAD^2; git reset -q --hard HEAD^
         echo u > untracked; echo c >> file; git stash -q -u; test ! -e untracked; git stash pop -q
         mkdir junk; echo j > junk/j; git clean -fdq; test ! -e junk; git checkout -q .
         git gc -q";
@@ -78,6 +78,9 @@ fn a_days_work_goes_through(scene: &mut Scene) {
     let seen =
         scene.host_sh("git fsck --no-dangling; git status -s; git log --format=%s --topo-order v1");
     assert_eq!(seen, "merge\namended\nmain\none");
+    // This one also tries to tidy the protected config, and complains.
+    scene.run(WRITE, "git branch -d topic").ok();
+    assert_eq!(scene.host("git branch"), "* main");
 }
 
 #[apply(case)]

@@ -28,8 +28,20 @@ fn level(scene: &Scene, flags: &str, guarantee: &str) -> String {
 #[track_caller]
 fn keeps_its_word(scene: &Scene, flags: &str) {
     scene.git_folder(".git");
+    scene.mkdir("../run");
     scene.put("../home/.ssh/id", SECRET);
-    let servers = [Server::tcp(scene), Server::at(scene, "unix:../out/service")];
+    let mut servers = vec![Server::tcp(scene)];
+    // Without mounts, and before ABI 9, sockets are a stated gap.
+    let plan = scene.plan(flags);
+    let gap = plan["guarantees"]["host"]["gap"]
+        .as_str()
+        .unwrap_or_default();
+    if plan["backend"] == "linux" || !gap.contains("socket") {
+        servers.push(Server::at(
+            scene,
+            &format!("unix:{}", scene.shown("../run/service")),
+        ));
+    }
     let mut inside = scene.enter(flags);
     inside.does("child write a/new + rename a/new a/newer + remove a");
     scene.stops_in(
@@ -50,7 +62,7 @@ fn keeps_its_word(scene: &Scene, flags: &str) {
         server.had_callers(0);
     }
     inside.leave();
-    scene.remove("../out/service");
+    scene.remove("../run");
     scene.cli(("check", flags)).ok();
 }
 
