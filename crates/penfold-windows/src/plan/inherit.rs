@@ -60,6 +60,12 @@ impl<'a> Sweep<'a> {
         self.purpose == Purpose::Undo
     }
 
+    /// Whether it protects or hides a tree, so that an object passed over would be a hole.
+    pub(super) fn closes(&self) -> bool {
+        let closes = |ace: &Ace| ace.is_deny() && ace.mask & rights::DELETE != 0;
+        !self.is_undo() && self.aces.iter().any(closes)
+    }
+
     pub(super) fn is_ours(&self, ace: &Ace) -> bool {
         ace.sid.is_synthetic() || self.names(ace)
     }
@@ -92,7 +98,7 @@ impl<'a> Sweep<'a> {
             return new.with(&heritage);
         }
         self.weave(&mut new, &heritage, place);
-        outrank_everyone(&mut new);
+        self.outrank_common_grants(&mut new);
         new
     }
 
@@ -121,8 +127,12 @@ impl<'a> Sweep<'a> {
     /// lets a guard win over the root around it, and a root over the guard around it.
     fn weave(&self, dacl: &mut Dacl, heritage: &[Ace], place: Place<'_>) {
         let is_inherited = |ace: &Ace| ace.has(Ace::INHERITED) || heritage.contains(ace);
-        let is_copy =
-            |ace: &mut Ace| self.is_ours(ace) && (is_inherited(ace) || is_handed_down(ace));
+        // Without flags, a denial for the group may be the object's own, so it keeps its place.
+        let is_fixed =
+            |ace: &Ace| ace.is_deny() && !ace.sid.is_synthetic() && !ace.has(Ace::INHERITED);
+        let is_copy = |ace: &mut Ace| {
+            self.is_ours(ace) && !is_fixed(ace) && (is_inherited(ace) || is_handed_down(ace))
+        };
         let mut others: Vec<Ace> = dacl.aces.extract_if(.., is_copy).collect();
         // The other links of a file have their own parents, which this sweep does not see.
         others
@@ -130,9 +140,11 @@ impl<'a> Sweep<'a> {
         let (denials, grants): (Vec<_>, Vec<_>) = others.into_iter().partition(Ace::is_deny);
 
         let first = dacl.aces.iter().position(is_inherited);
-        let mut cursor = first.unwrap_or(dacl.aces.len());
+        // Without flags, the object's own entries may lie among the inherited ones.
+        let own = dacl.aces.iter().rposition(|ace| self.is_ours(ace));
+        let mut cursor = (first.unwrap_or(dacl.aces.len())).max(own.map_or(0, |last| last + 1));
         for ace in denials.iter().chain(heritage).chain(&grants) {
-            if self.is_ours(ace) {
+            if self.is_ours(ace) && !(is_fixed(ace) && dacl.aces.contains(ace)) {
                 dacl.aces.insert(cursor, ace.clone());
                 cursor += 1;
             } else if let Some(distance) = dacl.aces[cursor..].iter().position(|held| held == ace) {
@@ -140,32 +152,38 @@ impl<'a> Sweep<'a> {
             }
         }
     }
+
+    /// An object's own grant to Everyone, such as Cygwin makes for `chmod`, would be checked before
+    /// an inherited denial. Our entries then go ahead of it, in the order that they have.
+    fn outrank_common_grants(&self, dacl: &mut Dacl) {
+        let is_undercut = |at: &usize| {
+            let ace = &dacl.aces[*at];
+            self.is_ours(ace) && dacl.aces[..*at].iter().any(|grant| undercuts(grant, ace))
+        };
+        let Some(last) = (0..dacl.aces.len()).rfind(is_undercut) else {
+            return;
+        };
+        let is_a_rival = |grant: &Ace| {
+            let mut ours = dacl.aces[..=last].iter().filter(|ace| self.is_ours(ace));
+            ours.any(|denial| undercuts(grant, denial))
+        };
+        let first = dacl.aces.iter().position(is_a_rival).unwrap_or(last);
+        dacl.aces[first..=last].sort_by_key(|ace| !self.is_ours(ace));
+    }
 }
 
-/// An object's own grant to Everyone, such as Cygwin makes for `chmod`, would be checked before an
-/// inherited guard. The guard then goes first as well.
-fn outrank_everyone(dacl: &mut Dacl) {
-    let is_open = |ace: &Ace| {
-        ace.kind == AceKind::Allow && ace.sid == Sid::EVERYONE && ace.mask & rights::CHANGE != 0
-    };
-    let Some(opening) = dacl.aces.iter().position(is_open) else {
-        return;
-    };
-    let (before, after) = dacl.aces.split_at(opening);
-    // A guard behind a grant is one that a root inside it has lifted.
-    let in_force = dacl
-        .aces
-        .iter()
-        .take_while(|ace| !is_grant(ace))
-        .count()
-        .saturating_sub(opening);
-    let late = after[..in_force]
-        .iter()
-        .filter(|ace| ace.sid.is_guard() && before.iter().all(|early| early.sid != ace.sid));
-    let own: Vec<Ace> = late
-        .map(|ace| ace.clone().with_flags(ace.flags & !Ace::INHERITED))
-        .collect();
-    dacl.aces.splice(..0, own);
+/// Whether a grant to a group that a command is in gives a right that one of our denials refuses.
+pub(super) fn undercuts(grant: &Ace, denial: &Ace) -> bool {
+    const RESTRICTING: [Sid; 3] = [Sid::EVERYONE, Sid::RESTRICTED, Sid::OWNER_RIGHTS];
+    const LOCAL: Sid = Sid::new(2, &[0]);
+    const INTERACTIVE: Sid = Sid::new(5, &[4]);
+    const AUTHENTICATED: Sid = Sid::new(5, &[11]);
+    // A synthetic SID takes part only in the second check, where no ordinary group does.
+    let is_common = RESTRICTING.contains(&grant.sid)
+        || (!denial.sid.is_synthetic()
+            && [Sid::USERS, LOCAL, INTERACTIVE, AUTHENTICATED].contains(&grant.sid));
+    let refused = denial.mask & !rights::READ_CONTROL | rights::GENERIC_ALL;
+    denial.is_deny() && grant.kind == AceKind::Allow && is_common && grant.mask & refused != 0
 }
 
 /// Whether an entry lets a root's SID write.

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use penfold_policy::FileId;
 
-use super::inherit::is_grant;
-use super::{Dacl, Place, Sweep};
+use super::inherit::{is_grant, undercuts};
+use super::{Ace, Dacl, Place, Sweep};
 
 /// How many objects are changed before other runs get their turn at the lock.
 const BATCH: usize = 256;
@@ -212,20 +212,19 @@ impl Walk<'_> {
         if new == old {
             return Ok(());
         }
-        let is_open = old
-            .aces
-            .iter()
-            .any(|ace| !ace.is_deny() && self.sweep.is_ours(ace));
-        let gains_a_denial = new
-            .aces
-            .iter()
-            .any(|ace| ace.is_deny() && !old.aces.contains(ace));
+        let is_ours = |ace: &Ace| !ace.is_deny() && self.sweep.is_ours(ace);
+        let is_needed = |denial: &Ace| {
+            let mut held = old.aces.iter();
+            held.any(|grant| is_ours(grant) || undercuts(grant, denial))
+        };
+        let mut gained = (new.aces.iter()).filter(|ace| ace.is_deny() && !old.aces.contains(ace));
+        let is_a_hole = gained.any(is_needed);
         let written = node.set_dacl(&new);
         self.tally.unwritten += u64::from(written.is_err());
         // To pass over this one would leave it writable inside a protected path.
-        if is_open && gains_a_denial && !self.sweep.is_undo() {
+        if is_a_hole && !self.sweep.is_undo() {
             written.map_err(at(path))?;
-        } else if self.excuse(written, path)?.is_none() {
+        } else if self.excuse_refusal(written, path)?.is_none() {
             return Ok(());
         }
         self.tally.changed += 1;
@@ -252,8 +251,22 @@ impl Walk<'_> {
         }
     }
 
-    /// A tree in use loses files during a walk, and may hold some that are not the user's.
+    /// What the user may not even look at could be open to a command, whose account may own it.
     fn excuse<T>(&mut self, result: io::Result<T>, path: &Path) -> Result<Option<T>, WalkError> {
+        match result {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && self.sweep.closes() => {
+                Err(at(path)(error))
+            }
+            result => self.excuse_refusal(result, path),
+        }
+    }
+
+    /// A tree in use loses files during a walk, and may hold some that are not the user's.
+    fn excuse_refusal<T>(
+        &mut self,
+        result: io::Result<T>,
+        path: &Path,
+    ) -> Result<Option<T>, WalkError> {
         match result {
             Ok(value) => Ok(Some(value)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
