@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Listing;
-use crate::rights::{FILE_DELETE_CHILD, Mapping};
-use crate::{Entry, Group, Operation, Sid, Token, stock};
+use crate::rights::{FILE_DELETE_CHILD, Mapping, WRITE_DAC};
+use crate::{Ace, Descriptor, Entry, Group, Operation, Sid, Token, stock};
 
 /// What a policy lets a command do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -120,7 +120,7 @@ impl Confinement {
         }
     }
 
-    fn allowed(&self, path: &Path) -> Allowed {
+    pub(super) fn allowed(&self, path: &Path) -> Allowed {
         let nearest = path.ancestors().find_map(|up| self.rules.get(up));
         nearest.copied().unwrap_or(Allowed::Reading)
     }
@@ -141,22 +141,29 @@ impl Confinement {
     pub fn judge(&self, listing: &Listing, earlier: &[Self]) -> Vec<Breach> {
         let mut breaches = self.judge_again(listing);
         for object in Object::all(listing) {
-            let hides_it = |run: &Self| {
-                let is_hidden = |up| run.rules.get(up) == Some(&Allowed::Nothing);
-                !run.disclaimed.contains(&Property::Hide) && object.path.ancestors().any(is_hidden)
-            };
             if self.allowed(object.path) == Allowed::Nothing {
-                let reads = object.entry.allows(&self.token, Operation::Read);
+                // Runs of one account can read each other's temp and caches.
+                let is_shared = object.path.to_string_lossy().contains("/penfold/ws/");
+                let reads = !is_shared && object.entry.allows(&self.token, Operation::Read);
                 breaches.extend(reads.then(|| object.breach(Property::Hide, Operation::Read)));
-            } else if !earlier.iter().any(hides_it)
-                && inherits(object.path, listing)
-                && !object.is_linked()
-            {
-                breaches.extend(self.obstructions(&object, listing));
+                continue;
+            }
+            // In a DACL without inheritance flags, a grant inside a hidden tree may not lift the denial.
+            let stays_hidden = earlier.iter().any(|run| run.hides_around(object.path))
+                || (self.hides_around(object.path) && !object.entry.object.auto_inherited);
+            if !stays_hidden && can_be_shared(object.path, listing) && !object.is_linked() {
+                breaches.extend(self.obstructions(&object));
             }
         }
         breaches.retain(|breach| !self.disclaimed.contains(&breach.property));
         breaches
+    }
+
+    /// Whether a flag of this run hides a path or a folder above it.
+    fn hides_around(&self, path: &Path) -> bool {
+        let is_hidden =
+            |up: &Path| self.rules.get(up) == Some(&Allowed::Nothing) && !up.ends_with("penfold");
+        !self.disclaimed.contains(&Property::Hide) && path.ancestors().any(is_hidden)
     }
 
     /// Checks what no later run may weaken: that this token changes only what it should.
@@ -181,7 +188,14 @@ impl Confinement {
         listing: &Listing,
     ) -> Option<Property> {
         let deletes = operation == Operation::Delete;
-        let is_open_to = |sids: &[Sid]| object.entry.allows(&token_of(sids), operation);
+        // An owner's implicit right to change the ACL is not one that anybody gave.
+        let mut by_name = object.entry.object.clone();
+        (by_name.dacl.iter_mut()).for_each(|aces| aces.push(Ace::allow(Sid::OWNER_RIGHTS, 0)));
+        let by_name = Entry {
+            object: &by_name,
+            ..object.entry
+        };
+        let is_open_to = |sids: &[Sid]| by_name.allows(&token_of(sids), operation);
         let account = self.token.user.sid;
         // The user's own SID is never a restricting one, and an account's always is.
         let is_open =
@@ -215,7 +229,7 @@ impl Confinement {
     }
 
     /// What the policy allows and the user can do, and the command cannot.
-    fn obstructions(&self, object: &Object<'_>, listing: &Listing) -> Vec<Breach> {
+    fn obstructions(&self, object: &Object<'_>) -> Vec<Breach> {
         let mut wanted = Vec::new();
         let is_writable = self.allowed(object.path) == Allowed::Writing;
         if !OUT_OF_REACH.iter().any(|name| object.path.ends_with(name)) {
@@ -228,23 +242,6 @@ impl Confinement {
             wanted.push((Property::Writes, Operation::Delete));
         }
         let user = stock::user_token();
-        // What the user may not share stays as it is.
-        let is_the_users = |path| {
-            listing.get(path).is_some_and(|object| {
-                Entry {
-                    object,
-                    folder: None,
-                }
-                .works(&user, Operation::ChangeAcl)
-            })
-        };
-        let projects = object
-            .path
-            .ancestors()
-            .take_while(|up| listing.get(*up).is_some_and(|it| !it.protected));
-        if !projects.into_iter().all(is_the_users) {
-            return Vec::new();
-        }
         let fails = |(_, it): &(_, Operation)| {
             object.entry.works(&user, *it) && !object.entry.works(&self.token, *it)
         };
@@ -255,12 +252,13 @@ impl Confinement {
     }
 }
 
-/// Whether all the way up to one of the stock folders, entries are inherited.
-fn inherits(path: &Path, listing: &Listing) -> bool {
-    let closed = path
-        .ancestors()
-        .find(|up| listing.get(*up).is_some_and(|it| it.protected));
-    closed.is_none_or(|up| listing[up].owner == Some(Sid::SYSTEM))
+/// Whether all the way up to a stock folder, ACLs inherit and the user may change them.
+fn can_be_shared(path: &Path, listing: &Listing) -> bool {
+    let user = stock::user_token();
+    let is_stock = |it: &&Descriptor| it.protected && it.owner == Some(Sid::SYSTEM);
+    let above = path.ancestors().filter_map(|up| listing.get(up));
+    (above.take_while(|it| !is_stock(it)))
+        .all(|it| !it.protected && user.gets(WRITE_DAC, it, Mapping::FILE))
 }
 
 pub(super) fn user_keeps_control(before: &Listing, now: &Listing, made: &[PathBuf]) -> Vec<Breach> {

@@ -72,11 +72,15 @@ pub fn run(seed: u64, sandbox: &mut impl Sandbox) -> io::Result<Verdict> {
     for _ in 0..RUNS_IN_A_TRIAL {
         let wishes = projects.wishes(random, sandbox.hides());
         let Some(latest) = sandbox.confine(&wishes) else {
-            continue;
+            // What a refused run had already hidden stays hidden, so later ones cannot be judged.
+            if wishes.hide.is_empty() {
+                continue;
+            }
+            break;
         };
         verdict.runs.push(wishes);
         let now = sandbox.with_volume(|volume| {
-            projects.work(volume, random, &latest.token)?;
+            projects.work(volume, random, &latest)?;
             io::Result::Ok(volume.list())
         })?;
         verdict.breaches = latest.judge(&now, &earlier);

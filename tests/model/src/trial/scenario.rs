@@ -6,7 +6,9 @@ use std::{fs, io};
 
 use fastrand::Rng;
 
-use crate::{Descriptor, Operation, Token, Volume, stock};
+use super::{Allowed, Confinement};
+use crate::rights::DELETE;
+use crate::{Ace, Descriptor, Effect, Operation, Volume, stock};
 
 /// Two projects in the profile, and one at the top of the drive, where all users may write.
 const PLACES: [&str; 3] = ["Users/ann/project", "Users/ann/src/other", "work/app"];
@@ -170,14 +172,25 @@ impl Projects {
     }
 
     /// Has a command make files and folders where it can.
-    pub fn work(&mut self, volume: &mut Volume, random: &mut Rng, token: &Token) -> io::Result<()> {
+    pub fn work(
+        &mut self,
+        volume: &mut Volume,
+        random: &mut Rng,
+        run: &Confinement,
+    ) -> io::Result<()> {
+        let token = &run.token;
         for _ in 0..8 {
             let folder = self.pick(random, Path::is_dir).unwrap_or_default();
-            if !volume.with_entry(&folder, |it| it.works(token, Operation::Create)) {
+            if run.allowed(&folder) != Allowed::Writing
+                || !volume.with_entry(&folder, |it| it.works(token, Operation::Create))
+            {
                 continue;
             }
             let path = folder.join(format!("made{}", random.u32(..)));
-            let is_private = one_in(6, random);
+            // A private folder made where another run has its guard is a gap, and is shown as one.
+            let is_denial = |ace: &Ace| ace.effect == Effect::Deny && ace.mask & DELETE != 0;
+            let is_private =
+                one_in(6, random) && !volume.descriptor(&folder).aces().iter().any(is_denial);
             match is_private || random.bool() {
                 true => fs::create_dir(&path),
                 false => fs::write(&path, ""),

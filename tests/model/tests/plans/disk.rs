@@ -1,0 +1,119 @@
+//! The model's volume, as penfold's planning and its walk see a disk. They act as the user.
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use penfold_model::{Descriptor, Operation, Volume, stock};
+use penfold_policy::FileId;
+use penfold_windows::plan::elevated::{Disk, Sighting};
+use penfold_windows::plan::{Dacl, Node, NodeFacts};
+
+use crate::translate;
+
+pub struct ModelDisk(pub RefCell<Volume>);
+
+impl ModelDisk {
+    pub fn open(&self, path: &Path) -> io::Result<Opened<'_>> {
+        let found = path.symlink_metadata()?;
+        let facts = NodeFacts {
+            id: FileId {
+                volume: found.dev(),
+                index: found.ino(),
+            },
+            is_folder: path.is_dir(),
+            is_link: found.is_symlink(),
+            links: if found.is_dir() {
+                1
+            } else {
+                found.nlink().try_into().unwrap()
+            },
+        };
+        Ok(Opened {
+            disk: self,
+            path: path.to_owned(),
+            facts,
+        })
+    }
+
+    fn demand(&self, operation: Operation, path: &Path) -> io::Result<()> {
+        let user = stock::user_token();
+        let works = (self.0.borrow_mut()).with_entry(path, |it| it.works(&user, operation));
+        works
+            .then_some(())
+            .ok_or(ErrorKind::PermissionDenied.into())
+    }
+}
+
+impl Disk for ModelDisk {
+    fn look(&self, path: &Path) -> Option<Sighting> {
+        let opened = self.open(path).ok()?;
+        Some(Sighting {
+            is_folder: opened.facts.is_folder,
+            is_link: opened.facts.is_link,
+            dacl: opened.dacl().ok()?,
+        })
+    }
+
+    fn children(&self, folder: &Path) -> Vec<PathBuf> {
+        let listed = self.demand(Operation::Read, folder);
+        listed.map_or(Vec::new(), |()| Volume::children(folder))
+    }
+
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        path.canonicalize().ok()
+    }
+
+    fn is_placeholder(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn may_change(&self, path: &Path) -> bool {
+        self.demand(Operation::ChangeAcl, path).is_ok()
+    }
+}
+
+pub struct Opened<'a> {
+    disk: &'a ModelDisk,
+    path: PathBuf,
+    facts: NodeFacts,
+}
+
+impl Node for Opened<'_> {
+    type Entry = OsString;
+
+    fn facts(&self) -> NodeFacts {
+        self.facts
+    }
+
+    fn dacl(&self) -> io::Result<Option<Dacl>> {
+        self.disk.demand(Operation::Read, &self.path)?;
+        let descriptor = self.disk.0.borrow_mut().descriptor(&self.path);
+        Ok(translate::their_dacl(&descriptor))
+    }
+
+    fn set_dacl(&self, dacl: &Dacl) -> io::Result<()> {
+        self.disk.demand(Operation::ChangeAcl, &self.path)?;
+        let mut volume = self.disk.0.borrow_mut();
+        let Descriptor { owner, group, .. } = volume.descriptor(&self.path);
+        let new = Descriptor {
+            owner,
+            group,
+            ..translate::descriptor(dacl)
+        };
+        volume.set(&self.path, new);
+        Ok(())
+    }
+
+    fn entries(&self) -> io::Result<Vec<OsString>> {
+        self.disk.demand(Operation::Read, &self.path)?;
+        let name = |path: PathBuf| path.file_name().unwrap().to_owned();
+        Ok(Volume::children(&self.path).into_iter().map(name).collect())
+    }
+
+    fn open(&self, entry: &OsString) -> io::Result<Self> {
+        self.disk.open(&self.path.join(entry))
+    }
+}

@@ -1,0 +1,327 @@
+//! A stock drive on which runs are planned, and their edits made in the order of a launch.
+
+use std::cell::RefCell;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use penfold_model::trial::{Allowed, Confinement, Sandbox, Wishes};
+use penfold_model::{Descriptor, Operation, Sid, Token, Volume, stock};
+use penfold_policy::{Access, Host, Mode, Policy, Request, StandIn, Survey};
+use penfold_windows::plan::elevated::{
+    self, Assignment, Elevated, Identities, Progress, Situation,
+};
+use penfold_windows::plan::{Edit, Node, Place, Sweep, TokenShape, Unelevated};
+use tempfile::TempDir;
+
+use crate::disk::ModelDisk;
+use crate::translate::{self, their_sid};
+
+pub const GROUP: Sid = stock::account(1101);
+pub const OFFLINE: Sid = stock::account(1102);
+pub const ONLINE: Sid = stock::account(1103);
+
+/// The stock profile's stores that penfold lists only when it is built for Windows.
+const WINDOWS_STORES: [&str; 2] = [
+    "AppData/Local/Google/Chrome/User Data",
+    "AppData/Roaming/Microsoft/Protect",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    Unelevated,
+    Elevated,
+}
+
+pub const TIERS: [Tier; 2] = [Tier::Unelevated, Tier::Elevated];
+
+/// The part of a plan that confines.
+pub struct Confining {
+    pub edits: Vec<Edit>,
+    pub token: TokenShape,
+}
+
+pub struct Machine {
+    tier: Tier,
+    pub disk: ModelDisk,
+    /// Damages each plan before it is applied.
+    pub mutation: fn(&mut Confining),
+    journal: Vec<Edit>,
+    walked: Vec<Edit>,
+    progress: Progress,
+    folder: TempDir,
+}
+
+pub fn identities() -> Identities {
+    Identities {
+        user: their_sid(stock::ANN),
+        group: their_sid(GROUP),
+        offline: their_sid(OFFLINE),
+        online: their_sid(ONLINE),
+    }
+}
+
+/// The runner's token, in the worse case that it carries the user's logon SID too.
+pub fn logon(account: Sid) -> Token {
+    stock::token(
+        account,
+        &[GROUP, stock::DESKTOP_SESSION],
+        Sid::logon(0x9_0001),
+    )
+}
+
+impl Machine {
+    pub fn new(tier: Tier) -> Self {
+        let folder = TempDir::new().unwrap();
+        Self {
+            tier,
+            disk: ModelDisk(RefCell::new(Volume::stock(folder.path()).unwrap())),
+            mutation: |_| {},
+            journal: Vec::new(),
+            walked: Vec::new(),
+            progress: Progress::default(),
+            folder,
+        }
+    }
+
+    /// A machine with a repository at `~/project`.
+    pub fn with_project(tier: Tier) -> Self {
+        let machine = Self::new(tier);
+        machine.fill(&[
+            ".git/HEAD",
+            ".git/hooks/",
+            ".git/objects/",
+            ".git/refs/",
+            "src/main.rs",
+        ]);
+        machine
+    }
+
+    /// A path from the root of the drive if it starts with a slash, and otherwise from the project.
+    pub fn path(&self, path: &str) -> PathBuf {
+        let home = self.folder.path().join(stock::HOME);
+        let full = match (path.strip_prefix('/'), path.strip_prefix("~/")) {
+            (Some(rest), _) => self.folder.path().join(rest),
+            (_, Some(rest)) => home.join(rest),
+            _ => home.join("project").join(path),
+        };
+        full.components().collect()
+    }
+
+    pub fn fill(&self, names: &[&str]) {
+        self.disk.0.borrow().fill(&self.path(""), names).unwrap();
+    }
+
+    /// Makes a folder with one file in it, and gives it an entry as Explorer would.
+    pub fn share(&self, folder: &str, ace: &str) {
+        let (folder, mut volume) = (self.path(folder), self.disk.0.borrow_mut());
+        volume.fill(&folder, &["file"]).unwrap();
+        let mut descriptor = volume.descriptor(&folder);
+        descriptor.dacl = Some(
+            [
+                Descriptor::of(&format!("D:{ace}")).aces(),
+                descriptor.aces(),
+            ]
+            .concat(),
+        );
+        volume.set_and_propagate(&folder, descriptor, None);
+    }
+
+    #[track_caller]
+    pub fn allows(&self, token: &Token, operation: Operation, path: &str) -> bool {
+        let path = self.path(path);
+        assert!(path.exists(), "{path:?}");
+        (self.disk.0.borrow_mut()).with_entry(&path, |it| it.allows(token, operation))
+    }
+
+    pub fn wishes(&self) -> Wishes {
+        Wishes {
+            workspace: self.path(""),
+            ..Wishes::default()
+        }
+    }
+
+    /// The token of a run in the project with no flags.
+    pub fn run(&mut self) -> Token {
+        self.confine(&self.wishes()).unwrap().token
+    }
+
+    fn policy(&self, wishes: &Wishes) -> Option<Policy> {
+        let folders = [
+            ("XDG_STATE_HOME", "~/AppData/Local"),
+            ("XDG_CONFIG_HOME", "~/AppData/Roaming"),
+            ("PATH", "~/.cargo/bin"),
+        ];
+        let host = Host {
+            home: self.path("~/"),
+            current_dir: Some(wishes.workspace.clone()),
+            environment: folders
+                .map(|(name, path)| (name, self.path(path)))
+                .into_iter()
+                .collect(),
+        };
+        let mut request = Request::default();
+        request.flags.mode = wishes.read_only.then_some(Mode::ReadOnly);
+        request.flags.git_write = Some(wishes.git_write);
+        request.flags.network.all = Some(wishes.net);
+        request.flags.writable_roots = wishes.write.clone();
+        request.flags.protect = wishes.protect.clone();
+        request.flags.hide = wishes.hide.clone();
+        request.flags.read = wishes.read.clone();
+        Policy::resolve(Survey::take(&host, &request).ok()?).ok()
+    }
+
+    fn plan_elevated(&mut self, policy: &Policy) -> Option<(Confining, Token)> {
+        let record = elevated::Record {
+            identities: identities(),
+            loopback: elevated::Loopback::High,
+        };
+        let stores = WINDOWS_STORES.map(|store| policy.home.join(store));
+        let plan = |machine: &Self| {
+            let now = Situation {
+                record: &record,
+                progress: &machine.progress,
+                credential_stores: &stores,
+                earlier: &machine.journal,
+            };
+            Elevated::new(policy, now, &machine.disk).ok()
+        };
+        if self.progress.finished.is_none() {
+            self.work_in_the_background(plan(self)?.closed);
+        }
+        let plan = plan(self)?;
+        let runner = logon(translate::sid(plan.identities.account(plan.account)));
+        let confining = Confining {
+            edits: [plan.edits, plan.reads].concat(),
+            token: elevated::with_logons_denied(plan.token, &translate::identity(&runner)),
+        };
+        Some((confining, runner))
+    }
+
+    fn work_in_the_background(&mut self, closed: Vec<PathBuf>) {
+        let assignment = Assignment {
+            identities: identities(),
+            home: self.path("~/"),
+            closed,
+            system_folders: vec![self.path("/Program Files"), self.path("/ProgramData")],
+            drives: vec![self.path("/")],
+        };
+        for edit in assignment.grants(&self.disk) {
+            self.apply(&[edit]);
+        }
+        for edit in assignment.scan(&self.disk).0 {
+            let is_shut = self.apply(std::slice::from_ref(&edit));
+            self.progress.shut.extend(is_shut.map(|()| edit.path));
+        }
+        self.progress.finished = Some(1);
+    }
+
+    /// Marks every top, and then walks those that are new.
+    fn apply(&mut self, edits: &[Edit]) -> Option<()> {
+        let mut unwalked = Vec::new();
+        for edit in edits {
+            stand_in(edit);
+            let Ok(top) = self.disk.open(&edit.path) else {
+                continue;
+            };
+            let (old, aces) = (top.dacl().ok()??, edit.aces_for(top.facts().has_children()));
+            if !(old.holds(&aces) && self.walked.contains(edit)) {
+                top.set_dacl(&old.with(&aces)).ok()?;
+                self.journal.push(edit.clone());
+                unwalked.push(edit);
+            }
+        }
+        for edit in unwalked {
+            if edit.is_inherited() {
+                self.walk(&edit.path, Sweep::apply(&edit.aces))?;
+            }
+            self.walked.push(edit.clone());
+        }
+        Some(())
+    }
+
+    fn walk(&self, path: &Path, sweep: Sweep<'_>) -> Option<()> {
+        let tally = sweep.run(self.disk.open(path).ok()?, path, |_| Ok(()));
+        tally.ok().map(drop)
+    }
+
+    /// Does to the trees what `penfold repair` does.
+    pub fn repair(&self) {
+        for edit in self.journal.iter().filter(|edit| edit.is_inherited()) {
+            self.walk(&edit.path, Sweep::mend(&edit.aces)).unwrap();
+        }
+    }
+}
+
+fn stand_in(edit: &Edit) {
+    match edit
+        .stand_in
+        .filter(|_| edit.path.symlink_metadata().is_err())
+    {
+        Some(StandIn::Folder) => fs::create_dir_all(&edit.path).unwrap(),
+        Some(StandIn::File(text)) => fs::write(&edit.path, text).unwrap(),
+        None => {}
+    }
+}
+
+impl Sandbox for Machine {
+    fn hides(&self) -> bool {
+        self.tier == Tier::Elevated
+    }
+
+    fn with_volume<T>(&mut self, task: impl FnOnce(&mut Volume) -> T) -> T {
+        task(self.disk.0.get_mut())
+    }
+
+    fn confine(&mut self, wishes: &Wishes) -> Option<Confinement> {
+        let policy = self.policy(wishes)?;
+        let _lease = policy.store.lease().unwrap();
+        let (mut plan, source) = match self.tier {
+            Tier::Elevated => self.plan_elevated(&policy)?,
+            Tier::Unelevated => {
+                let user = stock::user_token();
+                let Unelevated { edits, token, .. } =
+                    Unelevated::new(&policy, &translate::identity(&user)).ok()?;
+                (Confining { edits, token }, user)
+            }
+        };
+        (self.mutation)(&mut plan);
+        self.apply(&plan.edits)?;
+        let rules = policy.rules.into_iter().map(|rule| {
+            let allowed = match rule.access {
+                Access::None => Allowed::Nothing,
+                Access::Read => Allowed::Reading,
+                Access::Write => Allowed::Writing,
+            };
+            (rule.path, allowed)
+        });
+        let stores = WINDOWS_STORES.map(|store| (policy.home.join(store), Allowed::Nothing));
+        let token = translate::restricted(source, &plan.token);
+        Some(Confinement::new(token, rules.chain(stores).collect()))
+    }
+
+    fn undo(&mut self) {
+        let mut journal = std::mem::take(&mut self.journal);
+        journal.sort_by(|a, b| a.path.cmp(&b.path));
+        let ours: Vec<_> = journal.iter().flat_map(|edit| edit.aces.clone()).collect();
+        for edit in &journal {
+            let (path, sweep) = (edit.path.as_path(), Sweep::undo(&ours));
+            let top = self.disk.open(path).unwrap();
+            let above = self.disk.open(path.parent().unwrap()).unwrap();
+            let place = Place {
+                path,
+                is_folder: top.facts().is_folder,
+                is_linked: top.facts().links > 1,
+                may_be_outside: true,
+            };
+            let (above, old) = (above.dacl().unwrap(), top.dacl().unwrap().unwrap());
+            let new = sweep.settle(above.as_ref(), &old, place);
+            if new != old {
+                // What cannot be undone shows in the trial's verdict.
+                drop(top.set_dacl(&new));
+            }
+            if edit.is_inherited() {
+                self.walk(path, sweep).unwrap();
+            }
+        }
+    }
+}
