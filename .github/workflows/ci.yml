@@ -1,0 +1,103 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.ref }}
+  cancel-in-progress: true
+
+env:
+  CARGO_TERM_COLOR: always
+  RUSTUP_TOOLCHAIN: "1.95"
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  lint:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: >-
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          --component clippy,rustfmt --target x86_64-pc-windows-gnu
+      - run: sudo apt-get update && sudo apt-get install --yes gcc-mingw-w64-x86-64
+      - run: cargo fmt --all --check
+      - run: cargo clippy --locked --workspace --all-targets -- -D warnings
+      - run: cargo clippy --locked --workspace --all-targets --target x86_64-pc-windows-gnu -- -D warnings
+
+  behaviour:
+    name: ${{ matrix.backend }} on ${{ matrix.os }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { os: ubuntu-22.04, backend: linux }
+          - { os: ubuntu-24.04, backend: linux }
+          - { os: ubuntu-24.04, backend: linux-landlock }
+          - { os: windows-2022, backend: windows-elevated }
+          - { os: windows-2022, backend: windows-unelevated }
+          - { os: windows-2025, backend: windows-elevated }
+          - { os: windows-2025, backend: windows-unelevated }
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 60
+    env:
+      PENFOLD_TEST_BACKEND: ${{ matrix.backend }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo build --locked --workspace --bins
+
+      # Ubuntu 24.04 gives user namespaces only to programs that have an AppArmor profile.
+      - name: Set up
+        if: matrix.backend == 'linux'
+        run: sudo target/debug/penfold setup
+      # A hosted Windows runner is an administrator with UAC off, so there is no prompt.
+      - name: Set up
+        if: matrix.backend == 'windows-elevated'
+        run: target/debug/penfold setup
+
+      - name: Try each guarantee
+        run: target/debug/penfold check --backend "$PENFOLD_TEST_BACKEND"
+      - name: Run the behaviour suite
+        if: ${{ !cancelled() }}
+        run: cargo test --locked -p penfold-behaviour
+      - name: Run the other tests
+        if: ${{ !cancelled() }}
+        run: cargo test --locked --workspace --exclude penfold-behaviour --no-fail-fast
+      - name: Show what is kept
+        if: ${{ !cancelled() }}
+        run: target/debug/penfold status
+
+      # These cases remove the set-up that all others share, so they come last and one by one.
+      - name: Run the cases that change the machine
+        if: ${{ !cancelled() }}
+        env:
+          PENFOLD_TEST_DISPOSABLE: "1"
+        run: cargo test --locked -p penfold-behaviour -- --test-threads 1 portable::upkeep
+
+  wine:
+    name: the model and Wine
+    runs-on: ubuntu-24.04
+    # The fakes are written against Debian 12's Wine, MinGW and Samba.
+    container: rust:1.95-bookworm
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: scripts/test-windows
