@@ -80,7 +80,7 @@ impl Guards {
         let failed = Error::system("watch the protected paths");
         let stop = Arc::new(Event::new().map_err(&failed)?);
         let (watches, flag) = (watcher.watches(), Arc::clone(&stop));
-        let thread = thread::Builder::new().spawn(move || watcher.run(&flag, &watches));
+        let thread = thread::Builder::new().spawn(move || watcher.run(&flag, watches));
         Ok(Self {
             stop,
             watcher: Some(thread.map_err(failed)?),
@@ -115,15 +115,17 @@ impl Watcher {
         watches.take(FolderWatch::MOST).collect()
     }
 
-    fn run(mut self, stop: &Event, mut watches: &[FolderWatch]) -> Vec<String> {
+    fn run(mut self, stop: &Event, mut watches: Vec<FolderWatch>) -> Vec<String> {
         loop {
-            match stop.wait_with(watches, POLL) {
+            match stop.wait_with(&watches, POLL) {
                 Ok(true) => break,
                 Ok(false) => self.renew(),
                 // A watched folder has been removed.
-                Err(_) => watches = &[],
+                Err(_) => watches.clear(),
             }
         }
+        // A folder that is still open is not gone, and would keep the stand-in around it.
+        drop(watches);
         self.release();
         std::mem::take(&mut self.notices)
     }

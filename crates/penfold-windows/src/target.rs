@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Component, Path, Prefix};
 
 use penfold_policy::{Policy, paths};
+use windows_sys::Win32::Foundation::ERROR_MORE_DATA;
 
 use crate::Error;
 use crate::plan::{Dacl, Node};
@@ -20,8 +21,15 @@ pub(crate) fn open(
         }
         other => other.map_err(Error::acl(path))?,
     };
-    let actual = object.final_path().map_err(Error::file("resolve", path))?;
-    if !paths::same(&actual, path) {
+    let is_direct = match object.final_path() {
+        Ok(actual) => paths::same(&actual, path),
+        // Wine cannot name a file past `MAX_PATH`.
+        Err(error) if error.raw_os_error() == Some(ERROR_MORE_DATA.cast_signed()) => {
+            !path.ancestors().skip(1).any(Path::is_symlink)
+        }
+        Err(error) => return Err(Error::file("resolve", path)(error)),
+    };
+    if !is_direct {
         return Err(Error::Replaced(path.to_owned()));
     }
     Ok(Some(object))

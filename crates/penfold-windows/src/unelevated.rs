@@ -6,7 +6,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use penfold_policy::{Backend, Launch, Policy};
-use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
 
 use crate::child::{Supervision, Tree};
 use crate::command::{self, Command};
@@ -68,12 +67,7 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
                 .map(|handle| handle.as_ref().map(AsHandle::as_handle)),
             pseudoconsole: None,
         },
-        // The command shares the caller's console. A new one fails to start under this token.
-        flags: if console::is_attached() {
-            0
-        } else {
-            DETACHED_PROCESS
-        },
+        flags: 0,
     });
     let tree = LocalTree {
         process: process.map_err(command.failure())?,

@@ -43,8 +43,19 @@ void put_path(Message *message, const wchar_t *path) {
 }
 
 static void path_of(HANDLE file, wchar_t path[LONGEST_PATH]) {
-    if (!GetFinalPathNameByHandleW(file, path, LONGEST_PATH, 0))
-        path[0] = 0;
+    if (GetFinalPathNameByHandleW(file, path, LONGEST_PATH, 0))
+        return;
+    path[0] = 0;
+    // Wine's own call has room for MAX_PATH only.
+    struct {
+        UNICODE_STRING name;
+        wchar_t text[LONGEST_PATH];
+    } found;
+    if (GetLastError() == ERROR_MORE_DATA &&
+        !NtQueryObject(file, ObjectNameInformation, &found, sizeof found, NULL)) {
+        lstrcpynW(path, found.name.Buffer, LONGEST_PATH);
+        path[1] = L'\\';
+    }
 }
 
 void put_file(Message *message, HANDLE file) {

@@ -9,15 +9,15 @@ use tempfile::TempDir;
 
 pub struct Drive {
     pub letter: char,
-    folder: TempDir,
+    folder: PathBuf,
     link: PathBuf,
 }
 
 impl Drive {
     pub fn new(rig: &Path) -> io::Result<Self> {
-        let folder = TempDir::with_prefix_in("", rig.join("drives"))?;
+        let folder = TempDir::with_prefix_in("", rig.join("drives"))?.keep();
         let link_of = |letter| rig.join(format!("prefix/dosdevices/{letter}:"));
-        let is_claimed = |letter: &char| symlink(folder.path(), link_of(*letter)).is_ok();
+        let is_claimed = |letter: &char| symlink(&folder, link_of(*letter)).is_ok();
         let letter = ('d'..='y').rev().find(is_claimed);
         let letter = letter.ok_or_else(|| io::Error::other("every drive letter is taken"))?;
         Ok(Self {
@@ -28,7 +28,7 @@ impl Drive {
     }
 
     pub fn root(&self) -> &Path {
-        self.folder.path()
+        &self.folder
     }
 }
 
@@ -36,5 +36,9 @@ impl Drop for Drive {
     fn drop(&mut self) {
         // What is left here, `scripts/wine-rig` removes the next time.
         drop(fs::remove_file(&self.link));
+        // The root stays: Wine knows a drive by its inode, and would take a new owner of that for it.
+        for entry in self.folder.read_dir().into_iter().flatten().flatten() {
+            drop(fs::remove_dir_all(entry.path()));
+        }
     }
 }

@@ -18,6 +18,8 @@ pub const CONFIG_FOLDERS: &[&str] = &["$APPDATA/penfold", "~/AppData/Roaming/pen
 pub const STATE_FOLDERS: &[&str] = &["$LOCALAPPDATA/penfold", "~/AppData/Local/penfold"];
 pub const SYSTEM_GIT_CONFIGS: &[&str] = &["$ProgramFiles/Git/etc/gitconfig"];
 
+/// Wine's answer when asked for the name of a file past `MAX_PATH`.
+const ERROR_MORE_DATA: i32 = 234;
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
 const FILE_FLAG_OPEN_REPARSE_POINT: u32 = 0x0020_0000;
 
@@ -148,7 +150,10 @@ pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
     };
     Ok(match Object::of(&handle.metadata()?) {
         Object::Link => (path, Object::Link, id),
-        object => (plain(&path.canonicalize()?), object, id),
+        object => match path.canonicalize() {
+            Err(error) if error.raw_os_error() == Some(ERROR_MORE_DATA) => (path, object, id),
+            spelt => (plain(&spelt?), object, id),
+        },
     })
 }
 

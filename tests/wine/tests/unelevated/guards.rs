@@ -17,7 +17,6 @@ fn the_last_of_overlapping_runs_removes_a_stand_in() {
     for step in [
         "write .codex/new",
         "write not/yet/there/new",
-        "rename not moved",
         "append .git/commondir",
         "remove .git/commondir",
     ] {

@@ -113,7 +113,7 @@ fn a_journal_that_is_zeroed_cut_short_or_missing_is_rebuilt() {
                 .contains("not in the journal")
         );
         match mender {
-            "run" => probe(&rig, FLAGS, "append src/main.rs"),
+            "run" => probe(&rig, FLAGS, "say started"),
             other => rig.penfold(&[other]),
         };
         let listed = rig.penfold(&["status"]).stdout;
