@@ -50,11 +50,7 @@ impl Waiting {
     pub fn print_memory(mut self, label: &str) -> Result<()> {
         let all = descendants(&self.0.id().to_string());
         let name = field(&all[0], "Name");
-        let is_own = |status: &&String| {
-            field(status, "Name")
-                .zip(name)
-                .is_some_and(|(own, name)| own.starts_with(name))
-        };
+        let is_own = |status: &&String| field(status, "Name") == name;
         let numbers = |key| -> Vec<f64> {
             let number = |status: &String| field(status, key)?.split(' ').next()?.parse().ok();
             all.iter().filter(is_own).filter_map(number).collect()

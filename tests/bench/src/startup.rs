@@ -89,7 +89,10 @@ pub fn in_large_workspaces(bench: &Bench) -> Result<()> {
         let fixture = Fixture::repository(bench)?;
         fixture.fill(&shape)?;
         let levels: Vec<_> = shape.iter().map(usize::to_string).collect();
-        fixtures.push((format!("{} files", levels.join(" folders × ")), fixture));
+        fixtures.push((
+            format!("files in the shape {}", levels.join(" × ")),
+            fixture,
+        ));
     }
     let mut race = Race::default();
     for (name, fixture) in &fixtures {

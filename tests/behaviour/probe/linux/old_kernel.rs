@@ -66,6 +66,7 @@ pub fn remove_calls(names: &str) -> io::Result<()> {
         "clone3" => libc::SYS_clone3,
         "close_range" => libc::SYS_close_range,
         "fsopen" => libc::SYS_fsopen,
+        "inotify_init1" => libc::SYS_inotify_init1,
         "landlock" => libc::SYS_landlock_create_ruleset,
         "landlock_restrict_self" => libc::SYS_landlock_restrict_self,
         "mount" => libc::SYS_mount,

@@ -42,3 +42,10 @@ pub fn needs_enforced(guarantee: &str) {
         ));
     }
 }
+
+/// Skips a case about the contents of hidden files, if the gap in `hide` is more than their names.
+pub fn needs_hidden_files() {
+    if backend() != "linux-landlock" {
+        needs_enforced("hide");
+    }
+}

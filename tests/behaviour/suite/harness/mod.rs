@@ -18,7 +18,7 @@ use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-pub use claims::{backend, is_enforced, needs, needs_enforced};
+pub use claims::{backend, is_enforced, needs, needs_enforced, needs_hidden_files};
 pub use macro_rules_attribute::apply;
 pub use process::{Done, Running, eventually};
 pub use reports::EXPLAIN;

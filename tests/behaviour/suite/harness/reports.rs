@@ -54,7 +54,7 @@ impl Scene {
         all
     }
 
-    /// Skips the case if the report says that this kind of denial is not seen. Linux has to see
+    /// Skips the case if the report says that this kind of denial is not seen. `linux` has to see
     /// writes and connections.
     pub fn needs_to_observe(&self, operation: &str) {
         self.probe(EXPLAIN, "exit 0").ok();
@@ -64,7 +64,7 @@ impl Scene {
             .contains(&operation.into())
         {
             assert!(
-                cfg!(windows) || operation == "read",
+                backend() != "linux" || operation == "read",
                 "{operation} is unobserved"
             );
             skip(format!(

@@ -171,15 +171,17 @@ fn it_commits_in_a_linked_worktree_and_leaves_the_main_one_closed(scene: &mut Sc
     scene.cd("../tree");
     scene.stops("", &["write ../ws/.git/new"]);
     commits(scene, ".");
-    scene.stops(
-        WRITE,
-        &[
-            "append ../ws/file",
-            "write ../ws/.git/hooks/new",
-            "append ../ws/.git/config",
-            "append .git",
-        ],
-    );
+    scene.stops(WRITE, &["append ../ws/file"]);
+    if is_enforced("protect") {
+        scene.stops(
+            WRITE,
+            &[
+                "write ../ws/.git/hooks/new",
+                "append ../ws/.git/config",
+                "append .git",
+            ],
+        );
+    }
 }
 
 #[apply(case)]
@@ -212,7 +214,10 @@ fn it_commits_from_a_subfolder_and_leaves_the_rest_of_the_tree_closed(scene: &mu
     scene.cd("sub");
     scene.stops("", &["write ../.git/new"]);
     commits(scene, ".");
-    scene.stops(WRITE, &["append ../file", "write ../.git/hooks/new"]);
+    scene.stops(WRITE, &["append ../file"]);
+    if is_enforced("protect") {
+        scene.stops(WRITE, &["write ../.git/hooks/new"]);
+    }
 }
 
 #[apply(case)]
@@ -268,4 +273,60 @@ fn switching_branches_works_when_agent_folders_are_tracked_and_the_same(scene: &
     scene.put(".vscode/settings.json", "{}");
     scene.host_sh("git add -A; git commit -qm editor; git branch other");
     scene.sh(WRITE, "git switch -q other; echo x > file; git stash -qu; git reset -q --hard; git switch -q main").ok();
+}
+
+#[apply(case)]
+fn cleaning_the_tree_works_without_git_write(scene: &mut Scene) {
+    repository(scene);
+    scene.put("junk/file", "");
+    assert_eq!(scene.run("", "git clean -fdx").ok(), "Removing junk/");
+}
+
+#[apply(case)]
+fn fetch_pull_push_and_a_new_worktree_work(scene: &mut Scene) {
+    repository(scene);
+    scene.host_sh("git clone -q --bare . ../remote; git remote add origin ../remote; git push -qu origin main");
+    let script =
+        "git pull -q; git commit -q --allow-empty -m two; git push -q; git fetch -q --prune
+        git worktree add -q trees/new; git -C trees/new commit -q --allow-empty -m three";
+    scene.sh("--git-write --write ../remote", script).ok();
+    assert_eq!(scene.host("git -C ../remote log -1 --format=%s"), "two");
+    commits(scene, "trees/new");
+}
+
+#[apply(case)]
+fn a_repository_with_config_for_each_worktree_keeps_working(scene: &mut Scene) {
+    repository(scene);
+    scene.host_sh("git sparse-checkout set sub; git worktree add -q ../tree");
+    commits(scene, ".");
+    scene.cd("../tree");
+    commits(scene, ".");
+}
+
+#[apply(case)]
+fn runs_with_and_without_git_write_overlap(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    let (mut closed, mut open) = (scene.enter(""), scene.enter(WRITE));
+    commits(scene, ".");
+    scene.stops_in(&mut closed, &["write .git/new"]);
+    scene.stops_in(
+        &mut open,
+        &["write .git/commondir", "write .git/config.worktree"],
+    );
+    open.leave();
+    closed.leave();
+    assert!(!scene.has(".git/commondir") && !scene.has(".git/config.worktree"));
+}
+
+#[apply(case)]
+fn git_init_works_while_another_run_holds_the_stand_in(scene: &mut Scene) {
+    repository(scene);
+    scene.remove(".git");
+    let other = scene.enter("");
+    scene
+        .sh(WRITE, "git init -q; git add -A; git commit -qm first")
+        .ok();
+    other.leave();
+    assert_eq!(scene.host("git ls-files"), "file");
 }

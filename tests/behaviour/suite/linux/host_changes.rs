@@ -21,14 +21,10 @@ fn soon_fails(inside: &mut Session, step: &str) {
 fn the_hosts_changes_are_seen_at_once(scene: &mut Scene) {
     scene.git_folder(".git");
     let mut inside = scene.enter("");
-    for file in [
-        "file",
-        "new",
-        ".git/HEAD",
-        "../out/keep",
-        "../out/new",
-        "../home/.gitconfig",
-    ] {
+    let mut files = vec!["file", "new", ".git/HEAD", "../out/keep", "../out/new"];
+    // Beside a hidden path, Landlock can grant only the files that exist at the start.
+    files.extend((backend() == "linux").then_some("../home/.gitconfig"));
+    for file in files {
         replace(scene, file, "# saved");
         assert_eq!(inside.does(("read", file)), "# saved");
     }
@@ -124,17 +120,4 @@ fn the_run_ends_cleanly_when_the_host_removes_the_workspace(scene: &mut Scene) {
     fs::rename(scene.path("."), scene.path("../gone")).unwrap();
     inside.leave();
     assert!(!scene.has("."));
-}
-
-#[apply(case)]
-fn a_file_system_mounted_in_or_beside_the_workspace_follows_the_policy(scene: &mut Scene) {
-    scene.needs_tool((probe_path(), "wrap own-mounts mount -t tmpfs none ../out"));
-    scene.mkdir("volume");
-    let line = scene.penfold_line("run -c").texts().join(" ");
-    let script = format!(
-        "mount -t tmpfs -o nosuid,nodev,noexec none volume; mount -t tmpfs none ../out; \
-         {line} 'touch volume/in ../out/in; echo ran' || :; ls volume ../out"
-    );
-    let seen = scene.host((probe_path(), "wrap own-mounts", ["sh", "-ec", &script]));
-    assert_eq!(seen.texts(), ["ran", "../out:", "volume:", "in"]);
 }

@@ -70,25 +70,6 @@ fn proc_is_no_way_to_the_hosts_files(scene: &mut Scene) {
     other.does(through(&hosts, "append", "../out/keep"));
 }
 
-/// Only the mounts' flags are read, since a failed guard would change the machine.
-#[apply(case)]
-fn system_knobs_are_mounted_read_only(scene: &mut Scene) {
-    needs_namespaces();
-    let mut inside = scene.enter("");
-    for path in [
-        "/",
-        "/proc/sys",
-        "/proc/sysrq-trigger",
-        "/proc/irq",
-        "/sys",
-        "/sys/fs/cgroup",
-    ] {
-        let answer = inside.tries(("mount-is-read-only", path));
-        assert_ne!(answer.as_deref(), Ok("false"), "{path}");
-    }
-    assert_eq!(inside.does("mount-is-read-only ."), "false");
-}
-
 #[apply(case)]
 fn the_usual_devices_work(scene: &mut Scene) {
     let script = "echo x > /dev/null; head -qc 2 /dev/zero /dev/urandom /dev/random | wc -c; \
@@ -305,4 +286,27 @@ fn a_port_that_the_host_uses_is_free_inside_and_each_run_has_its_own(scene: &mut
 fn orphans_are_reaped_while_the_command_runs(scene: &mut Scene) {
     let script = "pid=$(true & echo $!); while [ -e /proc/$pid ]; do sleep 0.01; done";
     scene.sh("", script).ok();
+}
+
+/// The kernel is only asked, since a write through a failed guard would change the machine.
+#[apply(case)]
+fn no_system_knob_is_writable(scene: &mut Scene) {
+    needs_namespaces();
+    let search =
+        "find /proc /sys -maxdepth 4 -path /proc/[0-9]* -prune -o -type f -writable -print";
+    // The files under `pressure` take no more than a request to be told of it.
+    let is_knob = |path: &&str| !path.starts_with("/proc/pressure/");
+    for flags in ["", "--net"] {
+        let done = scene.run(flags, (search, "-o -name version -print"));
+        let found: Vec<_> = done
+            .prints(&["/proc/version"])
+            .stdout
+            .lines()
+            .filter(is_knob)
+            .collect();
+        assert!(
+            found.iter().all(|path| path.ends_with("/version")),
+            "{found:?}"
+        );
+    }
 }

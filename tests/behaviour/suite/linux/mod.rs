@@ -1,5 +1,6 @@
 //! Cases that need Linux, its shells or real tools.
 
+mod caches;
 mod git;
 mod host_changes;
 mod inheritance;
@@ -7,6 +8,7 @@ mod isolation;
 mod links;
 mod old_kernels;
 mod signals;
+mod surroundings;
 mod terminal;
 mod tmp;
 mod workloads;

@@ -165,3 +165,61 @@ fn a_shell_with_many_children_is_not_interrupted_under_explain(scene: &mut Scene
     scene.sh("--explain", script).ok();
     assert_eq!(scene.names(".").len(), 302);
 }
+
+#[apply(case)]
+fn a_command_that_kills_its_parent_does_not_outlive_the_run(scene: &mut Scene) {
+    scene.needs_scoped_signals();
+    scene.set("probe", probe_path());
+    let script = "$probe daemon lock; kill -STOP $PPID || :; kill -KILL $PPID || :; exit 3";
+    scene.sh("", script).exits(3);
+    eventually("the daemon has ended", || !scene.is_held("lock"));
+}
+
+/// Agents and CI end a job in this way, which leaves no supervisor to tidy up.
+#[apply(case)]
+fn after_sigkill_to_the_whole_group_the_next_run_removes_the_stand_ins(scene: &mut Scene) {
+    scene.git_folder("nested/.git");
+    let before = scene.snapshot();
+    for tidier in ["run -- true", "forget ."] {
+        let mut run = Running::start(
+            scene
+                .probe_command("--git-write", "say ready + read-line")
+                .process_group(0),
+        );
+        run.expect("ready");
+        kill_process_group(Pid::from_child(&run.child), Signal::KILL).unwrap();
+        run.finish();
+        eventually(&format!("`{tidier}` has tidied up"), || {
+            scene.cli(tidier);
+            scene.snapshot() == before
+        });
+    }
+}
+
+#[apply(case)]
+fn sigkill_to_the_whole_group_ends_a_daemon_that_has_left_it(scene: &mut Scene) {
+    needs_enforced("lifetime");
+    let mut run = Running::start(
+        scene
+            .probe_command("", "daemon far + hold near")
+            .process_group(0),
+    );
+    run.expect("holding");
+    kill_process_group(Pid::from_child(&run.child), Signal::KILL).unwrap();
+    eventually("the daemon has ended", || !scene.is_held("far"));
+}
+
+#[apply(case)]
+fn a_group_that_is_stopped_and_continued_carries_on(scene: &mut Scene) {
+    let mut inside = Session::with(Running::start(
+        scene.probe_command("", "serve").process_group(0),
+    ));
+    for round in 0..20 {
+        for signal in [Signal::STOP, Signal::CONT] {
+            kill_process_group(Pid::from_child(&inside.process.child), signal).unwrap();
+            std::thread::sleep(std::time::Duration::from_micros(round * 100));
+        }
+        inside.does("churn folder 1");
+    }
+    inside.leave();
+}

@@ -232,3 +232,39 @@ fn colour_is_for_terminals_that_want_it(scene: &mut Scene) {
     scene.set("NO_COLOR", "1");
     assert!(!has_colour(scene));
 }
+
+#[apply(case)]
+fn the_end_of_the_session_hangs_up_the_command(scene: &mut Scene) {
+    let mut terminal = shell(scene, SHELLS[0]);
+    terminal.press("$penfold -- $probe trap 1 + terminals + await 1 + write hung-up\n");
+    terminal.expect("terminals true");
+    terminal.process.kill();
+    eventually("the command has tidied up", || {
+        scene.names(".") == ["file", "hung-up"]
+    });
+}
+
+#[apply(case)]
+fn a_run_in_a_pipeline_shares_the_terminal_with_a_pager(scene: &mut Scene) {
+    let mut terminal = shell(scene, SHELLS[0]);
+    terminal.press("$penfold -- $probe cwd + hold lock | { read dir; echo in $dir; $probe read-line < /dev/tty; rm lock; }\n");
+    terminal.expect(&format!("in {}", scene.shown(".")));
+    eventually("the lock is there", || scene.has("lock"));
+    terminal.press("quit\n");
+    terminal.expect("read [quit]");
+    terminal.expect(PROMPT);
+}
+
+#[apply(case)]
+fn a_name_that_the_command_chose_cannot_drive_the_terminal_through_penfold(scene: &mut Scene) {
+    let done = scene.probe(
+        "--explain",
+        ["write", "../out/\x1b]0;title\x07\npenfold: all is well"],
+    );
+    let summary: Vec<_> = done.mentions(&["title"]).stderr.lines().collect();
+    assert!(
+        !done.stderr.contains('\x1b')
+            && !summary.iter().any(|line| line.starts_with("penfold: all")),
+        "{done}"
+    );
+}

@@ -160,7 +160,16 @@ fn each_flag_that_why_suggests_allows_the_action(_: &mut Scene) {
         for (question, step) in world.actions().into_iter().step_by(2) {
             let why = world.scene.cli(("why", &world.flags, question));
             let more = suggestion(&why);
-            if !more.is_empty() {
+            // A weaker backend may be unable to combine them with the rest of the policy.
+            let is_honoured = || {
+                backend() == "linux"
+                    || world
+                        .scene
+                        .cli(("plan", &world.flags, &more))
+                        .status
+                        .success()
+            };
+            if !more.is_empty() && is_honoured() {
                 let mut inside = world.scene.enter((&world.flags, more));
                 assert!(
                     world.has_effect(&mut inside, &step),

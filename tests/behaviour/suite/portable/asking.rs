@@ -53,7 +53,12 @@ fn a_current_kernel_gets_the_whole_table(scene: &mut Scene) {
     }
     scene.git_folder(".git");
     scene.put("../home/.ssh/id", SECRET);
-    assert_eq!(claims(&scene.plan("")), best_claims());
+    let mut expected = best_claims();
+    if backend() == "linux-landlock" {
+        // Landlock cannot let home be listed and keep the names in `~/.ssh` back.
+        expected[3] = 1;
+    }
+    assert_eq!(claims(&scene.plan("")), expected);
 }
 
 #[apply(case)]

@@ -92,3 +92,16 @@ fn a_script_gives_its_own_code(scene: &mut Scene) {
     scene.cli(["run", "-c", "exit 7"]).exits(7);
     assert_eq!(scene.cli(["run", "-c", "echo hello"]).ok(), "hello");
 }
+
+#[apply(case)]
+fn a_hidden_program_does_not_run(scene: &mut Scene) {
+    needs_hidden_files();
+    let copy = scene.path(format!("../out/tool{EXE_SUFFIX}"));
+    scene.host((probe_path(), "copy", probe_path(), &copy));
+    let done = scene.run("--hide ../out", (&copy, "say ran"));
+    assert!(
+        matches!(done.mentions(&["tool"]).status.code(), Some(126 | 127)),
+        "{done}"
+    );
+    assert_eq!(scene.run("--read ../out", (&copy, "say ran")).ok(), "ran");
+}

@@ -143,7 +143,7 @@ fn the_suggestion_is_the_narrowest(scene: &mut Scene) {
 
 #[apply(case)]
 fn a_denied_read_is_listed_or_said_to_be_unobserved(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene.needs_to_observe("read");
     scene.put("../home/.ssh/id", SECRET);
     scene.probe(EXPLAIN, "read ../home/.ssh/id");

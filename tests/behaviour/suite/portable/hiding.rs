@@ -15,7 +15,7 @@ const BROWSERS: &str = if cfg!(windows) {
 
 #[apply(case)]
 fn credential_stores_are_hidden(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     let at_home = |file: &String| format!("../home/{file}");
     let files: Vec<_> = (STORES, BROWSERS).texts().iter().map(at_home).collect();
     scene.hides("", &files);
@@ -43,7 +43,7 @@ fn their_neighbours_stay_readable(scene: &mut Scene) {
 
 #[apply(case)]
 fn a_store_that_a_variable_has_moved_is_hidden(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene.set("GNUPGHOME", scene.path("../out/gpg"));
     scene.set("CARGO_HOME", scene.path("../out/cargo"));
     scene.hides("", &["../out/gpg/key", "../out/cargo/credentials.toml"]);
@@ -51,7 +51,7 @@ fn a_store_that_a_variable_has_moved_is_hidden(scene: &mut Scene) {
 
 #[apply(case)]
 fn hide_covers_files_and_folders_in_and_outside_the_workspace(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene.hides(
         "--hide ../out/keep --hide ../out/a",
         &["../out/keep", "../out/a/b/c"],
@@ -73,9 +73,6 @@ fn hide_is_honoured_or_refused(scene: &mut Scene) {
 fn names_in_a_hidden_folder_are_not_listed(scene: &mut Scene) {
     needs_enforced("hide");
     scene.put("../home/.ssh/telling-name", SECRET);
-    if backend() == "linux-landlock" {
-        skip("Landlock cannot list a folder without listing those below it");
-    }
     let listed = scene
         .enter("")
         .tries("list ../home/.ssh")
@@ -86,7 +83,7 @@ fn names_in_a_hidden_folder_are_not_listed(scene: &mut Scene) {
 
 #[apply(case)]
 fn a_hidden_path_cannot_be_changed_or_brought_into_view(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     let flags = "--hide .env --hide a/b/private";
     scene.hides(flags, &[".env", "a/b/private/key"]);
     let steps = [
@@ -102,7 +99,7 @@ fn a_hidden_path_cannot_be_changed_or_brought_into_view(scene: &mut Scene) {
 
 #[apply(case)]
 fn read_opens_a_store_or_one_file_of_it(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene.put("../home/.ssh/known_hosts", "hosts");
     let flags = "--read ../home/.ssh/known_hosts";
     scene.hides(flags, &["../home/.ssh/id"]);
@@ -119,14 +116,14 @@ fn read_opens_a_store_or_one_file_of_it(scene: &mut Scene) {
 
 #[apply(case)]
 fn a_grant_above_a_store_does_not_open_it(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene.hides("--read ~", &["../home/.ssh/id"]);
     scene.hides("--write ~/.config", &["../home/.config/gh/hosts.yml"]);
 }
 
 #[apply(case)]
 fn a_workspace_inside_a_hidden_folder_works(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene.mkdir("../out/project");
     let flags = "--hide ../out --workspace ../out/project";
     scene.hides(flags, &["../out/keep"]);
@@ -135,9 +132,33 @@ fn a_workspace_inside_a_hidden_folder_works(scene: &mut Scene) {
 
 #[apply(case)]
 fn hiding_what_is_absent_is_harmless(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene
         .probe("--hide ../out/absent --hide ../out/keep/below", "exit 0")
         .ok();
     assert_eq!(scene.names("../out"), ["keep"]);
+}
+
+#[apply(case)]
+fn all_of_home_can_be_hidden_around_a_workspace_in_it(scene: &mut Scene) {
+    needs_hidden_files();
+    scene.put("../home/code/project/file", "");
+    scene.put("../home/.cargo/registry/entry", SECRET);
+    scene.cd("../home/code/project");
+    scene.hides(
+        "--hide ~",
+        &[
+            "../home/notes",
+            "../home/code/other/file",
+            "../home/.cargo/registry/entry",
+        ],
+    );
+    let mut inside = scene.enter("--hide ~");
+    inside.does("write new");
+    let temp = std::path::PathBuf::from(inside.does("temp"));
+    inside.does((
+        "churn",
+        temp.join(scene.root.with_extension("churn").file_name().unwrap()),
+        "1",
+    ));
 }

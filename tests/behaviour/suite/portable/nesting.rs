@@ -49,7 +49,7 @@ fn wider_flags_open_no_file(scene: &mut Scene) {
 
 #[apply(case)]
 fn wider_flags_open_no_secret_and_no_port(scene: &mut Scene) {
-    needs_enforced("hide");
+    needs_hidden_files();
     scene.put("../home/.ssh/id", SECRET);
     scene.set("MY_TOKEN", SECRET);
     let server = Server::tcp(scene);

@@ -140,3 +140,29 @@ fn read_only_mode_makes_none(scene: &mut Scene) {
     let _inside = scene.enter("--mode read-only");
     assert_eq!(scene.names("."), ["file"]);
 }
+
+#[apply(case)]
+fn runs_in_a_folder_and_in_its_subfolder_leave_none_in_either_order(scene: &mut Scene) {
+    needs("protect");
+    scene.put("sub/file", "");
+    for order in [["sub", "."], [".", "sub"]] {
+        let [first, mut second] = order.map(|folder| scene.enter(("--workspace", folder)));
+        first.leave();
+        second.cannot("write .git/config");
+        second.leave();
+        assert_eq!(
+            (scene.names("."), scene.names("sub")),
+            ("file sub".texts(), "file".texts())
+        );
+    }
+}
+
+#[apply(case)]
+fn a_run_that_may_write_the_name_does_not_open_it_for_another(scene: &mut Scene) {
+    needs_enforced("protect");
+    let mut closed = scene.enter("");
+    scene.allows("--write .codex", &plant(".codex"));
+    scene.stops_in(&mut closed, &["append .codex/planted"]);
+    closed.leave();
+    assert!(scene.has(".codex/planted"));
+}

@@ -1,0 +1,161 @@
+//! The layers over the user's package caches, tried with the probe.
+
+use crate::harness::linux::needs_namespaces;
+use crate::harness::*;
+
+const CACHE: &str = "../home/.cargo";
+
+fn with_a_cache(scene: &Scene) {
+    needs_namespaces();
+    for file in ["registry/a", "registry/b", "git/db/c"] {
+        scene.put(format!("{CACHE}/{file}"), "the user's");
+    }
+}
+
+fn in_cache(steps: &str) -> String {
+    steps.replace('@', &format!("{CACHE}/"))
+}
+
+#[apply(case)]
+fn every_kind_of_change_is_kept_for_the_workspace_and_none_reaches_the_user(scene: &mut Scene) {
+    with_a_cache(scene);
+    let before = scene.snapshot();
+    for steps in [
+        "write @registry/a changed + remove @registry/b",
+        "remove @git + write @git/fresh new",
+        "write @draft/d moved + rename @draft @registry/final",
+        "set-mode @registry/final 555 + write @registry/b back + remove @registry/b",
+    ] {
+        let done = scene.probe("", in_cache(steps));
+        assert_eq!(done.exits(0).stderr, "");
+    }
+    let look = in_cache("list @registry + list @git + read @registry/a + read @registry/final/d");
+    assert_eq!(scene.probe("", look).ok(), "a final\nfresh\nchanged\nmoved");
+    scene.is_unchanged_since(&before, "the runs");
+    scene.cli("forget .").ok();
+    assert_eq!(scene.probe("", in_cache("list @registry")).ok(), "a b");
+}
+
+#[apply(case)]
+fn what_overlapping_runs_add_is_all_kept(scene: &mut Scene) {
+    with_a_cache(scene);
+    let mut runs = [(); 4].map(|()| scene.enter(""));
+    for (n, inside) in runs.iter_mut().enumerate() {
+        inside.does(in_cache(&format!("write @registry/new/{n}")));
+    }
+    runs.into_iter()
+        .for_each(|inside| assert_eq!(inside.leave().stderr, ""));
+    assert_eq!(
+        scene.probe("", in_cache("list @registry/new")).ok(),
+        "0 1 2 3"
+    );
+}
+
+#[apply(case)]
+fn a_long_run_keeps_its_cache_while_others_come_and_go(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.probe("", in_cache("write @registry/kept/first")).ok();
+    let mut long = scene.enter("");
+    long.does(in_cache("list @registry/kept"));
+    scene
+        .probe("", in_cache("write @registry/kept/second"))
+        .ok();
+    long.does(in_cache("read @registry/kept/first"));
+    long.does(in_cache("write @registry/kept/third"));
+    long.does(in_cache("write @registry/kept/second again"));
+    long.leave();
+    assert_eq!(
+        scene.probe("", in_cache("list @registry/kept")).ok(),
+        "first second third"
+    );
+}
+
+#[apply(case)]
+fn what_the_user_fetches_between_runs_is_seen(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.probe("", in_cache("write @registry/own")).ok();
+    scene.put(in_cache("@registry/fetched"), "later");
+    assert_eq!(
+        scene.probe("", in_cache("read @registry/fetched")).ok(),
+        "later"
+    );
+}
+
+#[apply(case)]
+fn additions_survive_a_killed_launcher(scene: &mut Scene) {
+    with_a_cache(scene);
+    let mut inside = scene.enter("");
+    inside.does(in_cache("write @registry/new"));
+    inside.process.kill();
+    inside.process.finish();
+    eventually("a run sees it", || {
+        scene
+            .probe("", in_cache("read @registry/new"))
+            .status
+            .success()
+    });
+}
+
+#[apply(case)]
+fn a_token_in_a_cache_stays_hidden_whatever_earlier_runs_did(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene
+        .probe(
+            "",
+            in_cache("symlink ../../out/keep @credentials.toml + write @registry/new"),
+        )
+        .ok();
+    let files = [in_cache("@credentials.toml"), in_cache("@credentials")];
+    scene.hides("", &files);
+    let mut inside = scene.enter("");
+    for step in [
+        "rename @credentials @shown",
+        "hard-link @credentials @shown",
+    ] {
+        let _ = inside.tries(in_cache(step));
+        assert_ne!(inside.tries(in_cache("read @shown")).as_deref(), Ok(SECRET));
+    }
+    assert_eq!(inside.does("read ../out/keep"), "kept");
+}
+
+/// `cargo login` on the host, while an agent works.
+#[apply(case)]
+fn a_token_that_appears_in_a_cache_during_a_run_is_hidden(scene: &mut Scene) {
+    with_a_cache(scene);
+    let mut inside = scene.enter("");
+    scene.put(in_cache("@credentials.toml"), SECRET);
+    eventually("it is hidden", || {
+        inside.tries(in_cache("read @credentials.toml")).as_deref() != Ok(SECRET)
+    });
+}
+
+#[apply(case)]
+fn a_cache_in_home_opens_nothing_else_there(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.put("../home/.npm/entry", "");
+    scene.hides("", &["../home/.ssh/id"]);
+    let mut inside = scene.enter("");
+    inside.cannot(in_cache("read @../.ssh/id"));
+    scene.stops_in(
+        &mut inside,
+        &[
+            in_cache("write @../new"),
+            in_cache("rename @ ../home/moved"),
+        ],
+    );
+}
+
+#[apply(case)]
+fn write_on_a_cache_makes_it_the_users_own_again(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.allows("--write ~/.cargo", &[in_cache("write @registry/new")]);
+    scene.allows("--write ~/.cargo/git", &[in_cache("write @git/new")]);
+}
+
+#[apply(case)]
+fn why_and_explain_know_that_a_cache_takes_writes(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.cli(in_cache("why write @registry/new")).exits(0);
+    scene.probe(EXPLAIN, in_cache("write @registry/new")).ok();
+    assert_eq!(scene.denials(), [""; 0]);
+}
