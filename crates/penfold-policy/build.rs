@@ -39,8 +39,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let sets = literal(&Value::Table(read("hosts")?));
     writeln!(code, "pub const HOST_SETS: &[(&str, &[&str])] = {sets};")?;
 
+    let mut sections = read("caches")?;
+    let caches = sections.remove("cache").ok_or("no caches")?;
     writeln!(code, "pub const CACHES: &[CacheWiring] = &[")?;
-    for (name, wiring) in read("caches")? {
+    for (name, wiring) in caches.as_table().ok_or("the caches are a table")? {
         write!(code, "CacheWiring {{ name: {name:?}, ")?;
         for (field, value) in wiring.as_table().ok_or("a cache is a table")? {
             write!(code, "{field}: {}, ", literal(value))?;
@@ -48,6 +50,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(code, "..CacheWiring::EMPTY }},")?;
     }
     writeln!(code, "];")?;
+    for (section, entries) in sections {
+        for (key, value) in entries.as_table().ok_or("a section is a table")? {
+            let name = format!("{section}_{key}").to_uppercase();
+            let kind = if value.is_str() { "&str" } else { "&[&str]" };
+            writeln!(code, "pub const {name}: {kind} = {};", literal(value))?;
+        }
+    }
 
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("data.rs"), code)?;
     Ok(())

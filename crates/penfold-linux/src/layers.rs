@@ -68,7 +68,7 @@ impl Layers {
     pub fn folders(&self, index: usize) -> [PathBuf; 3] {
         let base = &self.bases[index];
         [
-            self.root.join("kept").join(base),
+            kept_folder(&self.root, base),
             self.slot.join("upper").join(base),
             self.slot.join(format!("work{index}")),
         ]
@@ -135,7 +135,13 @@ fn merge(upper: &Path, kept: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn is_opaque(folder: &Path) -> bool {
+/// Where a folder of the user's has its kept files.
+pub fn kept_folder(root: &Path, folder: &Path) -> PathBuf {
+    root.join("kept")
+        .join(folder.strip_prefix("/").unwrap_or(folder))
+}
+
+pub fn is_opaque(folder: &Path) -> bool {
     let mut value = [0; 1];
     rustix::fs::lgetxattr(folder, OPAQUE, &mut value).is_ok() && value == *b"y"
 }

@@ -13,6 +13,7 @@ mod launch;
 mod layers;
 mod machine;
 mod maintenance;
+mod outdated;
 mod plan;
 mod seccomp;
 mod stand_in;

@@ -2,15 +2,26 @@
 
 #![allow(dead_code, reason = "each system uses only its own lists")]
 
-/// One table of `data/caches.toml`.
+type List = &'static [&'static str];
+pub type Pairs = &'static [(&'static str, &'static str)];
+
+/// One cache of `data/caches.toml`, which explains the fields.
 #[derive(Debug)]
 pub struct CacheWiring {
     pub name: &'static str,
-    pub linux: &'static [&'static str],
-    pub windows: &'static [&'static str],
-    pub redirect: &'static [(&'static str, &'static str)],
-    pub read_through: &'static [(&'static str, &'static str)],
-    pub always: &'static [(&'static str, &'static str)],
+    pub linux: List,
+    pub windows: List,
+    pub settings: List,
+    pub sign: &'static str,
+    pub rival: &'static str,
+    pub moved: Pairs,
+    pub read_through: Pairs,
+    pub pinned: Pairs,
+    pub pinned_if_used: Pairs,
+    pub java_options: &'static str,
+    pub unset: Pairs,
+    pub copied: List,
+    pub activity: List,
 }
 
 impl CacheWiring {
@@ -18,9 +29,17 @@ impl CacheWiring {
         name: "",
         linux: &[],
         windows: &[],
-        redirect: &[],
+        settings: &[],
+        sign: "",
+        rival: "",
+        moved: &[],
         read_through: &[],
-        always: &[],
+        pinned: &[],
+        pinned_if_used: &[],
+        java_options: "",
+        unset: &[],
+        copied: &[],
+        activity: &[],
     };
 }
 

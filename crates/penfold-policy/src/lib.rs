@@ -30,7 +30,7 @@ mod store;
 mod survey;
 mod why;
 
-pub use cache::Cache;
+pub use cache::{Cache, ToolVariable, seems_absent};
 pub use check::{Attempt, Check};
 pub use config::ConfigFile;
 pub use environment::Environment;

@@ -48,6 +48,9 @@ pub struct Policy {
     pub unreserved: Vec<PathBuf>,
     /// The package caches.
     pub caches: Vec<Cache>,
+    /// The harmless settings of a hidden `~/.npmrc`, of which the command gets a copy.
+    #[serde(skip)]
+    pub npmrc: Option<String>,
     /// The command's variables. The backend adds those for temp, caches and the network.
     pub environment: Environment,
     /// What the command may connect to.

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use crate::survey::Wish;
 use crate::{
-    Access, Action, Cache, Error, HostPattern, Mode, Network, Object, Origin, Policy, Rule, Survey,
-    paths,
+    Access, Action, Error, HostPattern, Mode, Network, Object, Origin, Policy, Rule, Survey, paths,
 };
 
 impl Policy {
@@ -31,6 +30,7 @@ impl Policy {
             network: network(&survey)?,
             rules: decide(survey.wishes),
             caches: Vec::new(),
+            npmrc: None,
             workspace: survey.workspace,
             cwd: survey.cwd,
             home: survey.host.home,
@@ -59,16 +59,7 @@ impl Policy {
             |path: &PathBuf| policy.rule_for(path).is_none_or(|rule| rule.path != *path);
         policy.unreserved = survey.unreserved.into_iter().filter(has_no_rule).collect();
 
-        for (wiring, found) in survey.caches {
-            let access = policy.access(&found.path);
-            // A cache that the user made writable needs no stand-in.
-            if access != Access::Write {
-                let is_usable = found.object == Object::Folder && access == Access::Read;
-                let users = is_usable.then_some(found.path);
-                let cache = Cache::new(wiring, users, &policy.store.caches(), &policy.environment);
-                policy.caches.push(cache);
-            }
-        }
+        survey.caches.add_to(&mut policy);
         Ok(policy)
     }
 }

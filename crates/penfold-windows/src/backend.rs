@@ -65,6 +65,11 @@ impl Plan {
         }
     }
 
+    /// The user's caches that the command can write in place: Windows has no overlays.
+    pub fn overlaid_caches(&self) -> Vec<&std::path::Path> {
+        Vec::new()
+    }
+
     /// The policy's answer, corrected to what the tier really does.
     pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
         match &self.0 {

@@ -25,6 +25,7 @@ enum State {
         // Declared first, so that the tree has ended before the lease does.
         native: Box<platform::Child>,
         unreserved: Vec<PathBuf>,
+        notice: Option<String>,
         _lease: Lease,
     },
     Finished(Box<Outcome>),
@@ -52,6 +53,7 @@ impl Child {
             return Err(Error::InsideARun);
         }
         let lease = policy.store.lease()?;
+        let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
         let unreserved = policy.unreserved.clone();
         let native = Box::new(platform::spawn(policy, native, launch)?);
         Ok(Self {
@@ -62,6 +64,7 @@ impl Child {
             state: State::Running {
                 native,
                 unreserved,
+                notice: unseeded.map(|error| error.to_string()),
                 _lease: lease,
             },
         })
@@ -118,7 +121,11 @@ impl Child {
     }
 
     fn finish(&mut self, mut outcome: Outcome) -> Outcome {
-        if let State::Running { unreserved, .. } = &mut self.state {
+        if let State::Running {
+            unreserved, notice, ..
+        } = &mut self.state
+        {
+            outcome.notices.extend(notice.take());
             outcome.appeared = unreserved
                 .extract_if(.., |path| has_appeared(path))
                 .collect();

@@ -62,6 +62,7 @@ pub(crate) fn try_namespaces() -> Result<(), Error> {
 /// Starts a command. The workspace's store must be leased.
 pub fn spawn(policy: Policy, plan: Plan, launch: Launch) -> Result<Child, Error> {
     let mut plan = keep_program_in_reach(&policy, plan, &launch.program)?;
+    crate::outdated::drop_all(&policy, &plan);
     maintenance::record_stand_ins(&policy.store, plan.view())?;
     let foreground = launch.foreground.then(Foreground::take_over).transpose()?;
 

@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use penfold_policy::{Access, Object, Origin, Policy, ensure_folder, paths};
+use penfold_policy::{Access, Object, Origin, Policy, ensure_folder, paths, seems_absent};
 
 use super::c_string;
 use crate::Error;
@@ -86,6 +86,8 @@ fn fixed_nodes(has_console: bool) -> Nodes {
         ("dev/stderr", link(c"/proc/self/fd/2")),
         ("mask", Node::Folder(0)),
         ("mask-file", Node::File(0, "")),
+        // Nothing can be made at its target.
+        ("mask-link", link(c"/proc/hidden-by-penfold")),
         ("ignored", Node::Folder(0o755)),
         ("ignored/.gitignore", Node::File(0o644, "*\n")),
     ]
@@ -160,6 +162,7 @@ fn operations(
             make_way(&mask, outer, mount, nodes);
             operations[outer_index].action = Action::Hide {
                 folder_mask: c_string(mask)?,
+                file_mask: c"mask-file",
             };
         }
         operations.push(Operation {
@@ -244,6 +247,11 @@ fn action(policy: &Policy, view: &View, scratch: &Path, mount: &Mount) -> Result
         }
         MountKind::Hidden | MountKind::HostSockets => Ok(Action::Hide {
             folder_mask: c"mask".to_owned(),
+            file_mask: if seems_absent(policy, &mount.path) {
+                c"mask-link"
+            } else {
+                c"mask-file"
+            },
         }),
     }
 }

@@ -10,7 +10,7 @@ mod why;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use landlock_only::{PathRight, Right};
 pub use overlays::Overlay;
@@ -113,14 +113,17 @@ impl Plan {
         for name in ["TMPDIR", "TMP", "TEMP"] {
             set.insert(name.to_owned(), self.temp.clone().into());
         }
-        for cache in &policy.caches {
-            let is_overlaid = self.view().is_some_and(|view| view.overlays(cache));
-            set.extend(
-                cache
-                    .variables(is_overlaid)
-                    .map(|(name, value)| (name.to_owned(), value.into())),
-            );
-        }
+        let java_temp = self
+            .view()
+            .and_then(View::tmp)
+            .is_none()
+            .then_some(&*self.temp);
+        let for_tools = policy.tool_variables(&self.overlaid_caches(), java_temp);
+        set.extend(
+            for_tools
+                .into_iter()
+                .map(|one| (one.name.to_owned(), one.value.into())),
+        );
         if let Some(port) = self.proxy_port {
             let mut so_far = policy.environment.clone();
             set.iter().for_each(|(name, value)| so_far.set(name, value));
@@ -155,6 +158,13 @@ impl Plan {
     /// Things that the user should know.
     pub fn notices(&self) -> &[String] {
         &self.notices
+    }
+
+    /// The user's caches that the command can write in place.
+    pub fn overlaid_caches(&self) -> Vec<&Path> {
+        let overlays = self.view().into_iter().flat_map(|view| &view.overlays);
+        let caches = overlays.flat_map(|overlay| &overlay.caches);
+        caches.map(PathBuf::as_path).collect()
     }
 
     pub(crate) fn view(&self) -> Option<&View> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Access, Action, Cache, FileId, Object, Origin, Policy, Rule, StandIn, paths};
+use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, Rule, StandIn, paths};
 use serde::Serialize;
 
 use super::overlays::{self, Overlay};
@@ -130,14 +130,6 @@ impl View {
             .iter()
             .find(|mount| mount.kind == MountKind::Temp);
         temp.map(|mount| mount.path.as_path())
-    }
-
-    pub fn overlays(&self, cache: &Cache) -> bool {
-        let mut overlaid = self.overlays.iter().flat_map(|overlay| &overlay.caches);
-        cache
-            .users
-            .as_ref()
-            .is_some_and(|users| overlaid.any(|cache| paths::contains(cache, users)))
     }
 
     /// The mounts that hold a path, the innermost first.

@@ -123,5 +123,6 @@ pub enum Action {
     /// `folder_mask` is in the scratch file system, and has a mount point for each exception.
     Hide {
         folder_mask: CString,
+        file_mask: &'static std::ffi::CStr,
     },
 }

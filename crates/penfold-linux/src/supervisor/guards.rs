@@ -129,10 +129,10 @@ impl<'a> Guards<'a> {
                 .is_some_and(Held::is_an_empty_folder)
         };
         let cover = match guard {
-            Action::Hide { folder_mask } if kind == FileType::Directory => {
+            Action::Hide { folder_mask, .. } if kind == FileType::Directory => {
                 Some(folder_mask.as_c_str())
             }
-            Action::Hide { .. } => Some(c"mask-file"),
+            Action::Hide { file_mask, .. } => Some(*file_mask),
             // `git clean` and `git stash -u` fail on an empty folder that they cannot remove.
             Action::Protect {
                 is_seen_by_git: true,

@@ -7,11 +7,10 @@ mod nested;
 
 use std::path::{Path, PathBuf};
 
-use crate::data::{self, CacheWiring};
 use crate::locate::Locator;
 use crate::{
     Action, Error, FileId, Host, Located, Mode, Object, Origin, Request, Settings, StandIn, Store,
-    WorkspaceStore, os, paths, roots,
+    WorkspaceStore, cache, data, os, paths, roots,
 };
 
 /// A rule that was asked for, before it has met the others.
@@ -59,7 +58,7 @@ pub struct Survey {
     pub(crate) git_folders: Vec<PathBuf>,
     pub(crate) unreserved: Vec<PathBuf>,
     pub(crate) sockets: Vec<PathBuf>,
-    pub(crate) caches: Vec<(&'static CacheWiring, Located)>,
+    pub(crate) caches: cache::Sighted,
     pub(crate) notices: Vec<String>,
 }
 
@@ -72,7 +71,7 @@ impl Survey {
         surveyor.guard_own_folders()?;
         surveyor.hide_credentials();
         surveyor.protect_roots()?;
-        surveyor.find_caches();
+        surveyor.survey.caches = cache::Sighted::look(&surveyor.survey, &mut surveyor.locator)?;
         Ok(surveyor.survey)
     }
 
@@ -131,7 +130,7 @@ impl Surveyor {
             git_folders: Vec::new(),
             unreserved: Vec::new(),
             sockets: Vec::new(),
-            caches: Vec::new(),
+            caches: cache::Sighted::default(),
             notices: Vec::new(),
         };
         Ok(Self {
@@ -282,19 +281,6 @@ impl Surveyor {
             self.restrict(found, Action::Protect, origin, stand_in);
         }
         Ok(())
-    }
-
-    fn find_caches(&mut self) {
-        for wiring in data::CACHES {
-            let location = self
-                .survey
-                .host
-                .expand_all(os::cache_locations(wiring))
-                .next();
-            if let Some(found) = location.and_then(|path| self.locator.locate(&path).ok()) {
-                self.survey.caches.push((wiring, found));
-            }
-        }
     }
 
     fn locate_template(&mut self, template: &str) -> Option<Located> {

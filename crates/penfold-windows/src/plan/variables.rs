@@ -13,6 +13,8 @@ enum Change {
     Set(OsString),
     /// Goes before the caller's value in a list, which a plan does not show.
     Prepend(OsString),
+    /// Already holds the caller's value, so a plan shows none of it.
+    Extend(OsString),
 }
 
 /// Changes to the command's environment.
@@ -35,12 +37,13 @@ impl Variables {
         for name in ["TEMP", "TMP", "TMPDIR"] {
             variables.set(name, policy.store.temp());
         }
-        for (name, value) in policy
-            .caches
-            .iter()
-            .flat_map(|cache| cache.variables(false))
-        {
-            variables.set(name, value);
+        for tool in policy.tool_variables(&[], None) {
+            let change = if tool.extends_the_users {
+                Change::Extend
+            } else {
+                Change::Set
+            };
+            variables.change(tool.name, change(tool.value.into()));
         }
         if Self::tls_notice(policy).is_some() {
             variables.add_git_setting("http.sslBackend", "openssl");
@@ -95,7 +98,9 @@ impl Variables {
         for (name, change) in &self.changes {
             let value = match (change, environment.get(name)) {
                 (Change::Prepend(first), Some(rest)) => [first, rest].join(OsStr::new(";")),
-                (Change::Prepend(value) | Change::Set(value), _) => value.clone(),
+                (Change::Prepend(value) | Change::Set(value) | Change::Extend(value), _) => {
+                    value.clone()
+                }
             };
             environment.set(name, value);
         }
@@ -112,6 +117,7 @@ impl Variables {
             let value = match change {
                 Change::Set(value) => value.display().to_string(),
                 Change::Prepend(first) => format!("{};%{name}%", first.display()),
+                Change::Extend(_) => format!("%{name}% and the workspace's cache"),
             };
             (name.as_str(), value)
         })

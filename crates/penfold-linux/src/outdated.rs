@@ -1,0 +1,77 @@
+//! Dropping what a workspace has kept where the user's own tool has since written something newer.
+//!
+//! A kept file lies above the user's of the same name, so an old index entry would hide a release
+//! that the user has fetched since. The two trees are compared only after a sign of such work.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::path::Path;
+use std::time::SystemTime;
+
+use penfold_policy::{Cache, Policy, remove_tree};
+
+use crate::Plan;
+use crate::layers::{is_opaque, kept_folder};
+
+/// Its modification time is when the last comparison began.
+const STAMP: &str = "compared";
+
+/// Lets the newer file win in each overlaid cache. What cannot be dropped stays as it is.
+pub fn drop_all(policy: &Policy, plan: &Plan) {
+    if !plan.overlaid_caches().is_empty() {
+        let _nothing_is_kept_yet = compare(policy);
+    }
+}
+
+fn compare(policy: &Policy) -> io::Result<()> {
+    let root = policy.store.cache_layers();
+    let stamp = root.join(STAMP);
+    let compared = modified(&stamp);
+    let is_due = |cache: &&Cache| {
+        let mut changes = cache.signs_of_activity().filter_map(|sign| modified(&sign));
+        cache.changes_unseen() || changes.any(|changed| Some(changed) >= compared)
+    };
+    let due = policy.caches.iter().filter(is_due);
+    let due: Vec<&Path> = due.filter_map(|cache| cache.users.as_deref()).collect();
+    if due.is_empty() {
+        return Ok(());
+    }
+    // No run adds to the kept layer meanwhile.
+    let turn = File::open(&root)?;
+    turn.lock()?;
+    File::create(&stamp)?;
+    for users in due {
+        let kept = kept_folder(&root, users);
+        let mut on_the_way = kept.ancestors().take_while(|up| *up != root);
+        // A command may have left a link there.
+        if on_the_way.all(|up| up.symlink_metadata().is_ok_and(|found| found.is_dir())) {
+            drop_below(&kept, users);
+        }
+    }
+    Ok(())
+}
+
+/// Enters only the folders that both have. The mark of a deleted file is a file too.
+fn drop_below(kept: &Path, users: &Path) {
+    for entry in kept.read_dir().into_iter().flatten().flatten() {
+        let (ours, theirs) = (entry.path(), users.join(entry.file_name()));
+        let (Ok(their_state), Ok(our_state)) = (theirs.symlink_metadata(), entry.metadata()) else {
+            continue;
+        };
+        if our_state.is_dir() && their_state.is_dir() && !is_opaque(&ours) {
+            drop_below(&ours, &theirs);
+        } else if is_newer(&their_state, &our_state)
+            || (their_state.is_dir() && !our_state.is_dir())
+        {
+            let _in_a_read_only_folder = remove_tree(&ours);
+        }
+    }
+}
+
+fn is_newer(one: &Metadata, other: &Metadata) -> bool {
+    one.modified().ok() > other.modified().ok()
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).ok()?.modified().ok()
+}

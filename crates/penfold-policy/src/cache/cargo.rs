@@ -1,0 +1,123 @@
+//! Cargo cannot read through to a second home, so a moved one is given what `Cargo.lock` names.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::seed::{Seeder, entries, files_below};
+use crate::locate::read_untrusted;
+use crate::{Policy, paths};
+
+pub const NAME: &str = "cargo";
+const LOCK_FILE: &str = "Cargo.lock";
+const LOCK_LIMIT_MIB: u64 = 16;
+/// How many entries of the workspace are tried as a project's folder.
+const MOST_SUBFOLDERS: usize = 64;
+
+#[derive(Deserialize)]
+struct LockFile {
+    #[serde(default)]
+    package: Vec<Package>,
+}
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Package {
+    name: String,
+    version: String,
+    source: Option<String>,
+}
+
+/// Cargo reads the `.cargo` of each folder above the project, and would join a list with its copy.
+pub fn reads_config_anyway(policy: &Policy, users: &Path) -> bool {
+    let is_above = |folder| paths::contains(folder, &policy.cwd);
+    users.ends_with(".cargo") && users.parent().is_some_and(is_above)
+}
+
+/// The nearest lock file at or above the starting folder, or else those one folder below it.
+pub fn lock_files(policy: &Policy) -> Vec<PathBuf> {
+    let lock_file = |folder: &Path| Some(folder.join(LOCK_FILE)).filter(|file| file.is_file());
+    if let Some(nearest) = policy.cwd.ancestors().find_map(lock_file) {
+        return vec![nearest];
+    }
+    let below = policy.cwd.read_dir().into_iter().flatten().flatten();
+    below
+        .take(MOST_SUBFOLDERS)
+        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+        .filter_map(|entry| lock_file(&entry.path()))
+        .collect()
+}
+
+/// The files in which the user's home would hold the locked packages. Cargo unpacks them itself.
+pub(super) fn packages(seeder: &mut Seeder<'_>, users: &Path, locks: &[PathBuf]) -> Vec<PathBuf> {
+    let mut read = |path: &PathBuf| {
+        let bytes = read_untrusted(&seeder.readable(path)?.0, LOCK_LIMIT_MIB).ok()?;
+        toml::from_slice::<LockFile>(&bytes).ok()
+    };
+    let locked = locks.iter().filter_map(&mut read);
+    let locked: BTreeSet<Package> = locked.flat_map(|lock| lock.package).collect();
+    let mut files = Vec::new();
+    let mut repositories = BTreeSet::new();
+    let registries: Vec<PathBuf> = entries(&users.join("registry/index")).collect();
+    for package in locked.iter().filter(|package| package.has_plain_names()) {
+        let Some(source) = &package.source else {
+            continue;
+        };
+        if let Some(url) = source.strip_prefix("git+") {
+            repositories.extend(repository_name(url));
+            continue;
+        }
+        for index in &registries {
+            let archive = format!("{}-{}.crate", package.name, package.version);
+            let archives = users.join("registry/cache");
+            files.push(
+                archives
+                    .join(index.file_name().unwrap_or_default())
+                    .join(archive),
+            );
+            files.push(index.join(".cache").join(index_entry(&package.name)));
+        }
+    }
+    if !files.is_empty() {
+        files.extend(registries.iter().map(|index| index.join("config.json")));
+    }
+    let is_locked = |clone: &PathBuf| {
+        let name = clone
+            .file_name()
+            .and_then(|name| name.to_str()?.rsplit_once('-'));
+        name.is_some_and(|(name, _hash)| repositories.contains(&name.to_lowercase()))
+    };
+    let clones = entries(&users.join("git/db")).filter(is_locked);
+    files.extend(clones.flat_map(|clone| files_below(&clone)));
+    files
+}
+
+impl Package {
+    /// A command can write the lock file, and these become parts of a path.
+    fn has_plain_names(&self) -> bool {
+        let is_made_of = |text: &str, others: &str| {
+            let is_allowed = |c: char| c.is_ascii_alphanumeric() || others.contains(c);
+            !text.is_empty() && text.chars().all(is_allowed)
+        };
+        is_made_of(&self.name, "-_") && is_made_of(&self.version, "-+.")
+    }
+}
+
+/// Where a registry's index lists a package.
+fn index_entry(name: &str) -> PathBuf {
+    let name = name.to_ascii_lowercase();
+    let parts: &[&str] = match name.len() {
+        1 => &["1", &name],
+        2 => &["2", &name],
+        3 => &["3", &name[..1], &name],
+        _ => &[&name[..2], &name[2..4], &name],
+    };
+    parts.iter().collect()
+}
+
+/// Cargo names a clone after the last part of its URL.
+fn repository_name(url: &str) -> Option<String> {
+    let path = url.split(['?', '#']).next()?.trim_end_matches('/');
+    let name = path.rsplit('/').next()?;
+    Some(name.trim_end_matches(".git").to_lowercase())
+}

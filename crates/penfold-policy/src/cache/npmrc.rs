@@ -1,0 +1,46 @@
+//! What may be shown of a hidden `~/.npmrc`.
+
+use std::path::PathBuf;
+
+use super::seed::fingerprint;
+use super::settings::Settings;
+use crate::data;
+
+/// The settings that are known to be harmless, a scope's registry among them.
+pub fn harmless_part(file: &Settings) -> String {
+    let is_harmless = |key: &str| {
+        let is_a_scopes = key.starts_with('@') && key.ends_with(":registry");
+        is_a_scopes || data::NPMRC_HARMLESS.contains(&key.trim_end_matches("[]"))
+    };
+    let kept = file.pairs().filter(|(key, _)| is_harmless(key));
+    kept.map(|(key, value)| format!("{key}={}\n", without_secrets(value)))
+        .collect()
+}
+
+/// The copy's place among the workspace's caches. It is named after its contents, so one look
+/// tells whether it is up to date.
+pub fn copy_name(contents: &str) -> PathBuf {
+    ["npmrc", &fingerprint(contents)].iter().collect()
+}
+
+/// Some registries take a login, or a token as a part of the path. The host stays, as otherwise a
+/// private package's name would be looked up in the public registry.
+fn without_secrets(value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://") else {
+        return value.to_owned();
+    };
+    // A password may hold any character, and a path only a scope's `/@`.
+    let is_a_logins = |(index, _): &(usize, &str)| !rest[..*index].ends_with('/');
+    let login = rest.rmatch_indices('@').find(is_a_logins);
+    let rest = login.map_or(rest, |(index, _)| &rest[index + 1..]);
+    let mut parts = rest.split('?').next().unwrap_or_default().split('/');
+    let host = parts.next().unwrap_or_default();
+    let path = parts.map(|part| if may_be_a_token(part) { "hidden" } else { part });
+    let parts: Vec<&str> = [host].into_iter().chain(path).collect();
+    format!("{scheme}://{}", parts.join("/"))
+}
+
+/// Long, and not words in lower case.
+fn may_be_a_token(part: &str) -> bool {
+    part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase())
+}
