@@ -47,6 +47,10 @@ pub enum Error {
         "cannot lay the workspace's caches over the user's: {0}; free some space, or run `penfold forget` on the workspace"
     )]
     Overlay(io::Error),
+    #[error(
+        "--explain recorded no file or socket denials: a seccomp listener, such as a container's, is already in place ({0})"
+    )]
+    CannotObserve(io::Error),
     #[error("cannot {step}: {source}")]
     System {
         step: &'static str,

@@ -17,6 +17,9 @@ use crate::plan::Overlay;
 /// Marks a folder that hides the lower layers' folder of the same name.
 const OPAQUE: &str = "user.overlay.opaque";
 
+/// A volatile mount leaves this in its work folder, and the kernel refuses a folder that has it.
+const VOLATILE_MARK: &str = "work/incompat";
+
 pub struct Layers {
     root: PathBuf,
     slot: PathBuf,
@@ -58,8 +61,7 @@ impl Layers {
             for folder in [&kept, &upper, &work] {
                 layers.ensure_path(folder)?;
             }
-            // A volatile mount leaves this mark, and the kernel refuses a folder that has it.
-            remove_tree(&work.join("work/incompat/volatile"))?;
+            clear_volatile_mark(&work)?;
         }
         Ok(layers)
     }
@@ -72,6 +74,14 @@ impl Layers {
             self.slot.join("upper").join(base),
             self.slot.join(format!("work{index}")),
         ]
+    }
+
+    /// Does the next run's chore while this one's command is running.
+    pub fn clear_volatile_marks(&self) {
+        for index in 0..self.bases.len() {
+            let [_, _, work] = self.folders(index);
+            let _left_to_the_next_run = clear_volatile_mark(&work);
+        }
     }
 
     /// The slot stays locked while any copy of this is open.
@@ -106,6 +116,12 @@ impl Layers {
             .collect();
         on_the_way.into_iter().rev().try_for_each(ensure_folder)
     }
+}
+
+fn clear_volatile_mark(work: &Path) -> io::Result<()> {
+    // The kernel makes this folder with no permissions at all.
+    ensure_folder(&work.join("work"))?;
+    remove_tree(&work.join(VOLATILE_MARK))
 }
 
 /// Empties `upper` into `kept` so that `kept` alone shows what the two showed together. The mark of

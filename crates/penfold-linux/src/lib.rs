@@ -1,7 +1,7 @@
 //! Penfold's Linux backends.
 //!
 //! Three processes take part in a run. The *launcher* is the caller: it plans, and prepares all
-//! that the others need. The *supervisor* is its fork, and PID 1 of the run's namespaces: it builds
+//! that the others need. The *supervisor* is its child, and PID 1 of the run's namespaces: it builds
 //! the mounts, watches the guards and cleans up. The *command* is the supervisor's child.
 
 #![cfg(target_os = "linux")]

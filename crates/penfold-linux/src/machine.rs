@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{Access, Backend, Object, Policy, locate};
@@ -27,6 +27,8 @@ pub struct Machine {
     pub tmp: Option<PathBuf>,
     /// Programs and `PATH` folders that must stay in reach.
     pub programs: Vec<PathBuf>,
+    /// Whether the caller is root and owes its access to the workspace to a capability.
+    pub is_root_in_foreign_workspace: bool,
     /// Whether the state folder's file system can hold an overlay's upper layer.
     pub can_overlay: bool,
     /// Read only where there are caches to overlay.
@@ -41,6 +43,7 @@ impl Machine {
     pub fn look(policy: &Policy) -> Self {
         let mut machine = Self {
             landlock_abi: sys::landlock::abi(),
+            is_root_in_foreign_workspace: is_root_in_foreign_folder(&policy.workspace),
             ..Self::default()
         };
         if policy.backend == Backend::LinuxLandlock {
@@ -62,6 +65,13 @@ impl Machine {
         }
         machine
     }
+}
+
+fn is_root_in_foreign_folder(folder: &Path) -> bool {
+    let is_closed = |found: fs::Metadata| {
+        found.uid() != 0 && found.mode() & if found.gid() == 0 { 0o020 } else { 0o002 } == 0
+    };
+    rustix::process::geteuid().is_root() && folder.metadata().is_ok_and(is_closed)
 }
 
 /// Overlays refuse network file systems, FUSE and each other as the upper layer.

@@ -85,6 +85,16 @@ pub struct Observed {
     pub only_if: Option<(u32, u32)>,
 }
 
+impl Observed {
+    /// Whether the filter picks the call.
+    pub fn applies_to(&self, arguments: &[u64]) -> bool {
+        let value = |index: u32| arguments.get(usize::try_from(index).ok()?);
+        self.only_if.is_none_or(|(index, bits)| {
+            value(index).is_some_and(|value| value & u64::from(bits) != 0)
+        })
+    }
+}
+
 pub fn program(sockets: Sockets, observed: &[Observed]) -> Vec<sock_filter> {
     let mut code = vec![load(ARCH)];
     code.extend(when(

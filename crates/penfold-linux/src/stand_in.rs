@@ -7,8 +7,6 @@
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::thread;
-use std::time::Duration;
 
 use penfold_policy::StandIn;
 use rustix::fs::{
@@ -22,6 +20,10 @@ use rustix::io::{self, Errno, Result};
 const MARK_TIME: i64 = 1_111_111_110;
 const CONTENTS_LIMIT: usize = 8;
 const ATTEMPTS: u32 = 500;
+const RETRY_PAUSE: Timespec = Timespec {
+    tv_sec: 0,
+    tv_nsec: 10_000_000,
+};
 
 /// A stand-in that this process keeps from being removed.
 pub struct Held {
@@ -116,7 +118,9 @@ pub fn hold(path: &CStr, kind: Option<StandIn>, draft: &CStr) -> Result<Option<H
             other => other?,
         };
         match fs::flock(&lock, FlockOperation::NonBlockingLockShared) {
-            Err(Errno::WOULDBLOCK) => thread::sleep(Duration::from_millis(10)),
+            Err(Errno::WOULDBLOCK) => {
+                let _woken = rustix::thread::nanosleep(&RETRY_PAUSE);
+            }
             _ if is_at(lock.as_fd(), path) => return Ok(Some(Held { lock })),
             _ => {}
         }
@@ -142,7 +146,7 @@ impl Held {
     }
 
     /// Removes it, after [`Self::is_last`]. One that has been filled is the user's from now on.
-    pub fn remove(self, path: &CStr) -> bool {
+    pub fn remove(&self, path: &CStr) -> bool {
         let Ok(found) = fs::fstat(&self.lock) else {
             return false;
         };
@@ -164,6 +168,12 @@ impl Held {
             let _kept = fs::fchmod(&self.lock, Mode::from_raw_mode(found.st_mode) - Mode::SVTX);
         }
         removed.is_ok()
+    }
+}
+
+impl AsFd for Held {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.lock.as_fd()
     }
 }
 

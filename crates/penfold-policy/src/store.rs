@@ -222,7 +222,13 @@ impl WorkspaceStore {
                 .open(&path)
         };
         open()
-            .or_else(|_| ensure_folder(&self.folder).and_then(|()| open()))
+            .or_else(|_| {
+                ensure_folder(&self.folder)?;
+                if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+                    remove_tree(&path)?;
+                }
+                open()
+            })
             .map_err(self.failure())
     }
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Serializer;
 
 use crate::{
-    Access, Denial, Destination, Environment, Error, Host, HostPattern, Located, Mode, Object,
-    Operation, Origin, Policy, Rule, Settings, locate, paths, roots,
+    Access, Denial, Destination, Environment, Error, Host, HostName, HostPattern, Located, Mode,
+    Object, Operation, Origin, Policy, Rule, Settings, locate, paths, roots,
 };
 
 /// One flag that widens a policy.
@@ -314,6 +314,11 @@ impl Policy {
             Verdict::allow("the whole network is granted, from --net or network.all")
         } else if is_loopback && network.host_ports.contains(&destination.port) {
             Verdict::allow("the port is granted, from --host-port or network.host_ports")
+        } else if is_loopback && matches!(destination.host, HostName::Name(_)) {
+            Verdict::deny(
+                "the proxy refuses a name that resolves to the host's loopback",
+                [Grant::HostPort(destination.port)],
+            )
         } else if let Some(pattern) = network.allow_hosts.iter().find(|p| p.matches(destination)) {
             Verdict::allow(format!(
                 "{pattern} is reached through the proxy, from --allow-host or network.allow_hosts"

@@ -128,7 +128,7 @@ fn free(kept: &WorkspaceStore) -> Result<StatusItem, Error> {
 
 fn usage(kept: &WorkspaceStore) -> String {
     let (temp, caches) = kept.sizes();
-    let size = |bytes| bytesize::ByteSize(bytes).display().iec();
+    let size = |bytes: u64| humansize::format_size(bytes, humansize::BINARY);
     format!(
         "{} of temp and {} of caches in {}",
         size(temp),

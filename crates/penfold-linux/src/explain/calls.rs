@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use Change::{Create, Make, Modify, ModifyLink, Overwrite, Remove, Replace};
 use Place::{At, Descriptor, Named};
-use Shape::{Bind, Connect, Metadata, One, Open, OpenHow, Rename};
+use Shape::{Bind, Connect, Metadata, One, Open, OpenHow, Rename, Trace};
 
 use super::files::Change;
 use crate::seccomp::Observed;
@@ -23,6 +23,7 @@ pub enum Intent {
     Change(PathBuf, Change),
     Bind(Address),
     Connect(Address),
+    Trace,
 }
 
 pub enum Address {
@@ -53,6 +54,7 @@ enum Shape {
     Bind,
     /// The address is in this argument, and its length in the next.
     Connect(usize),
+    Trace,
 }
 
 const CALLS: &[(i64, Shape)] = &[
@@ -76,6 +78,7 @@ const CALLS: &[(i64, Shape)] = &[
     (libc::SYS_lsetxattr, One(Named(0), ModifyLink)),
     (libc::SYS_removexattr, One(Named(0), Modify)),
     (libc::SYS_lremovexattr, One(Named(0), ModifyLink)),
+    (libc::SYS_ptrace, Trace),
     (libc::SYS_bind, Bind),
     (libc::SYS_connect, Connect(1)),
     (libc::SYS_sendto, Connect(4)),
@@ -157,6 +160,7 @@ pub fn intents(call: &Call) -> Vec<Intent> {
             };
             (made, bound.map(Intent::Bind))
         }
+        Trace => (Some(Intent::Trace), None),
         Connect(index) => (address(call, index).map(Intent::Connect), None),
     };
     first.into_iter().chain(second).collect()

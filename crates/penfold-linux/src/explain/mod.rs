@@ -12,15 +12,20 @@ use std::collections::BTreeSet;
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::net::UdpSocket;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::FileTypeExt;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
-use calls::Intent;
 pub use calls::observed;
+use calls::{Address, Intent};
 use connections::Connections;
+use files::Change;
 pub use names::name_server;
 use penfold_policy::{Denial, Operation, Policy};
 use rustix::event::{PollFd, PollFlags, poll};
 
+use crate::launch::Requests;
+use crate::supervisor::{Message, Restarts};
 use crate::sys::notify::{self, Call};
 use crate::{Error, Plan};
 
@@ -35,6 +40,14 @@ pub fn unobserved(plan: &Plan, is_observed: bool) -> Vec<Operation> {
     }
 }
 
+/// What a started run hands to its observer.
+pub struct Observation {
+    pub listener: OwnedFd,
+    pub name_server: Option<OwnedFd>,
+    pub restarts: Arc<Restarts>,
+    pub requests: Requests,
+}
+
 /// The thread that answers the notifications.
 pub struct Observer {
     thread: JoinHandle<Vec<Denial>>,
@@ -43,17 +56,10 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn start(
-        policy: Policy,
-        plan: Plan,
-        listener: OwnedFd,
-        name_server: Option<OwnedFd>,
-    ) -> Result<Self, Error> {
+    pub fn start(policy: Policy, plan: Plan, observation: Observation) -> Result<Self, Error> {
         let failed = Error::system("start observing the command");
         let (stopped, stop) = io::pipe().map_err(&failed)?;
-        let work = move || {
-            Recorder::new(&policy, &plan).run(&listener, name_server.map(UdpSocket::from), &stopped)
-        };
+        let work = move || Recorder::new(&policy, &plan, &observation).run(&stopped);
         let thread = thread::Builder::new()
             .name("penfold-explain".to_owned())
             .spawn(work)
@@ -70,14 +76,16 @@ impl Observer {
 struct Recorder<'a> {
     policy: &'a Policy,
     plan: &'a Plan,
+    observation: &'a Observation,
     connections: Connections<'a>,
     seen: BTreeSet<(Operation, String)>,
     denials: Vec<Denial>,
 }
 
 impl<'a> Recorder<'a> {
-    fn new(policy: &'a Policy, plan: &'a Plan) -> Self {
+    fn new(policy: &'a Policy, plan: &'a Plan, observation: &'a Observation) -> Self {
         Self {
+            observation,
             policy,
             plan,
             connections: Connections::new(policy, plan),
@@ -86,12 +94,14 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    fn run(
-        mut self,
-        listener: &OwnedFd,
-        name_server: Option<UdpSocket>,
-        stopped: &PipeReader,
-    ) -> Vec<Denial> {
+    fn run(mut self, stopped: &PipeReader) -> Vec<Denial> {
+        let listener = &self.observation.listener;
+        let name_server = self
+            .observation
+            .name_server
+            .as_ref()
+            .and_then(|socket| socket.try_clone().ok())
+            .map(UdpSocket::from);
         notify::prefer_direct_wake_up(listener.as_fd());
         self.connections.name_server = name_server
             .as_ref()
@@ -130,11 +140,7 @@ impl<'a> Recorder<'a> {
         let Ok(call) = notify::receive(listener.as_fd()) else {
             return;
         };
-        let denials = if self.denials.len() < Denial::LIMIT {
-            self.judge(&call)
-        } else {
-            Vec::new()
-        };
+        let denials = self.judge(&call);
         // If the caller has gone, what was read of it may be another process's.
         if notify::let_through(listener.as_fd(), &call).is_ok() {
             self.record(denials);
@@ -142,15 +148,40 @@ impl<'a> Recorder<'a> {
     }
 
     fn judge(&mut self, call: &Call) -> Vec<Denial> {
-        let judge_one = |intent| match intent {
-            Intent::Change(path, change) => files::judge(self.policy, self.plan, &path, change),
-            Intent::Bind(address) => self.connections.bind(address),
-            Intent::Connect(address) => self.connections.connect(call.thread, address),
+        let Observation {
+            restarts, requests, ..
+        } = self.observation;
+        let judge_one = |intent| {
+            if self.may_wait(&intent) {
+                restarts.note_that_call_may_wait(call.number, &call.arguments);
+            }
+            match intent {
+                Intent::Change(path, change) => files::judge(self.policy, self.plan, &path, change),
+                Intent::Bind(address) => self.connections.bind(address),
+                Intent::Connect(address) => self.connections.connect(call.thread, address),
+                Intent::Trace => requests.ask(Message::StopTracing).and(None),
+            }
         };
         calls::intents(call)
             .into_iter()
             .filter_map(judge_one)
             .collect()
+    }
+
+    /// Whether the call could wait for long once it is let through.
+    fn may_wait(&self, intent: &Intent) -> bool {
+        match intent {
+            Intent::Change(path, Change::Create | Change::Overwrite) => {
+                let on_host = self.plan.on_host(self.policy, path);
+                on_host
+                    .and_then(|path| path.metadata().ok())
+                    .is_some_and(|found| found.file_type().is_fifo())
+            }
+            Intent::Connect(Address::Inet(address)) => {
+                !self.plan.has_own_network && !address.ip().is_loopback()
+            }
+            _ => false,
+        }
     }
 
     fn record(&mut self, denials: impl IntoIterator<Item = Denial>) {

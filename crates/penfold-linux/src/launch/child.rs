@@ -6,7 +6,6 @@ use penfold_policy::{Backend, Denial, Exit, Guarantees, Operation, Outcome, Work
 use penfold_proxy::Gateway;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{self, Pid, WaitId, WaitIdOptions};
 use rustix::thread::UnshareFlags;
 
 use super::failure;
@@ -14,8 +13,9 @@ use super::foreground::Foreground;
 use crate::explain::Observer;
 use crate::layers::Layers;
 use crate::supervisor::{Channel, Message, Step};
+use crate::sys::process::Process;
 use crate::sys::signal::SignalSet;
-use crate::{Error, maintenance, sys};
+use crate::{Error, maintenance};
 
 const NOW: Option<&Timespec> = Some(&Timespec {
     tv_sec: 0,
@@ -24,33 +24,27 @@ const NOW: Option<&Timespec> = Some(&Timespec {
 
 /// The supervisor's process. Dropping it ends the run and waits for that.
 pub struct Supervisor {
-    pid: Pid,
-    pidfd: OwnedFd,
+    process: Process,
     channel: Channel,
 }
 
 impl Supervisor {
-    pub fn fork(
+    pub fn start(
         namespaces: UnshareFlags,
         channel: Channel,
-        life: impl FnOnce() -> i32,
+        life: impl FnMut() -> i32 + Send + 'static,
     ) -> Result<Self, Error> {
-        // The caller's handlers must never run in the fork.
-        let mask = SignalSet::all().block();
-        let forked = sys::process::fork_without_allocating(namespaces, life);
+        // The caller's handlers must never run in the new process.
+        let mask = SignalSet::ALL.block();
+        let started = Process::start(namespaces, life);
         mask.set_as_mask();
         let step = if namespaces.is_empty() {
             Step::Process
         } else {
             Step::UserNamespace
         };
-        let (pid, pidfd) =
-            forked.map_err(|errno| failure::without_context(step.failed()(errno)))?;
-        Ok(Self {
-            pid,
-            pidfd,
-            channel,
-        })
+        let process = started.map_err(|errno| failure::without_context(step.failed()(errno)))?;
+        Ok(Self { process, channel })
     }
 
     pub fn channel(&self) -> BorrowedFd<'_> {
@@ -77,7 +71,7 @@ impl Supervisor {
     fn wait_for_news(&self, other: Option<BorrowedFd<'_>>, timeout: Option<&Timespec>) -> bool {
         let sources = [
             self.channel(),
-            self.pidfd.as_fd(),
+            self.process.as_fd(),
             other.unwrap_or(self.channel()),
         ];
         let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
@@ -86,20 +80,11 @@ impl Supervisor {
             .iter()
             .any(|source| !source.revents().is_empty())
     }
-
-    fn reap(&self) {
-        // A child that sends no `SIGCHLD` is waited for only with this flag.
-        let options =
-            WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL.cast_unsigned());
-        let _reaped_before =
-            retry_on_intr(|| process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options));
-    }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
         self.send(Message::Kill);
-        self.reap();
     }
 }
 
@@ -121,7 +106,7 @@ pub struct Child {
 impl Child {
     /// The supervisor's process id.
     pub fn id(&self) -> u32 {
-        self.supervisor.pid.as_raw_pid().cast_unsigned()
+        self.supervisor.process.pid.as_raw_pid().cast_unsigned()
     }
 
     /// Ends the tree.
@@ -163,7 +148,7 @@ impl Child {
             }
             Some(_) => return None,
             None => {
-                supervisor.reap();
+                self.supervisor.process.reap();
                 maintenance::remove_abandoned_stand_ins(&self.store);
                 Exit::Signal(9)
             }
@@ -172,7 +157,7 @@ impl Child {
     }
 
     fn finish(&mut self, exit: Exit) -> Outcome {
-        self.supervisor.reap();
+        self.supervisor.process.reap();
         self.foreground = None;
         let mut denials = self
             .observer

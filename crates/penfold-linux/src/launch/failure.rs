@@ -1,16 +1,15 @@
 //! From a failed step of the supervisor to an error that names its object and its cause.
 
-use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use penfold_policy::Policy;
+use penfold_policy::{Launch, Policy};
 use rustix::io::Errno;
 
 use crate::supervisor::{Failure, Step};
 use crate::{Error, Plan, apparmor};
 
-pub fn explain(failure: Failure, policy: &Policy, plan: &Plan, program: &OsStr) -> Error {
+pub fn explain(failure: Failure, policy: &Policy, plan: &Plan, launch: &Launch) -> Error {
     let Failure { step, index, errno } = failure;
     let view = plan.view();
     let mount = || {
@@ -24,12 +23,13 @@ pub fn explain(failure: Failure, policy: &Policy, plan: &Plan, program: &OsStr) 
         source: errno.into(),
     };
     match step {
-        Step::Search => Error::NotFound(program.into()),
+        Step::Search => Error::NotFound(launch.program.clone().into()),
         Step::Exec => Error::NotExecutable {
-            program: program.into(),
+            program: launch.program.clone().into(),
             source: errno.into(),
         },
         Step::Identity => Error::Replaced(mount()),
+        Step::Seccomp if launch.explain => Error::CannotObserve(errno.into()),
         Step::Overlay => Error::Overlay(errno.into()),
         Step::Mount | Step::StandIn => at(mount()),
         Step::Pin => at(view

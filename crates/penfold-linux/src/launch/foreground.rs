@@ -24,8 +24,6 @@ const PASSED_ON: [i32; 12] = [
     SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGTTIN,
     SIGTTOU, SIGCONT,
 ];
-/// What a terminal sends to its whole foreground group.
-const FROM_TERMINAL: [i32; 6] = [SIGINT, SIGQUIT, SIGWINCH, SIGTSTP, SIGTTIN, SIGTTOU];
 
 pub struct Foreground {
     pub callers_mask: SignalSet,
@@ -42,7 +40,7 @@ impl Foreground {
         let groups = streams.map(|stream| termios::tcgetpgrp(stream).ok());
         Ok(Self {
             callers_mask: set.block(),
-            signals: SignalQueue::new(&set).map_err(Error::system("take over signals"))?,
+            signals: SignalQueue::new(set).map_err(Error::system("take over signals"))?,
             terminal: groups
                 .iter()
                 .position(Option::is_some)
@@ -56,6 +54,23 @@ impl Foreground {
         self.terminal.filter(|_| self.hands_over_terminal)
     }
 
+    /// Lets go of the command's input and output, so that their other ends see when it closes them.
+    pub fn release_streams(&self) {
+        let Ok(null) = std::fs::File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/null")
+        else {
+            return;
+        };
+        if !termios::isatty(stdio::stdin()) {
+            let _kept = stdio::dup2_stdin(&null);
+        }
+        if !termios::isatty(stdio::stdout()) {
+            let _kept = stdio::dup2_stdout(&null);
+        }
+    }
+
     pub fn signals(&self) -> BorrowedFd<'_> {
         self.signals.as_fd()
     }
@@ -67,12 +82,8 @@ impl Foreground {
             is_continued |= received.number == SIGCONT;
             match received.number {
                 // News from the run woke the launcher.
-                SIGCONT if received.is_from_kernel => {}
+                SIGCONT if received.sender.is_none() => {}
                 SIGCONT => self.resume(supervisor),
-                number
-                    if received.is_from_kernel
-                        && FROM_TERMINAL.contains(&number)
-                        && !self.hands_over_terminal => {}
                 number => supervisor.send(Message::Signal(number)),
             }
         }
@@ -90,7 +101,7 @@ impl Foreground {
         // News that arrives from here on cancels the pending stop.
         let _sent = signal::send(getpid().as_raw_pid(), stop);
         if supervisor.has_news() {
-            let _taken = SignalQueue::new(&set).map(|queue| queue.next());
+            set.take_pending();
         }
         set.unblock();
         set.block();

@@ -3,12 +3,12 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, PoisonError};
 
 use penfold_policy::Policy;
 use penfold_proxy::{Gateway, ProxyConfig};
 
-use crate::supervisor::{Channel, Message};
+use super::Requests;
+use crate::supervisor::Message;
 use crate::{Error, Plan};
 
 const LOOPBACK: [IpAddr; 2] = [
@@ -20,13 +20,11 @@ pub struct Ports {
     proxy: Option<(u16, ProxyConfig)>,
     host_ports: Vec<u16>,
     published: Vec<(u16, TcpListener)>,
-    socket_requests: Option<Channel>,
 }
 
 impl Ports {
-    /// Takes the published ports before anything runs. Also returns the supervisor's end of the
-    /// channel on which sockets for them are asked for.
-    pub fn bind(policy: &Policy, plan: &Plan) -> Result<(Self, Option<Channel>), Error> {
+    /// Takes the published ports before anything runs.
+    pub fn bind(policy: &Policy, plan: &Plan) -> Result<Self, Error> {
         let mut published = Vec::new();
         for &port in &policy.network.publish {
             for address in on_loopback(port) {
@@ -39,21 +37,15 @@ impl Ports {
                 }
             }
         }
-        let pair = (!published.is_empty()).then(Channel::pair).transpose();
-        let (socket_requests, theirs) = pair.map_err(Error::system("make a socket pair"))?.unzip();
         let proxy = plan
             .proxy_port
             .map(|port| ProxyConfig::new(policy).map(|config| (port, config)))
             .transpose()?;
-        Ok((
-            Self {
-                proxy,
-                host_ports: policy.network.host_ports.clone(),
-                published,
-                socket_requests,
-            },
-            theirs,
-        ))
+        Ok(Self {
+            proxy,
+            host_ports: policy.network.host_ports.clone(),
+            published,
+        })
     }
 
     /// Where the supervisor is to listen.
@@ -65,7 +57,11 @@ impl Ports {
     }
 
     /// Starts serving, given the listeners of [`Self::inside`]. With nothing to serve, starts nothing.
-    pub fn serve(self, listeners: Vec<Option<OwnedFd>>) -> Result<Option<Gateway>, Error> {
+    pub fn serve(
+        self,
+        listeners: Vec<Option<OwnedFd>>,
+        requests: &Requests,
+    ) -> Result<Option<Gateway>, Error> {
         if listeners.is_empty() && self.published.is_empty() {
             return Ok(None);
         }
@@ -81,19 +77,14 @@ impl Ports {
                 (_, None) => gateway,
             };
         }
-        let requests = Arc::new(Mutex::new(self.socket_requests));
         for (port, listener) in self.published {
-            let requests = Arc::clone(&requests);
+            let requests = requests.clone();
             gateway = gateway.relay_with(
                 listener,
                 on_loopback(port).into(),
                 move |address: SocketAddr| {
-                    let requests = requests.lock().unwrap_or_else(PoisonError::into_inner);
-                    let socket = requests.as_ref().and_then(|requests| {
-                        requests.send(Message::WantSocket {
-                            is_ipv6: address.is_ipv6(),
-                        });
-                        requests.receive()?.1
+                    let socket = requests.ask(Message::WantSocket {
+                        is_ipv6: address.is_ipv6(),
                     });
                     Ok(socket.ok_or(io::ErrorKind::AddrNotAvailable)?.into())
                 },

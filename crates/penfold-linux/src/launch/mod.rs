@@ -7,27 +7,25 @@ mod gateway;
 mod mounts;
 mod program;
 mod ruleset;
+mod start;
 
 use std::ffi::{CString, OsStr, OsString};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Mutex, PoisonError};
 
 pub use child::Child;
 use child::Supervisor;
 use foreground::Foreground;
-use gateway::Ports;
-use penfold_policy::{Launch, Level, Policy, Stream, locate};
-use rustix::fs::{FileType, OFlags};
-use rustix::process::{self, PidfdFlags};
+use penfold_policy::{Launch, Level, Policy, locate};
+use rustix::process;
 use rustix::thread::UnshareFlags;
 
 use crate::explain::{self, Observer};
-use crate::layers::Layers;
 use crate::machine::ABI_TRUNCATE;
-use crate::supervisor::blueprint::{Blueprint, Identity, Network};
-use crate::supervisor::{self, Channel, Memory, Message};
-use crate::sys::signal::SignalSet;
-use crate::{Error, Plan, maintenance, seccomp};
+use crate::supervisor::blueprint::Identity;
+use crate::supervisor::{self, Channel, Message};
+use crate::{Error, Plan, maintenance};
 
 const NAMESPACES: UnshareFlags = UnshareFlags::NEWUSER
     .union(UnshareFlags::NEWNS)
@@ -48,10 +46,10 @@ pub fn probe(plan: &Plan) -> Result<(), Error> {
 }
 
 pub(crate) fn try_namespaces() -> Result<(), Error> {
-    let (ours, theirs) = Channel::pair().map_err(Error::system("make a socket pair"))?;
-    let identity = identity();
-    let supervisor = Supervisor::fork(NAMESPACES, ours, || {
-        supervisor::rehearse(&identity, &theirs)
+    let (ours, theirs) = channel_pair()?;
+    let (identity, inherited) = (identity(), theirs.inherited());
+    let supervisor = Supervisor::start(NAMESPACES, ours, move || {
+        supervisor::rehearse(&identity, &inherited)
     })?;
     match supervisor.receive().ok_or_else(failure::vanished)? {
         (Message::Failed(failure), _) => Err(failure::without_context(failure)),
@@ -60,40 +58,50 @@ pub(crate) fn try_namespaces() -> Result<(), Error> {
 }
 
 /// Starts a command. The workspace's store must be leased.
-pub fn spawn(policy: Policy, plan: Plan, launch: Launch) -> Result<Child, Error> {
+pub fn spawn(policy: Policy, plan: Plan, mut launch: Launch) -> Result<Child, Error> {
     let mut plan = keep_program_in_reach(&policy, plan, &launch.program)?;
     crate::outdated::drop_all(&policy, &plan);
     maintenance::record_stand_ins(&policy.store, plan.view())?;
     let foreground = launch.foreground.then(Foreground::take_over).transpose()?;
 
+    // Neither of the two things that can be dropped here is part of the boundary.
     let mut notices = Vec::new();
-    let started = match start(&policy, &plan, &launch, foreground.as_ref()) {
-        Err(Error::Overlay(cause)) => {
-            notices.push(format!("cannot overlay your package caches ({cause}), so this run's tools were pointed at the workspace's own"));
-            plan.machine.can_overlay = false;
-            plan = Plan::on(&policy, plan.machine)?;
-            start(&policy, &plan, &launch, foreground.as_ref())
+    let started = loop {
+        match start::start(&policy, &plan, &launch, foreground.as_ref()) {
+            Err(Error::Overlay(cause)) if plan.machine.can_overlay => {
+                notices.push(format!("cannot overlay your package caches ({cause}), so this run's tools were pointed at the workspace's own"));
+                plan.machine.can_overlay = false;
+                plan = Plan::on(&policy, plan.machine)?;
+            }
+            Err(error @ Error::CannotObserve(_)) if launch.explain => {
+                notices.push(error.to_string());
+                launch.explain = false;
+            }
+            other => break other?,
         }
-        other => other,
-    }?;
-    if launch.foreground {
+    };
+    if let Some(foreground) = &foreground {
+        foreground.release_streams();
         // For the proxy. The command keeps the limit that it would have had.
         supervisor::raise_descriptor_limit();
     }
     let mut guarantees = plan.guarantees().clone();
-    if plan.landlock_abi < ABI_TRUNCATE
+    if started.has_a_file_as_input
+        && plan.landlock_abi < ABI_TRUNCATE
         && guarantees.write == Level::Enforced
-        && is_a_file_for_reading(stream(&launch, 0))
     {
         guarantees.write =
             Level::with_gaps(["the file on standard input can be changed through /proc/self/fd"]);
     }
-    let gateway = started.ports.serve(started.listeners)?;
+    if let Some(layers) = &started.layers {
+        layers.clear_volatile_marks();
+    }
+    let gateway = started.ports.serve(started.listeners, &started.requests)?;
     let (backend, store) = (plan.backend(), policy.store.clone());
     let unobserved = explain::unobserved(&plan, launch.explain);
     let observer = started
-        .seccomp_listener
-        .map(|listener| Observer::start(policy, plan, listener, started.name_server))
+        .observation
+        .map(|observation| Observer::start(policy, plan, observation))
         .transpose()?;
     Ok(Child {
         supervisor: started.supervisor,
@@ -127,184 +135,21 @@ fn keep_program_in_reach(policy: &Policy, mut plan: Plan, program: &OsStr) -> Re
     Plan::on(policy, plan.machine)
 }
 
-/// A run whose program has been executed.
-struct Started {
-    supervisor: Supervisor,
-    layers: Option<Layers>,
-    ports: Ports,
-    listeners: Vec<Option<OwnedFd>>,
-    name_server: Option<OwnedFd>,
-    seccomp_listener: Option<OwnedFd>,
-}
+/// The channel on which any of the launcher's threads can ask something of the supervisor.
+#[derive(Clone)]
+pub struct Requests(Arc<Mutex<Channel>>);
 
-fn start(
-    policy: &Policy,
-    plan: &Plan,
-    launch: &Launch,
-    foreground: Option<&Foreground>,
-) -> Result<Started, Error> {
-    let overlays = plan.view().map_or(&[][..], |view| &view.overlays);
-    let layers = (!overlays.is_empty())
-        .then(|| Layers::take(&policy.store, overlays))
-        .transpose()
-        .map_err(Error::Overlay)?;
-    let (ports, socket_requests) = Ports::bind(policy, plan)?;
-    let name_server = (launch.explain && plan.has_own_network)
-        .then(explain::name_server)
-        .flatten();
-    let (channel, theirs) = Channel::pair().map_err(Error::system("make a socket pair"))?;
-    let mut blueprint = blueprint(policy, plan, launch, foreground, layers.as_ref(), theirs)?;
-    blueprint.network = plan.has_own_network.then(|| Network {
-        listeners: ports.inside(),
-        name_server,
-        socket_requests,
-    });
-    blueprint.descriptors = descriptors(&blueprint, layers.as_ref());
-
-    let mut memory = Memory::new(&blueprint);
-    let namespaces = if plan.view().is_some() {
-        NAMESPACES
-    } else {
-        UnshareFlags::empty()
-    };
-    let supervisor = Supervisor::fork(namespaces, channel, || {
-        supervisor::run(&blueprint, &mut memory)
-    })?;
-    drop(blueprint);
-
-    let (mut listeners, mut seccomp_listener) = (Vec::new(), None);
-    loop {
-        match supervisor.receive().ok_or_else(failure::vanished)? {
-            (Message::Socket, socket) => listeners.push(socket),
-            (Message::Observer, listener) => seccomp_listener = listener,
-            (Message::Failed(failure), _) => {
-                return Err(failure::explain(failure, policy, plan, &launch.program));
-            }
-            _ => break,
-        }
-    }
-    let name_server = name_server.and_then(|_| listeners.pop().flatten());
-    Ok(Started {
-        supervisor,
-        layers,
-        ports,
-        listeners,
-        name_server,
-        seccomp_listener,
-    })
-}
-
-fn blueprint(
-    policy: &Policy,
-    plan: &Plan,
-    launch: &Launch,
-    foreground: Option<&Foreground>,
-    layers: Option<&Layers>,
-    channel: Channel,
-) -> Result<Blueprint, Error> {
-    let streams = [0, 1, 2].map(|index| stream(launch, index));
-    if let Some(index) = streams
-        .iter()
-        .position(|stream| file_type(*stream) == FileType::Directory)
-    {
-        return Err(Error::FolderAsStream(index));
-    }
-    let copy = |descriptor: BorrowedFd<'_>| {
-        descriptor
-            .try_clone_to_owned()
-            .map_err(Error::system("copy a descriptor"))
-    };
-    let own = |index: usize| {
-        matches!(launch.streams[index], Stream::Handle(_))
-            .then(|| copy(streams[index]))
-            .transpose()
-    };
-    let observed = if launch.explain {
-        explain::observed()
-    } else {
-        Vec::new()
-    };
-    let launcher = process::pidfd_open(process::getpid(), PidfdFlags::empty());
-    Ok(Blueprint {
-        mounts: plan
-            .view()
-            .map(|view| mounts::prepare(policy, view, layers, &streams))
-            .transpose()?,
-        identity: identity(),
-        network: None,
-        ruleset: ruleset::create(policy, plan, &streams)?,
-        filter: seccomp::program(plan.sockets, &observed),
-        is_observed: launch.explain,
-        program: program::prepare(policy, plan, launch)?,
-        streams: [own(0)?, own(1)?, own(2)?],
-        signal_mask: foreground.map_or(SignalSet::of(&[]), |foreground| foreground.callers_mask),
-        reports_stops: foreground.is_some(),
-        terminal: foreground
-            .and_then(Foreground::terminal_for_a_job)
-            .map(copy)
-            .transpose()?,
-        timeout: launch.timeout,
-        channel,
-        launcher: launcher.map_err(Error::system(
-            "open a pidfd (penfold needs Linux 5.12 or later)",
-        ))?,
-        descriptors: Vec::new(),
-    })
-}
-
-fn descriptors(blueprint: &Blueprint, layers: Option<&Layers>) -> Vec<i32> {
-    let requests = blueprint
-        .network
-        .as_ref()
-        .and_then(|network| network.socket_requests.as_ref());
-    let owned = blueprint
-        .streams
-        .iter()
-        .flatten()
-        .chain(&blueprint.terminal)
-        .chain([&blueprint.launcher]);
-    let mut all: Vec<_> = owned
-        .chain(
-            blueprint
-                .ruleset
-                .as_ref()
-                .map(|ruleset| &ruleset.descriptor),
-        )
-        .map(AsFd::as_fd)
-        .chain(
-            requests
-                .into_iter()
-                .chain([&blueprint.channel])
-                .map(AsFd::as_fd),
-        )
-        .chain(layers.map(Layers::lock))
-        .map(|descriptor| descriptor.as_raw_fd())
-        .collect();
-    all.sort_unstable();
-    all
-}
-
-fn stream(launch: &Launch, index: usize) -> BorrowedFd<'_> {
-    match &launch.streams[index] {
-        Stream::Handle(file) => file.as_fd(),
-        Stream::Inherit => [
-            rustix::stdio::stdin(),
-            rustix::stdio::stdout(),
-            rustix::stdio::stderr(),
-        ][index],
+impl Requests {
+    /// Waits for the answer, and returns its descriptor if it has one.
+    pub fn ask(&self, request: Message) -> Option<OwnedFd> {
+        let channel = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        channel.send(request);
+        channel.receive()?.1
     }
 }
 
-fn file_type(stream: BorrowedFd<'_>) -> FileType {
-    rustix::fs::fstat(stream).map_or(FileType::Unknown, |found| {
-        FileType::from_raw_mode(found.st_mode)
-    })
-}
-
-fn is_a_file_for_reading(stream: BorrowedFd<'_>) -> bool {
-    file_type(stream) == FileType::RegularFile
-        && rustix::fs::fcntl_getfl(stream)
-            .is_ok_and(|flags| flags & OFlags::RWMODE == OFlags::RDONLY)
+fn channel_pair() -> Result<(Channel, Channel), Error> {
+    Channel::pair().map_err(Error::system("make a socket pair"))
 }
 
 fn identity() -> Identity {

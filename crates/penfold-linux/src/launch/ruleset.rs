@@ -12,13 +12,14 @@ use super::c_string;
 use crate::plan::{Files, PathRight, Right};
 use crate::stand_in::open_exactly;
 use crate::supervisor::blueprint::Ruleset;
+use crate::sys::Inherited;
 use crate::{Error, Plan, sys};
 
 pub fn create(
     policy: &Policy,
     plan: &Plan,
     streams: &[BorrowedFd<'_>; 3],
-) -> Result<Option<Ruleset>, Error> {
+) -> Result<Option<(Ruleset, OwnedFd)>, Error> {
     if plan.landlock_abi == 0 {
         return Ok(None);
     }
@@ -36,8 +37,9 @@ pub fn create(
     }
     // No root gets the right to sockets: the run's own need none, and the host's stay closed.
     let in_folders = handled & !(AccessFs::ResolveUnix | AccessFs::IoctlDev);
+    let owner = Option::<OwnedFd>::from(builder.create()?).ok_or(Error::NoLandlock)?;
     let ruleset = Ruleset {
-        descriptor: Option::<OwnedFd>::from(builder.create()?).ok_or(Error::NoLandlock)?,
+        descriptor: Inherited::from_open(&owner),
         in_folders,
         on_files: in_folders & AccessFs::from_file(abi),
     };
@@ -56,7 +58,7 @@ pub fn create(
     {
         let allow = |socket: OwnedFd| {
             sys::landlock::allow(
-                ruleset.descriptor.as_fd(),
+                ruleset.descriptor,
                 socket.as_fd(),
                 AccessFs::ResolveUnix.into(),
             )
@@ -68,7 +70,7 @@ pub fn create(
     for stream in streams {
         allow_reopening(&ruleset, *stream, on_devices);
     }
-    Ok(Some(ruleset))
+    Ok(Some((ruleset, owner)))
 }
 
 fn add(ruleset: &Ruleset, rule: &PathRight, on_devices: BitFlags<AccessFs>) -> Result<(), Error> {
@@ -97,7 +99,7 @@ fn add(ruleset: &Ruleset, rule: &PathRight, on_devices: BitFlags<AccessFs>) -> R
             }
         }
     };
-    match sys::landlock::allow(ruleset.descriptor.as_fd(), object.as_fd(), access) {
+    match sys::landlock::allow(ruleset.descriptor, object.as_fd(), access) {
         // Landlock does not apply to the kernel's internal file systems.
         Err(Errno::BADFD) => Ok(()),
         other => other.map_err(cannot_allow(&rule.path)),
@@ -112,7 +114,7 @@ fn allow_reopening(ruleset: &Ruleset, stream: BorrowedFd<'_>, on_devices: BitFla
         Ok(OFlags::WRONLY) => on_devices & !AccessFs::ReadFile,
         _ => on_devices & AccessFs::ReadFile,
     };
-    let _denied = sys::landlock::allow(ruleset.descriptor.as_fd(), stream, access);
+    let _denied = sys::landlock::allow(ruleset.descriptor, stream, access);
 }
 
 fn cannot_allow(path: &Path) -> impl Fn(Errno) -> Error {

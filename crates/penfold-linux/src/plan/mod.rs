@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 pub use landlock_only::{PathRight, Right};
 pub use overlays::Overlay;
-use penfold_policy::{Backend, Environment, Guarantees, Policy, paths};
+use penfold_policy::{Backend, Environment, Guarantees, Mode, Policy, paths};
 use serde::Serialize;
 pub use view::{Mount, MountKind, View};
 
@@ -103,6 +103,12 @@ impl Plan {
         }
         if (1..ABI_RENAME).contains(&landlock_abi) {
             plan.notices.push("this kernel's Landlock refuses every rename between folders; Linux 5.19 mends that".to_owned());
+        }
+        if plan.machine.is_root_in_foreign_workspace && policy.mode == Mode::WorkspaceWrite {
+            plan.notices.push(format!(
+                "{} belongs to another user, and root has no capabilities inside, so writes there will fail; run penfold as that user",
+                policy.workspace.display()
+            ));
         }
         plan.variables = plan.variables_for(policy);
         Ok(plan)

@@ -33,7 +33,12 @@ impl Plan {
 
     /// Follows a path as the command would.
     pub(crate) fn locate(&self, policy: &Policy, path: &Path) -> Result<Located, Error> {
-        let on_host = |path: &Path| match self.top(path) {
+        Ok(locate_in(path, &|path| self.on_host(policy, path))?)
+    }
+
+    /// The host's path for one of the command's, unless it has none.
+    pub(crate) fn on_host(&self, policy: &Policy, path: &Path) -> Option<PathBuf> {
+        match self.top(path) {
             Some(temp) if temp.kind == MountKind::Temp => Some(
                 policy
                     .store
@@ -46,9 +51,8 @@ impl Plan {
             {
                 None
             }
-            _ => Some(PathBuf::from(path)),
-        };
-        Ok(locate_in(path, &on_host)?)
+            _ => Some(path.to_owned()),
+        }
     }
 
     /// Whether the host's object at a path is behind one of the run's private folders.

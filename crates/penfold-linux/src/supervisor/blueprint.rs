@@ -1,15 +1,17 @@
-//! All that the supervisor and the command's process need, made before the fork so that they never
+//! All that the supervisor and the command's process need, made beforehand so that they never
 //! allocate.
 
 use std::ffi::CString;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::RawFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use landlock::{AccessFs, BitFlags};
 use penfold_policy::{FileId, Object, StandIn};
 
-use super::Channel;
+use super::{Channel, Restarts};
+use crate::sys::Inherited;
 use crate::sys::process::StringArray;
 use crate::sys::signal::SignalSet;
 
@@ -20,19 +22,24 @@ pub struct Blueprint {
     pub network: Option<Network>,
     pub ruleset: Option<Ruleset>,
     pub filter: Vec<libc::sock_filter>,
-    pub is_observed: bool,
+    /// Present under `--explain`.
+    pub restarts: Option<Arc<Restarts>>,
     pub program: Program,
     /// `None` leaves the launcher's stream in place.
-    pub streams: [Option<OwnedFd>; 3],
+    pub streams: [Option<Inherited>; 3],
     pub signal_mask: SignalSet,
-    /// Whether the launcher wants to hear when the command stops.
-    pub reports_stops: bool,
+    /// Whether the launcher stands in for the command, passing signals on and mirroring stops.
+    pub is_foreground: bool,
     /// The terminal, if the command is to be a foreground job of its own.
-    pub terminal: Option<OwnedFd>,
+    pub terminal: Option<Inherited>,
     pub timeout: Option<Duration>,
-    pub channel: Channel,
+    pub channel: Channel<Inherited>,
+    /// Where the launcher's threads ask for a socket of the run's network, or for tracing to end.
+    pub requests: Channel<Inherited>,
+    /// Whether the launcher's memory is closed to debuggers, so that this is a copy of it.
+    pub hides_memory: bool,
     /// A pidfd. The channel alone could be kept open by another fork of the launcher.
-    pub launcher: OwnedFd,
+    pub launcher: Inherited,
     /// Every descriptor that the supervisor keeps, in order.
     pub descriptors: Vec<RawFd>,
 }
@@ -48,12 +55,10 @@ pub struct Network {
     pub listeners: Vec<SocketAddr>,
     /// The name server to stand in for, so that `--explain` learns which names were wanted.
     pub name_server: Option<Ipv4Addr>,
-    /// Where the launcher asks for sockets of the run's namespace.
-    pub socket_requests: Option<Channel>,
 }
 
 pub struct Ruleset {
-    pub descriptor: OwnedFd,
+    pub descriptor: Inherited,
     /// What a writable folder is given.
     pub in_folders: BitFlags<AccessFs>,
     /// What a writable file is given.

@@ -11,6 +11,8 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
 
+use crate::sys::Inherited;
+
 macro_rules! steps {
     ($($name:ident => $words:literal,)*) => {
         /// A step of setting up that can fail.
@@ -82,7 +84,11 @@ pub enum Message {
     Stopped(i32),
     Continued,
     Exited(Exit),
+    /// A descriptor whose closing is slow, and can overlap the supervisor's own end.
+    Discard,
     // From the launcher.
+    /// Sent back when it is done.
+    StopTracing,
     Signal(i32),
     Resume {
         takes_terminal: bool,
@@ -113,6 +119,8 @@ impl Message {
             Self::Signal(signal) => [9, signal, 0, 0],
             Self::Resume { takes_terminal } => [10, takes_terminal.into(), 0, 0],
             Self::Kill => [11, 0, 0, 0],
+            Self::Discard => [13, 0, 0, 0],
+            Self::StopTracing => [14, 0, 0, 0],
             Self::WantSocket { is_ipv6 } => [12, is_ipv6.into(), 0, 0],
         }
     }
@@ -140,6 +148,8 @@ impl Message {
             12 => Self::WantSocket {
                 is_ipv6: value != 0,
             },
+            13 => Self::Discard,
+            14 => Self::StopTracing,
             _ => return None,
         })
     }
@@ -147,7 +157,7 @@ impl Message {
 
 /// One end of a socket pair.
 #[derive(Debug)]
-pub struct Channel(OwnedFd);
+pub struct Channel<F = OwnedFd>(F);
 
 impl Channel {
     pub fn pair() -> Result<(Self, Self)> {
@@ -160,6 +170,13 @@ impl Channel {
         Ok((Self(one), Self(other)))
     }
 
+    /// This end, for the process that is about to inherit it.
+    pub fn inherited(&self) -> Channel<Inherited> {
+        Channel(Inherited::from_open(self))
+    }
+}
+
+impl<F: AsFd> Channel<F> {
     /// Sends a message. If the other end has gone, whoever waits on this one finds that out.
     pub fn send(&self, message: Message) {
         self.send_with(message, None);
@@ -199,8 +216,14 @@ impl Channel {
     }
 }
 
-impl AsFd for Channel {
+impl<F: AsFd> AsFd for Channel<F> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+impl From<Channel> for OwnedFd {
+    fn from(channel: Channel) -> Self {
+        channel.0
     }
 }

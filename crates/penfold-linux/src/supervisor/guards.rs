@@ -1,7 +1,8 @@
 //! Guarding the protected and hidden names: at the start, and again whenever the host replaces one.
 
 use std::ffi::CStr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use penfold_policy::{Object, StandIn};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
@@ -25,9 +26,10 @@ const IN_FLUX: [Errno; 5] = [
     Errno::STALE,
 ];
 
+/// The descriptors in here are the supervisor's, and the launcher frees the memory.
 pub struct State {
-    slots: Vec<Slot>,
-    watches: Vec<Option<OwnedFd>>,
+    slots: Vec<ManuallyDrop<Slot>>,
+    watches: Vec<ManuallyDrop<Option<OwnedFd>>>,
 }
 
 #[derive(Default)]
@@ -41,8 +43,8 @@ impl State {
         let (operations, watched) =
             plan.map_or((0, 0), |plan| (plan.operations.len(), plan.watched.len()));
         Self {
-            slots: (0..operations).map(|_| Slot::default()).collect(),
-            watches: (0..watched).map(|_| None).collect(),
+            slots: (0..operations).map(|_| ManuallyDrop::default()).collect(),
+            watches: (0..watched).map(|_| ManuallyDrop::default()).collect(),
         }
     }
 }
@@ -156,7 +158,7 @@ impl<'a> Guards<'a> {
         {
             let folder =
                 stand_in::open_exactly(CWD, folder, OFlags::RDONLY | OFlags::DIRECTORY).ok();
-            *watch = folder.filter(|folder| sys::signal::notify_on_change(folder.as_fd()).is_ok());
+            **watch = folder.filter(|folder| sys::signal::notify_on_change(folder.as_fd()).is_ok());
         }
     }
 
@@ -206,7 +208,9 @@ impl<'a> Guards<'a> {
     }
 
     /// Removes the stand-ins that no other run holds. Every process of the run must have ended.
-    pub fn remove_stand_ins(self) {
+    ///
+    /// The file system frees a folder when its last descriptor closes, and `discard` can take over that.
+    pub fn remove_stand_ins(self, mut discard: impl FnMut(BorrowedFd<'_>)) {
         let plan = self.mounter.plan;
         let mut has_removed = false;
         for (slot, operation) in self.state.slots.iter_mut().zip(&plan.operations).rev() {
@@ -216,6 +220,7 @@ impl<'a> Guards<'a> {
                 }
                 has_removed = true;
                 held.remove(&operation.path);
+                discard(held.as_fd());
             }
         }
         for folder in plan.pinned.iter().rev().filter(|_| has_removed) {

@@ -1,6 +1,7 @@
-//! The supervisor: a fork of the launcher that sets the run up, watches it and ends it.
+//! The supervisor: the process that sets a run up, watches it and ends it.
 //!
-//! The launcher may have had other threads, so nothing in this module allocates or locks.
+//! It runs in the launcher's memory without being one of its threads, so nothing in this module
+//! allocates, locks or uses thread-local storage.
 
 pub mod blueprint;
 mod channel;
@@ -8,36 +9,46 @@ mod command;
 mod guards;
 mod mounts;
 mod network;
+mod restarter;
 mod watch;
+mod witness;
 
-use std::convert::Infallible;
 use std::ffi::CStr;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use blueprint::{Blueprint, Identity};
 pub use channel::{Channel, Failure, Message, Step};
 use guards::Guards;
 pub use mounts::DEVICES;
 use penfold_policy::Exit;
+pub use restarter::Restarts;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{self, Errno};
 use rustix::process::{self, DumpableBehavior, Pid, Resource};
+use rustix::stdio;
 use watch::Watch;
 
-use crate::sys;
+use crate::sys::process::{Stack, close_inherited, split};
+use crate::sys::{self, Inherited};
 
-/// The memory that the supervisor changes, allocated before the fork.
+/// The memory that the supervisor changes, allocated beforehand.
 pub struct Memory {
-    command_stack: Box<[MaybeUninit<u128>]>,
+    command: Stack,
+    restarter: Option<Stack>,
+    witness: Option<Stack>,
     guards: guards::State,
 }
 
 impl Memory {
     pub fn new(blueprint: &Blueprint) -> Self {
-        const STACK_BYTES: usize = 96 << 10;
+        // The first reading of the clock may allocate.
+        watch::now();
+        let is_traced = blueprint.restarts.is_some() && sys::trace::CAN_RESTART;
+        let shares_its_group = blueprint.is_foreground && blueprint.terminal.is_none();
         Self {
-            command_stack: Box::new_uninit_slice(STACK_BYTES / size_of::<u128>()),
+            command: Stack::default(),
+            restarter: is_traced.then(Stack::default),
+            witness: shares_its_group.then(Stack::default),
             guards: guards::State::new(blueprint.mounts.as_ref()),
         }
     }
@@ -45,72 +56,150 @@ impl Memory {
 
 /// The supervisor's whole life. It starts with every signal blocked.
 pub fn run(blueprint: &Blueprint, memory: &mut Memory) -> i32 {
-    let Err(failure) = start(blueprint, memory);
-    blueprint.channel.send(Message::Failed(failure));
-    1
-}
-
-fn start(blueprint: &Blueprint, memory: &mut Memory) -> Result<Infallible, Failure> {
-    sys::process::close_all_others_after_fork(&blueprint.descriptors)
-        .map_err(Step::Process.failed())?;
     // A launcher that ignores this signal would have the kernel reap the command unseen.
-    sys::signal::restore_default(libc::SIGCHLD);
-    let view = if blueprint.mounts.is_some() {
-        map_identity(&blueprint.identity, open_proc()?.as_fd())?;
-        Some(mounts::copy_tree().map_err(Step::Tree.failed())?)
-    } else {
-        process::set_child_subreaper(Some(process::getpid())).map_err(Step::Process.failed())?;
-        None
+    let ignores_children = sys::signal::set_ignored(libc::SIGCHLD, false);
+    let (view, gate, commands_gate) = match prepare(blueprint) {
+        Ok(prepared) => prepared,
+        Err(failure) => return finish(blueprint, None, Err(failure)),
     };
     let view = view.as_ref().map(OwnedFd::as_fd);
-    let (gate, commands_gate) = Channel::pair().map_err(Step::Process.failed())?;
 
     // The command's process makes the network namespace while this one makes the mounts.
-    let child = || command::run(blueprint, view, &commands_gate);
-    let errno = sys::process::split(&mut memory.command_stack, &child, |command| {
-        sys::process::close_after_fork(commands_gate.as_fd().as_raw_fd());
-        step_aside(blueprint);
+    let child = || command::run(blueprint, view, &commands_gate, ignores_children);
+    split(&mut memory.command, &child, |command| {
+        close_inherited(&commands_gate);
+        step_aside(blueprint, memory.witness.is_none());
         let mut guards = blueprint.mounts.as_ref().zip(view).map(|(mounts, view)| {
             Guards::new(
                 mounts::Mounter::new(mounts, view, blueprint.ruleset.as_ref()),
                 &mut memory.guards,
             )
         });
-        let ended = supervise(blueprint, command, &gate, guards.as_mut());
-        watch::end_every_descendant(blueprint.mounts.is_some());
-        if let Some(guards) = guards {
-            guards.remove_stand_ins();
-        }
-        blueprint
-            .channel
-            .send(ended.map_or_else(Message::Failed, Message::Exited));
-        0
-    });
-    Err(Step::Process.failed()(errno))
+        let command = match set_up(blueprint, command, &gate, guards.as_mut()) {
+            Ok(command) => command,
+            Err(failure) => return finish(blueprint, guards, Err(failure)),
+        };
+        let trace = |supervisor: &Channel| {
+            blueprint
+                .restarts
+                .as_ref()
+                .map_or(0, |restarts| restarter::run(restarts, command, supervisor))
+        };
+        with_helper(memory.restarter.as_mut(), trace, |restarter| {
+            let tracer = restarter.and_then(|(pid, channel)| channel.receive().map(|_| pid));
+            supervise(
+                blueprint,
+                Watch::new(blueprint, command, tracer),
+                &gate,
+                guards,
+                memory.witness.as_mut(),
+            )
+        })
+    })
 }
 
-fn supervise(
+fn prepare(blueprint: &Blueprint) -> Result<(Option<OwnedFd>, Channel, Channel), Failure> {
+    sys::process::close_all_but_inherited(&blueprint.descriptors)
+        .map_err(Step::Process.failed())?;
+    let view = if blueprint.mounts.is_some() {
+        map_identity(blueprint.hides_memory, &blueprint.identity)?;
+        Some(mounts::copy_tree().map_err(Step::Tree.failed())?)
+    } else {
+        process::set_child_subreaper(Some(process::getpid())).map_err(Step::Process.failed())?;
+        None
+    };
+    let (gate, commands_gate) = Channel::pair().map_err(Step::Process.failed())?;
+    Ok((view, gate, commands_gate))
+}
+
+/// Returns when the command's process waits at the gate, with all in place around it.
+fn set_up(
     blueprint: &Blueprint,
-    command: Pid,
+    command: Option<Pid>,
     gate: &Channel,
-    mut guards: Option<&mut Guards<'_>>,
-) -> Result<Exit, Failure> {
-    if let Some(guards) = &mut guards {
-        guards.mount_all()?;
-    }
+    guards: Option<&mut Guards<'_>>,
+) -> Result<Pid, Failure> {
+    let command = command.ok_or(Step::Process.failed()(Errno::AGAIN))?;
+    guards.map_or(Ok(()), Guards::mount_all)?;
     expect(gate, Some(Message::Started))?;
     if let Some(network) = &blueprint.network {
         network::join(network, command, &blueprint.channel).map_err(Step::Network.failed())?;
     }
-    let watch = Watch::new(blueprint, command).map_err(Step::Process.failed())?;
-    // This process holds the launcher's memory, withheld variables included, and the host's tree.
-    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
-        .map_err(Step::Privileges.failed())?;
+    Ok(command)
+}
+
+fn supervise(
+    blueprint: &Blueprint,
+    watch: io::Result<Watch<'_>>,
+    gate: &Channel,
+    mut guards: Option<Guards<'_>>,
+    witness: Option<&mut Stack>,
+) -> i32 {
+    let mut watch = match watch
+        .map_err(Step::Process.failed())
+        .and_then(|watch| open_gate(blueprint, gate).map(|()| watch))
+    {
+        Ok(watch) => watch,
+        Err(failure) => return finish(blueprint, guards, Err(failure)),
+    };
+    // Many commands end at once, and are spared the cost of what follows.
+    if let Some(exit) = watch.briefly() {
+        return finish(blueprint, guards, Ok(exit));
+    }
+    with_helper(witness, witness::run, |witness| {
+        if witness.is_some() {
+            leave_group(blueprint);
+        }
+        let ended = watch.until_the_end(guards.as_mut(), witness.map(|(_, channel)| channel));
+        finish(blueprint, guards, ended)
+    })
+}
+
+fn open_gate(blueprint: &Blueprint, gate: &Channel) -> Result<(), Failure> {
+    if blueprint.hides_memory {
+        process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .map_err(Step::Privileges.failed())?;
+    }
     gate.send(Message::Started);
     // The gate closes when the program has been executed.
     expect(gate, None)?;
     blueprint.channel.send(Message::Started);
-    watch.until_the_end(guards)
+    Ok(())
+}
+
+fn finish(blueprint: &Blueprint, guards: Option<Guards<'_>>, ended: Result<Exit, Failure>) -> i32 {
+    /// Few enough never to fill the channel of a launcher that is not reading.
+    const MOST_DISCARDED: usize = 8;
+    watch::end_every_descendant(blueprint.mounts.is_some());
+    if let Some(guards) = guards {
+        let mut turns = 0..MOST_DISCARDED;
+        guards.remove_stand_ins(|removed| {
+            if turns.next().is_some() && ended.is_ok() {
+                blueprint.channel.send_with(Message::Discard, Some(removed));
+            }
+        });
+    }
+    blueprint
+        .channel
+        .send(ended.map_or_else(Message::Failed, Message::Exited));
+    0
+}
+
+/// Starts a helper process if there is a stack for one, and goes on with its id and a channel to it.
+fn with_helper(
+    stack: Option<&mut Stack>,
+    helper: impl Fn(&Channel) -> i32 + Sync,
+    go_on: impl FnOnce(Option<(Pid, &Channel)>) -> i32,
+) -> i32 {
+    let Some((stack, (ours, theirs))) =
+        stack.and_then(|stack| Some((stack, Channel::pair().ok()?)))
+    else {
+        return go_on(None);
+    };
+    split(stack, &|| helper(&theirs), |pid| {
+        close_inherited(&theirs);
+        go_on(pid.map(|pid| (pid, &ours)))
+    })
 }
 
 fn expect(gate: &Channel, wanted: Option<Message>) -> Result<(), Failure> {
@@ -122,18 +211,26 @@ fn expect(gate: &Channel, wanted: Option<Message>) -> Result<(), Failure> {
 }
 
 /// Lets go of all that belongs to the command alone, now that its process has inherited it.
-fn step_aside(blueprint: &Blueprint) {
-    let streams = blueprint.streams.iter().flatten().map(AsRawFd::as_raw_fd);
-    streams.chain(0..3).for_each(sys::process::close_after_fork);
-    // Out of the caller's process group, this process outlives a `killpg` and can clean up. In
-    // the caller's session it would keep that group from being orphaned, so it stays there only
-    // to hand over the terminal.
+fn step_aside(blueprint: &Blueprint, leaves_group: bool) {
+    let streams = blueprint.streams.iter().flatten().map(AsFd::as_fd);
+    streams
+        .chain([stdio::stdin(), stdio::stdout(), stdio::stderr()])
+        .for_each(close_inherited);
+    if leaves_group {
+        leave_group(blueprint);
+    }
+    process::umask(Mode::empty());
+    raise_descriptor_limit();
+}
+
+/// Out of the caller's process group, this process outlives a `killpg` and can clean up. In the
+/// caller's session it would keep that group from being orphaned, so it stays there only to hand
+/// over the terminal.
+fn leave_group(blueprint: &Blueprint) {
     let _moved = match blueprint.terminal {
         Some(_) => process::setpgid(None, None),
         None => process::setsid().map(drop),
     };
-    process::umask(Mode::empty());
-    raise_descriptor_limit();
 }
 
 pub fn raise_descriptor_limit() {
@@ -142,12 +239,19 @@ pub fn raise_descriptor_limit() {
     let _unchanged = process::setrlimit(Resource::Nofile, limit);
 }
 
-/// Maps the user's ids to themselves in the user namespace that this process has just entered.
-fn map_identity(identity: &Identity, proc: BorrowedFd<'_>) -> Result<(), Failure> {
+/// Maps the user's ids to themselves in the user namespace that this process was born in.
+fn map_identity(hides_memory: bool, identity: &Identity) -> Result<(), Failure> {
     // The files of a process that is not dumpable belong to root.
-    process::set_dumpable_behavior(DumpableBehavior::Dumpable)
-        .map_err(Step::UserNamespace.failed())?;
-    write_setting(proc, c"self/setgroups", "deny")?;
+    if hides_memory {
+        process::set_dumpable_behavior(DumpableBehavior::Dumpable)
+            .map_err(Step::UserNamespace.failed())?;
+    }
+    let proc = open_proc()?;
+    write_setting(proc.as_fd(), c"self/setgroups", "deny")?;
+    write_maps(proc.as_fd(), identity)
+}
+
+fn write_maps(proc: BorrowedFd<'_>, identity: &Identity) -> Result<(), Failure> {
     write_setting(proc, c"self/uid_map", &identity.uid_map)?;
     write_setting(proc, c"self/gid_map", &identity.gid_map)
 }
@@ -163,9 +267,9 @@ fn write_setting(proc: BorrowedFd<'_>, name: &CStr, value: &str) -> Result<(), F
 }
 
 /// Takes the steps that a machine without usable namespaces refuses, and reports how they went.
-pub fn rehearse(identity: &Identity, channel: &Channel) -> i32 {
+pub fn rehearse(identity: &Identity, channel: &Channel<Inherited>) -> i32 {
     let steps = || {
-        map_identity(identity, open_proc()?.as_fd())?;
+        map_identity(!sys::process::can_share_memory(), identity)?;
         let view = mounts::copy_tree().map_err(Step::Tree.failed())?;
         process::fchdir(&view)
             .and_then(|()| mounts::mount_proc())

@@ -283,13 +283,13 @@ impl<'a> Mounter<'a> {
 
     fn allow_writing_in(&self, folder: BorrowedFd<'_>) -> Result<()> {
         self.ruleset.map_or(Ok(()), |rules| {
-            sys::landlock::allow(rules.descriptor.as_fd(), folder, rules.in_folders)
+            sys::landlock::allow(rules.descriptor, folder, rules.in_folders)
         })
     }
 
     fn allow_writing_files(&self, object: BorrowedFd<'_>) -> Result<()> {
         self.ruleset.map_or(Ok(()), |rules| {
-            sys::landlock::allow(rules.descriptor.as_fd(), object, rules.on_files)
+            sys::landlock::allow(rules.descriptor, object, rules.on_files)
         })
     }
 }

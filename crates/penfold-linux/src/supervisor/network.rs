@@ -10,7 +10,7 @@ use rustix::thread::{self, ThreadNameSpaceType};
 
 use super::blueprint::Network;
 use super::{Channel, Message};
-use crate::sys;
+use crate::sys::{self, Inherited};
 
 const BACKLOG: i32 = 1024;
 const DNS_PORT: u16 = 53;
@@ -20,7 +20,7 @@ pub fn raise_loopback() -> Result<()> {
 }
 
 /// Enters the command's network namespace, and sends the launcher its sockets, in order.
-pub fn join(network: &Network, command: Pid, launcher: &Channel) -> Result<()> {
+pub fn join(network: &Network, command: Pid, launcher: &Channel<Inherited>) -> Result<()> {
     let pidfd = process::pidfd_open(command, PidfdFlags::empty())?;
     thread::move_into_thread_name_spaces(pidfd.as_fd(), ThreadNameSpaceType::NETWORK)?;
     for address in &network.listeners {
@@ -37,14 +37,10 @@ pub fn join(network: &Network, command: Pid, launcher: &Channel) -> Result<()> {
     Ok(())
 }
 
-/// Answers one request for an unconnected socket. Returns whether the launcher may ask again.
-pub fn serve(requests: &Channel) -> bool {
-    let Some((Message::WantSocket { is_ipv6 }, _)) = requests.receive() else {
-        return false;
-    };
+/// Answers a request for an unconnected socket.
+pub fn send_socket(requests: &Channel<Inherited>, is_ipv6: bool) {
     let socket = socket(is_ipv6, SocketType::STREAM).ok();
     requests.send_with(Message::Socket, socket.as_ref().map(OwnedFd::as_fd));
-    true
 }
 
 fn listen(address: &SocketAddr) -> Result<OwnedFd> {

@@ -1,7 +1,7 @@
 //! The supervisor's loop while the command runs, and the end of the tree.
 
 use std::os::fd::AsFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use penfold_policy::Exit;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -9,10 +9,12 @@ use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{self, Errno};
 use rustix::process::{self, Pid, WaitOptions};
 use rustix::termios;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::blueprint::Blueprint;
 use super::guards::Guards;
-use super::{Failure, Message, network};
+use super::{Channel, Failure, Message, network, witness};
+use crate::sys::Inherited;
 use crate::sys::signal::{self, SignalQueue, SignalSet};
 
 /// How long a command has between `SIGTERM` and `SIGKILL` when its time is up.
@@ -29,93 +31,132 @@ const KILLED: Exit = Exit::Signal(9);
 pub struct Watch<'a> {
     blueprint: &'a Blueprint,
     command: Pid,
+    restarter: Option<Pid>,
+    requests: Option<&'a Channel<Inherited>>,
     signals: SignalQueue,
-    deadline: Option<Instant>,
+    deadline: Option<Duration>,
     has_timed_out: bool,
-    next_look: Instant,
-    earliest_look: Instant,
-    stand_ins_due: Option<Instant>,
+    next_look: Duration,
+    earliest_look: Duration,
+    stand_ins_due: Option<Duration>,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(blueprint: &'a Blueprint, command: Pid) -> io::Result<Self> {
-        let now = Instant::now();
+    pub fn new(blueprint: &'a Blueprint, command: Pid, restarter: Option<Pid>) -> io::Result<Self> {
+        let now = now();
         Ok(Self {
             blueprint,
             command,
-            signals: SignalQueue::new(&SignalSet::of(&[libc::SIGCHLD, libc::SIGIO]))?,
+            restarter,
+            requests: Some(&blueprint.requests),
+            signals: SignalQueue::new(SignalSet::of(&[libc::SIGCHLD, libc::SIGIO]))?,
             deadline: blueprint.timeout.and_then(|limit| now.checked_add(limit)),
             has_timed_out: false,
             next_look: now + LOOK_PAUSE,
-            earliest_look: now + LOOK_PAUSE,
+            earliest_look: now,
             stand_ins_due: None,
         })
     }
 
-    /// Returns when the command has ended, or must.
-    pub fn until_the_end(mut self, mut guards: Option<&mut Guards<'_>>) -> Result<Exit, Failure> {
-        let blueprint = self.blueprint;
-        let mut requests = blueprint
-            .network
-            .as_ref()
-            .and_then(|network| network.socket_requests.as_ref());
-        loop {
-            let wake = self
-                .deadline
-                .into_iter()
-                .chain(guards.as_ref().map(|_| self.next_look))
-                .min();
-            let timeout = wake.and_then(|wake| {
-                Timespec::try_from(wake.saturating_duration_since(Instant::now())).ok()
-            });
-            let sources = [
-                self.signals.as_fd(),
-                blueprint.channel.as_fd(),
-                blueprint.launcher.as_fd(),
-                requests.unwrap_or(&blueprint.channel).as_fd(),
-            ];
-            let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
-            let _interrupted = poll(&mut sources, timeout.as_ref());
-            let [has_signal, has_message, is_orphaned, has_request] =
-                sources.map(|source| !source.revents().is_empty());
+    /// Waits until the first look at the guards is due, unless the command ends before.
+    pub fn briefly(&mut self) -> Option<Exit> {
+        while now() < self.next_look {
+            if let Some(exit) = self.turn(Some(self.next_look), None) {
+                return Some(exit);
+            }
+        }
+        None
+    }
 
-            if let Some(exit) = has_signal.then(|| self.take_signals()).flatten() {
-                return Ok(if self.has_timed_out {
-                    Exit::TimedOut
-                } else {
-                    exit
-                });
+    /// Returns when the command has ended, or must.
+    pub fn until_the_end(
+        mut self,
+        mut guards: Option<&mut Guards<'_>>,
+        witness: Option<&Channel>,
+    ) -> Result<Exit, Failure> {
+        loop {
+            if let Some(guards) = guards.as_mut().filter(|_| self.next_look <= now()) {
+                self.look(guards)?;
             }
-            if is_orphaned || (has_message && !self.obey()) {
-                return Ok(KILLED);
-            }
-            requests = requests.filter(|requests| !has_request || network::serve(requests));
-            let now = Instant::now();
-            if self.deadline.is_some_and(|deadline| deadline <= now) {
-                if self.has_timed_out {
-                    return Ok(Exit::TimedOut);
-                }
-                (self.has_timed_out, self.deadline) = (true, Some(now + TIMEOUT_GRACE));
-                for number in [libc::SIGTERM, libc::SIGCONT] {
-                    signal_descendants(blueprint.mounts.is_some(), number);
-                }
-            }
-            if let Some(guards) = guards.as_mut().filter(|_| self.next_look <= now) {
-                self.look(guards, now)?;
+            if let Some(exit) = self.turn(guards.as_ref().map(|_| self.next_look), witness) {
+                return Ok(exit);
             }
         }
     }
 
-    fn look(&mut self, guards: &mut Guards<'_>, now: Instant) -> Result<(), Failure> {
+    /// Waits for one round of events, at most until `wake`, and deals with them.
+    fn turn(&mut self, wake: Option<Duration>, witness: Option<&Channel>) -> Option<Exit> {
+        let Blueprint {
+            channel, launcher, ..
+        } = self.blueprint;
+        let wake = self.deadline.into_iter().chain(wake).min();
+        let timeout = wake.and_then(|wake| Timespec::try_from(wake.saturating_sub(now())).ok());
+        let sources = [
+            self.signals.as_fd(),
+            channel.as_fd(),
+            launcher.as_fd(),
+            self.requests.unwrap_or(channel).as_fd(),
+        ];
+        let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
+        let _interrupted = poll(&mut sources, timeout.as_ref());
+        let [has_signal, has_message, is_orphaned, has_request] =
+            sources.map(|source| !source.revents().is_empty());
+
+        if let Some(exit) = has_signal.then(|| self.take_signals()).flatten() {
+            return Some(if self.has_timed_out {
+                Exit::TimedOut
+            } else {
+                exit
+            });
+        }
+        if is_orphaned || (has_message && !self.obey(witness)) {
+            return Some(KILLED);
+        }
+        if has_request {
+            self.serve();
+        }
+        if self.deadline.is_some_and(|deadline| deadline <= now()) {
+            if self.has_timed_out {
+                return Some(Exit::TimedOut);
+            }
+            (self.has_timed_out, self.deadline) = (true, Some(now() + TIMEOUT_GRACE));
+            for number in [libc::SIGTERM, libc::SIGCONT] {
+                signal_descendants(self.blueprint.mounts.is_some(), number);
+            }
+        }
+        None
+    }
+
+    fn look(&mut self, guards: &mut Guards<'_>) -> Result<(), Failure> {
+        let start = now();
         guards.listen_for_changes();
-        let makes_stand_ins = self.stand_ins_due.take_if(|due| *due <= now).is_some();
+        let makes_stand_ins = self.stand_ins_due.take_if(|due| *due <= start).is_some();
         if guards.renew(makes_stand_ins)? {
-            self.stand_ins_due.get_or_insert(now + STAND_IN_DELAY);
+            self.stand_ins_due.get_or_insert(start + STAND_IN_DELAY);
         }
         // However busy a folder is, looking takes a small share of one processor.
-        self.earliest_look = now + (now.elapsed() * 10).clamp(LOOK_PAUSE, LOOK_INTERVAL);
-        self.next_look = self.stand_ins_due.unwrap_or(now + LOOK_INTERVAL);
+        self.earliest_look =
+            start + (now().saturating_sub(start) * 10).clamp(LOOK_PAUSE, LOOK_INTERVAL);
+        self.next_look = self.stand_ins_due.unwrap_or(start + LOOK_INTERVAL);
         Ok(())
+    }
+
+    fn serve(&mut self) {
+        let Some(requests) = self.requests else {
+            return;
+        };
+        match requests.receive() {
+            Some((Message::WantSocket { is_ipv6 }, _)) => network::send_socket(requests, is_ipv6),
+            Some((Message::StopTracing, _)) => {
+                // A tracer's end releases all that it traced.
+                if let Some(restarter) = self.restarter.take() {
+                    let _ended = signal::send(restarter.as_raw_pid(), libc::SIGKILL);
+                    let _reaped = process::waitpid(Some(restarter), WaitOptions::empty());
+                }
+                requests.send(Message::StopTracing);
+            }
+            _ => self.requests = None,
+        }
     }
 
     /// Reaps every child that has ended, and returns the command's status if it is among them.
@@ -128,12 +169,15 @@ impl<'a> Watch<'a> {
         let options = WaitOptions::NOHANG | WaitOptions::UNTRACED | WaitOptions::CONTINUED;
         while let Ok(Some((pid, status))) = process::wait(options) {
             if pid != self.command {
+                self.restarter.take_if(|restarter| {
+                    *restarter == pid && !status.stopped() && !status.continued()
+                });
                 continue;
             } else if let Some(code) = status.exit_status() {
                 return Some(Exit::Code(code.cast_unsigned()));
             } else if let Some(number) = status.terminating_signal() {
                 return Some(Exit::Signal(number.cast_unsigned()));
-            } else if self.blueprint.reports_stops {
+            } else if self.blueprint.is_foreground {
                 let news = status
                     .stopping_signal()
                     .map_or(Message::Continued, Message::Stopped);
@@ -144,7 +188,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Does what the launcher asks. Returns whether the run goes on.
-    fn obey(&self) -> bool {
+    fn obey(&self, witness: Option<&Channel>) -> bool {
         let command = self.command.as_raw_pid();
         let terminal = self.blueprint.terminal.as_ref();
         // A shell addresses a job's whole group, which holds only the launcher.
@@ -153,7 +197,13 @@ impl<'a> Watch<'a> {
         } else {
             command
         };
+        let has_reached_the_command = |number| {
+            let was_for_the_group = witness::has_copy(number)
+                | witness.is_some_and(|witness| witness::ask(witness, number));
+            was_for_the_group && terminal.is_none() && !has_a_group_of_its_own(self.command)
+        };
         let _ended = match self.blueprint.channel.receive() {
+            Some((Message::Signal(number), _)) if has_reached_the_command(number) => Ok(()),
             Some((Message::Signal(number @ (libc::SIGHUP | libc::SIGTSTP)), _)) => {
                 signal::send(job, number)
             }
@@ -168,6 +218,16 @@ impl<'a> Watch<'a> {
         };
         true
     }
+}
+
+pub fn now() -> Duration {
+    clock_gettime(ClockId::Monotonic)
+        .try_into()
+        .unwrap_or_default()
+}
+
+fn has_a_group_of_its_own(process: Pid) -> bool {
+    process::test_kill_process_group(process).is_ok()
 }
 
 pub fn end_every_descendant(has_pid_namespace: bool) {

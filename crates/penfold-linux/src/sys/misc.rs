@@ -1,14 +1,14 @@
-//! Mount attributes, network interfaces and capabilities.
+//! Mount attributes and network interfaces.
 
 use std::ffi::{CStr, c_char, c_short, c_ulong};
 use std::mem::zeroed;
 use std::net::Ipv4Addr;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 
 use rustix::io::Result;
 use rustix::mount::MountAttrFlags;
 
-use super::checked;
+use super::{address, call, number, word};
 
 /// Sets attributes on a mount and all below it, and stops mounts propagating to or from them.
 pub fn restrict_mounts(tree: BorrowedFd<'_>, set: MountAttrFlags) -> Result<()> {
@@ -18,22 +18,16 @@ pub fn restrict_mounts(tree: BorrowedFd<'_>, set: MountAttrFlags) -> Result<()> 
         propagation: libc::MS_PRIVATE,
         userns_fd: 0,
     };
-    let (flags, size) = (
-        libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
+    let flags = word(libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
+    let given = [
+        number(tree),
+        address(c""),
+        flags,
+        address(&attributes),
         size_of_val(&attributes),
-    );
-    // SAFETY: the path is a valid string, and `size` is that of the attributes.
-    checked(unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            tree.as_raw_fd(),
-            c"".as_ptr(),
-            flags,
-            &raw const attributes,
-            size,
-        )
-    })
-    .map(drop)
+    ];
+    // SAFETY: the path is a valid string, and the size is that of the attributes.
+    unsafe { call(libc::SYS_mount_setattr, given) }.map(drop)
 }
 
 fn interface_request(name: &CStr) -> libc::ifreq {
@@ -51,8 +45,13 @@ fn configure_interface(
     request: &libc::ifreq,
 ) -> Result<()> {
     // SAFETY: both commands that are used here only read one `ifreq`.
-    checked(unsafe { libc::syscall(libc::SYS_ioctl, socket.as_raw_fd(), command, request) })
-        .map(drop)
+    unsafe {
+        call(
+            libc::SYS_ioctl,
+            [number(socket), word(command), address(request)],
+        )
+    }
+    .map(drop)
 }
 
 /// Brings up the loopback interface of the socket's namespace.
@@ -64,10 +63,10 @@ pub fn raise_loopback(socket: BorrowedFd<'_>) -> Result<()> {
 }
 
 /// Gives the loopback interface one more address, and that address only.
-pub fn add_loopback_address(socket: BorrowedFd<'_>, address: Ipv4Addr) -> Result<()> {
+pub fn add_loopback_address(socket: BorrowedFd<'_>, added: Ipv4Addr) -> Result<()> {
     const INET: libc::sa_family_t = 2;
     for (command, value) in [
-        (libc::SIOCSIFADDR, address),
+        (libc::SIOCSIFADDR, added),
         (libc::SIOCSIFNETMASK, Ipv4Addr::BROADCAST),
     ] {
         let mut data = [0; 14];
@@ -80,12 +79,4 @@ pub fn add_loopback_address(socket: BorrowedFd<'_>, address: Ipv4Addr) -> Result
         configure_interface(socket, command, &request)?;
     }
     Ok(())
-}
-
-/// Empties the bounding set, up to the last capability that this kernel knows. A process that may
-/// not do so has no capability to lose.
-pub fn empty_bounding_set() {
-    // SAFETY: the call touches no memory.
-    let drop_one = |number: &c_ulong| unsafe { libc::prctl(libc::PR_CAPBSET_DROP, *number, 0usize, 0usize, 0usize) } == 0;
-    (0..64).take_while(drop_one).for_each(drop);
 }

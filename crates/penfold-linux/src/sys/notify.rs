@@ -1,12 +1,15 @@
 //! Installing a seccomp filter, and answering its notifications.
 
-use std::ffi::c_ulong;
 use std::mem::zeroed;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
+use libc::{
+    SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+    SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
+};
 use rustix::io::{Errno, Result};
 
-use super::{checked, new_descriptor};
+use super::{address, call, call_for_descriptor, number, word};
 
 /// Installs a filter, and returns its listener if one is asked for.
 pub fn install_filter(
@@ -18,25 +21,25 @@ pub fn install_filter(
         filter: program.as_ptr().cast_mut(),
     };
     // Older kernels would otherwise switch off speculative stores, and slow the command down.
-    let install = |flags: c_ulong| {
-        let flags = flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        // SAFETY: the kernel only reads the program, whose length is stated.
-        unsafe {
-            libc::syscall(
-                libc::SYS_seccomp,
-                libc::SECCOMP_SET_MODE_FILTER,
-                flags,
-                &raw const program,
-            )
-        }
+    let with = |flags| {
+        [
+            word(libc::SECCOMP_SET_MODE_FILTER),
+            word(flags | SECCOMP_FILTER_FLAG_SPEC_ALLOW),
+            address(&program),
+        ]
     };
     if !with_listener {
-        return checked(install(0)).map(|_| None);
+        // SAFETY: the kernel only reads the program, whose length is stated.
+        return unsafe { call(libc::SYS_seccomp, with(0)) }.map(|_| None);
     }
-    // SAFETY: with this flag the call returns a new descriptor.
-    let listen =
-        |more| unsafe { new_descriptor(install(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | more)) };
-    match listen(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
+    // SAFETY: the same, and with this flag the call returns a new descriptor.
+    let listen = |more| unsafe {
+        call_for_descriptor(
+            libc::SYS_seccomp,
+            with(SECCOMP_FILTER_FLAG_NEW_LISTENER | more),
+        )
+    };
+    match listen(SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
         // Before Linux 5.19.
         Err(Errno::INVAL) => listen(0),
         other => other,
@@ -54,13 +57,16 @@ pub struct Call {
 
 /// Asks the kernel to switch straight to the listener and back. Before Linux 6.6 it cannot.
 pub fn prefer_direct_wake_up(listener: BorrowedFd<'_>) {
-    const SYNC_WAKE_UP: c_ulong = 1;
+    const SYNC_WAKE_UP: usize = 1;
     // SAFETY: this request takes its flags by value.
-    unsafe {
-        libc::ioctl(
-            listener.as_raw_fd(),
-            libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS,
-            SYNC_WAKE_UP,
+    let _too_old = unsafe {
+        call(
+            libc::SYS_ioctl,
+            [
+                number(listener),
+                word(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS),
+                SYNC_WAKE_UP,
+            ],
         )
     };
 }
@@ -69,13 +75,16 @@ pub fn receive(listener: BorrowedFd<'_>) -> Result<Call> {
     // SAFETY: the structure holds only integers, and the kernel requires it to be zeroed.
     let mut notification: libc::seccomp_notif = unsafe { zeroed() };
     // SAFETY: the request's number encodes the size of this structure.
-    checked(unsafe {
-        libc::ioctl(
-            listener.as_raw_fd(),
-            libc::SECCOMP_IOCTL_NOTIF_RECV,
-            &raw mut notification,
+    unsafe {
+        call(
+            libc::SYS_ioctl,
+            [
+                number(listener),
+                word(libc::SECCOMP_IOCTL_NOTIF_RECV),
+                address(&raw mut notification),
+            ],
         )
-    })?;
+    }?;
     Ok(Call {
         id: notification.id,
         thread: notification.pid,
@@ -85,21 +94,24 @@ pub fn receive(listener: BorrowedFd<'_>) -> Result<Call> {
 }
 
 /// Lets the call go on to the kernel's own checks. Fails if the caller no longer waits.
-pub fn let_through(listener: BorrowedFd<'_>, call: &Call) -> Result<()> {
+pub fn let_through(listener: BorrowedFd<'_>, waiting: &Call) -> Result<()> {
     const CONTINUE: u32 = 1;
-    let mut response = libc::seccomp_notif_resp {
-        id: call.id,
+    let response = libc::seccomp_notif_resp {
+        id: waiting.id,
         val: 0,
         error: 0,
         flags: CONTINUE,
     };
-    // SAFETY: the request's number encodes the size of this structure.
-    checked(unsafe {
-        libc::ioctl(
-            listener.as_raw_fd(),
-            libc::SECCOMP_IOCTL_NOTIF_SEND,
-            &raw mut response,
+    // SAFETY: the request's number encodes the size of this structure, which the kernel only reads.
+    unsafe {
+        call(
+            libc::SYS_ioctl,
+            [
+                number(listener),
+                word(libc::SECCOMP_IOCTL_NOTIF_SEND),
+                address(&response),
+            ],
         )
-    })
+    }
     .map(drop)
 }

@@ -1,81 +1,147 @@
 //! Making, replacing and ending processes.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_long, c_uint, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
-use std::os::fd::{OwnedFd, RawFd};
-use std::ptr;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr::{self, NonNull};
 
-use rustix::io::{Errno, Result};
-use rustix::process::Pid;
+use rustix::io::{Errno, Result, retry_on_intr};
+use rustix::process::{self, DumpableBehavior, Pid, WaitId, WaitIdOptions};
 use rustix::thread::UnshareFlags;
 
-use super::{checked, new_descriptor};
+use super::{address, call, word};
 
-/// Forks into new namespaces. Returns the child's id and pidfd.
-///
-/// Another thread may hold a lock at this moment, so `child` must neither allocate nor lock. The
-/// child sends no `SIGCHLD`, which keeps it from the caller's own handlers and `waitpid(-1)`.
-pub fn fork_without_allocating(
-    namespaces: UnshareFlags,
-    child: impl FnOnce() -> c_int,
-) -> Result<(Pid, OwnedFd)> {
-    let flags = c_long::from(namespaces.bits()) | c_long::from(libc::CLONE_PIDFD);
-    let mut pidfd: c_int = -1;
-    // SAFETY: without CLONE_VM or a stack this is a plain fork, and the child works on its own copy
-    // of memory. The third argument is the pidfd's place on x86-64 and on AArch64.
-    let id = checked(unsafe {
-        libc::syscall(
-            libc::SYS_clone,
-            flags,
-            0usize,
-            &raw mut pidfd,
-            0usize,
-            0usize,
-        )
-    })?;
-    match i32::try_from(id).ok().and_then(Pid::from_raw) {
-        // SAFETY: the kernel has just stored a new descriptor there.
-        Some(pid) => Ok((pid, unsafe { new_descriptor(pidfd) }?)),
-        None => exit(child()),
+/// The stack of a process that shares memory. Its code has no recursion and only small buffers.
+pub struct Stack(Box<[MaybeUninit<u128>]>);
+
+impl Default for Stack {
+    fn default() -> Self {
+        const BYTES: usize = 96 << 10;
+        Self(Box::new_uninit_slice(BYTES / size_of::<u128>()))
     }
 }
 
-/// Runs `child` in a new process that shares this one's memory until it execs, and `parent` here.
-///
-/// Sharing spares a second copy of the page tables. Both sides share `errno` too, which can change
-/// the number in a failure's message but not whether it failed. Each process exits with what its
-/// closure returns, so this returns only on failure.
+impl Stack {
+    fn top(&mut self) -> *mut c_void {
+        self.0.as_mut_ptr_range().end.cast()
+    }
+}
+
+/// Whether a new process can share this one's memory. A process that is not dumpable may not write
+/// its own id maps, and that flag belongs to the memory.
+pub fn can_share_memory() -> bool {
+    process::dumpable_behavior() == Ok(DumpableBehavior::Dumpable)
+}
+
+struct Life {
+    stack: Stack,
+    body: Box<dyn FnMut() -> c_int + Send>,
+}
+
+/// A child that runs a closure in this process's memory, which spares copying the page tables of
+/// however large a caller. It sends no `SIGCHLD`, which keeps it from the caller's own handlers
+/// and from `waitpid(-1)`. Dropping it waits for its end.
+pub struct Process {
+    pub pid: Pid,
+    pidfd: OwnedFd,
+    life: Option<NonNull<Life>>,
+}
+
+// SAFETY: `Life` is `Send`, and only the child touches it until that has ended.
+unsafe impl Send for Process {}
+// SAFETY: a shared reference gives no access to the `Life`.
+unsafe impl Sync for Process {}
+
+impl Process {
+    /// Every signal must be blocked. `body` must keep to the rules at the top of `sys`.
+    pub fn start(
+        namespaces: UnshareFlags,
+        body: impl FnMut() -> c_int + Send + 'static,
+    ) -> Result<Self> {
+        extern "C" fn enter(life: *mut c_void) -> c_int {
+            // SAFETY: this is the `Life` that `start` leaked, which nothing else uses meanwhile.
+            exit(unsafe { ((*life.cast::<Life>()).body)() })
+        }
+        let mut life = Box::new(Life {
+            stack: Stack::default(),
+            body: Box::new(body),
+        });
+        let top = life.stack.top();
+        let life = NonNull::from(Box::leak(life));
+        let sharing = if can_share_memory() {
+            libc::CLONE_VM
+        } else {
+            0
+        };
+        let flags = namespaces.bits().cast_signed() | sharing | libc::CLONE_PIDFD;
+        let mut pidfd: c_int = -1;
+        // SAFETY: the stack is aligned, and `reap` frees it and the closure only after the child's
+        // end. With CLONE_PIDFD the fifth argument is where the descriptor goes.
+        let id = unsafe { libc::clone(enter, top, flags, life.as_ptr().cast(), &raw mut pidfd) };
+        let Some(pid) = Pid::from_raw(id.max(0)) else {
+            let errno = Errno::from_io_error(&std::io::Error::last_os_error());
+            // SAFETY: there is no child, so the box is this function's again.
+            drop(unsafe { Box::from_raw(life.as_ptr()) });
+            return Err(errno.unwrap_or(Errno::INVAL));
+        };
+        // SAFETY: the kernel has just stored a new descriptor there.
+        let pidfd = unsafe { OwnedFd::from_raw_fd(pidfd) };
+        Ok(Self {
+            pid,
+            pidfd,
+            life: Some(life),
+        })
+    }
+
+    /// Waits for the child's end.
+    pub fn reap(&mut self) {
+        let Some(life) = self.life.take() else { return };
+        let options =
+            WaitIdOptions::EXITED | WaitIdOptions::from_bits_retain(libc::__WALL.cast_unsigned());
+        let status = retry_on_intr(|| process::waitid(WaitId::PidFd(self.pidfd.as_fd()), options));
+        // A child that was killed may leave children of its own running in this memory.
+        if status.is_ok_and(|status| status.is_some_and(|status| status.exited())) {
+            // SAFETY: it came from `Box::leak`, and every process that used it has ended.
+            drop(unsafe { Box::from_raw(life.as_ptr()) });
+        }
+    }
+}
+
+/// Readable once the child has ended.
+impl AsFd for Process {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pidfd.as_fd()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.reap();
+    }
+}
+
+/// Runs `child` in a new process that shares this one's memory, and `parent` here, with the child's
+/// id. Each process then exits with what its closure returns.
 pub fn split<F: Fn() -> c_int + Sync>(
-    stack: &mut [MaybeUninit<u128>],
+    stack: &mut Stack,
     child: &F,
-    parent: impl FnOnce(Pid) -> c_int,
-) -> Errno {
+    parent: impl FnOnce(Option<Pid>) -> c_int,
+) -> ! {
     extern "C" fn enter<F: Fn() -> c_int>(child: *mut c_void) -> c_int {
-        // SAFETY: `split` passed a `&F`, and never returns once this process exists.
+        // SAFETY: `split` passed a `&F`, and never returns.
         exit((unsafe { &*child.cast::<F>() })())
     }
-    let (top, argument) = (
-        stack.as_mut_ptr_range().end,
+    let (flags, argument) = (
+        libc::CLONE_VM | libc::SIGCHLD,
         ptr::from_ref(child).cast_mut(),
     );
-    // SAFETY: the stack is aligned, and borrowed for good since this process exits after `parent`; `F: Sync`
-    // lets both processes use what it captures.
-    let id = unsafe {
-        libc::clone(
-            enter::<F>,
-            top.cast(),
-            libc::CLONE_VM | libc::SIGCHLD,
-            argument.cast(),
-        )
-    };
-    match checked(id).map(|_| Pid::from_raw(id)) {
-        Ok(Some(pid)) => exit(parent(pid)),
-        Ok(None) => Errno::INVAL,
-        Err(errno) => errno,
-    }
+    // SAFETY: the stack is aligned and borrowed for good, and `F: Sync` lets both processes use what
+    // it captures. Only a failure, for want of processes, sets `errno`.
+    let id = unsafe { libc::clone(enter::<F>, stack.top(), flags, argument.cast()) };
+    exit(parent(Pid::from_raw(id.max(0))))
 }
 
-/// Moves this process into new user and network namespaces.
+/// Moves this process into a new user namespace, and perhaps a new network namespace.
 pub fn enter_inner_namespaces(with_network: bool) -> Result<()> {
     let mut flags = UnshareFlags::NEWUSER;
     flags.set(UnshareFlags::NEWNET, with_network);
@@ -91,6 +157,8 @@ pub struct StringArray {
 
 // SAFETY: the pointers lead into the strings, which this value owns and never changes.
 unsafe impl Sync for StringArray {}
+// SAFETY: as above.
+unsafe impl Send for StringArray {}
 
 impl StringArray {
     pub fn new(strings: Vec<CString>) -> Self {
@@ -107,60 +175,55 @@ impl StringArray {
 
 /// Returns only on failure.
 pub fn exec(program: &CStr, arguments: &StringArray, variables: &StringArray) -> Errno {
+    let given = [
+        address(program),
+        address(arguments.pointers.as_ptr()),
+        address(variables.pointers.as_ptr()),
+    ];
     // SAFETY: both arrays end in null, and their strings live as long as they do.
-    let returned = unsafe {
-        libc::execve(
-            program.as_ptr(),
-            arguments.pointers.as_ptr(),
-            variables.pointers.as_ptr(),
-        )
-    };
-    checked(returned).err().unwrap_or(Errno::INVAL)
+    unsafe { call(libc::SYS_execve, given) }
+        .err()
+        .unwrap_or(Errno::INVAL)
 }
 
 /// Ends this process without running the launcher's destructors or exit handlers.
 fn exit(status: c_int) -> ! {
-    // SAFETY: `_exit` has no precondition.
-    unsafe { libc::_exit(status) }
+    loop {
+        // SAFETY: the call touches no memory.
+        let _never = unsafe { call(libc::SYS_exit_group, [word(status)]) };
+    }
 }
 
 /// Closes every descriptor from 3 up but those in `kept`, which is sorted.
 ///
-/// For a fork that never returns into the code that owns the others.
-pub fn close_all_others_after_fork(kept: &[RawFd]) -> Result<()> {
-    let mut first: c_uint = 3;
-    for next in kept
-        .iter()
-        .map(|fd| fd.cast_unsigned())
-        .chain([c_uint::MAX])
-    {
+/// For a new process that never returns into the code that owns the others.
+pub fn close_all_but_inherited(kept: &[RawFd]) -> Result<()> {
+    let mut first: u32 = 3;
+    for next in kept.iter().map(|fd| fd.cast_unsigned()).chain([u32::MAX]) {
         if first < next {
             // SAFETY: the owners of these descriptors are never used or dropped in this process.
-            checked(unsafe { libc::syscall(libc::SYS_close_range, first, next - 1, 0) })?;
+            unsafe { call(libc::SYS_close_range, [word(first), word(next - 1)]) }?;
         }
         first = first.max(next.saturating_add(1));
     }
     Ok(())
 }
 
-/// Closes a descriptor that this fork inherited and whose owner it never uses again.
-pub fn close_after_fork(fd: RawFd) {
+/// Closes this process's copy of a descriptor whose owner it never uses again.
+pub fn close_inherited(descriptor: impl AsFd) {
     // SAFETY: as above.
-    unsafe { libc::close(fd) };
+    let _closed = unsafe { call(libc::SYS_close, [super::number(descriptor)]) };
 }
 
 /// Copies another process's memory, and returns how much could be read.
-pub fn read_memory(process: u32, address: u64, buffer: &mut [u8]) -> Result<usize> {
-    let address = usize::try_from(address).map_err(|_| Errno::FAULT)?;
-    let local = libc::iovec {
-        iov_base: buffer.as_mut_ptr().cast(),
-        iov_len: buffer.len(),
-    };
-    let remote = libc::iovec {
-        iov_base: ptr::without_provenance_mut(address),
-        iov_len: buffer.len(),
-    };
-    // SAFETY: `local` is exactly the buffer; only the kernel uses `remote`, in the other process.
-    let read = unsafe { libc::process_vm_readv(process.cast_signed(), &local, 1, &remote, 1, 0) };
-    usize::try_from(read).or_else(|_| checked(-1).map(|_| 0))
+pub fn read_memory(process: u32, from: u64, buffer: &mut [u8]) -> Result<usize> {
+    let local = [address(buffer.as_mut_ptr()), buffer.len()];
+    let remote = [word(from), buffer.len()];
+    // SAFETY: each array is one `iovec`, and the local one is exactly the buffer.
+    unsafe {
+        call(
+            libc::SYS_process_vm_readv,
+            [word(process), address(&local), 1, address(&remote), 1],
+        )
+    }
 }

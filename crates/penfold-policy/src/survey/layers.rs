@@ -12,7 +12,7 @@ impl Surveyor {
     pub(super) fn read_layers(&mut self) -> Result<(), Error> {
         let workspace = self.survey.workspace.clone();
         let users = self.read_users_config()?;
-        let mut workspaces = ConfigFile::read(&workspace.join(".penfold").join("config.toml"))?;
+        let mut workspaces = self.read_workspaces_config()?;
         if let Some(file) = &mut workspaces {
             file.keep_only_what_tightens(&mut self.survey.notices);
         }
@@ -46,6 +46,27 @@ impl Surveyor {
         self.survey.own_paths.push(found.path.clone());
         self.restrict(found, Action::Protect, Origin::Penfold, None);
         Ok(Some(file))
+    }
+
+    /// A run can plant a link here, and a parse error would quote from the file that it leads to.
+    fn read_workspaces_config(&mut self) -> Result<Option<ConfigFile>, Error> {
+        let path = self.survey.workspace.join(".penfold").join("config.toml");
+        let found = self.locator.locate(&path)?;
+        match found.object {
+            Object::Absent => Ok(None),
+            _ if !paths::contains(&self.survey.workspace, &found.path) => Err(Error::BadPath {
+                role: "the workspace's config",
+                path,
+                problem: "it is a link to a file outside the workspace; put the file itself there",
+            }),
+            _ => {
+                let file = ConfigFile::read(&path)?;
+                if !found.links.is_empty() {
+                    self.restrict(found, Action::Protect, Origin::ProtectedName, None);
+                }
+                Ok(file)
+            }
+        }
     }
 
     fn add_layer(

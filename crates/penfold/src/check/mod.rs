@@ -12,7 +12,9 @@ use canary::Act;
 use fixture::{Fixture, SECRET_VALUE, SECRET_VARIABLE, Trial};
 use penfold_policy::Host;
 
-use crate::{Attempt, Check, Command, Error, Guarantee, Level, Plan, Policy, Stdio, maintenance};
+use crate::{
+    Attempt, Backend, Check, Command, Error, Guarantee, Level, Plan, Policy, Stdio, maintenance,
+};
 
 const CANARY_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a tree may take to end after its launcher was killed.
@@ -32,8 +34,11 @@ pub fn check(policy: &Policy, canary: &Path) -> Result<Check, Error> {
     let mut policy = policy.clone();
     policy
         .workspace(&confined.workspace)
-        .cwd(&confined.workspace)
-        .hide(&confined.hidden);
+        .cwd(&confined.workspace);
+    // That tier cannot stop reads, and refuses to be asked.
+    if policy.plan()?.backend() != Backend::WindowsUnelevated {
+        policy.hide(&confined.hidden);
+    }
 
     let result = Checker { policy, canary }.run(&confined, &control);
     let forgotten = maintenance::forget(&confined.workspace);
