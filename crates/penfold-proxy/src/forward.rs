@@ -11,10 +11,10 @@ use hyper::{Request, StatusCode, Uri, Version};
 use hyper_util::rt::TokioIo;
 use penfold_policy::Destination;
 use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
 
 use crate::error::Failure;
 use crate::http::{Reply, host_and_port};
+use crate::metered::Metered;
 use crate::proxy::{Proxy, Route};
 use crate::upstream::{self, Protocol, Upstream};
 use crate::{dial, limits};
@@ -30,11 +30,6 @@ const HOP_BY_HOP: [&str; 8] = [
     "te",
     "upgrade",
 ];
-
-/// A few connections get a buffer that is fast, and all others one that is small.
-static FAST_BUFFERS: Semaphore = Semaphore::const_new(4);
-const FAST_BUFFER_BYTES: usize = 512 * 1024;
-const SMALL_BUFFER_BYTES: usize = 16 * 1024;
 
 /// A connection that takes requests for one destination.
 pub(crate) struct Origin {
@@ -133,20 +128,12 @@ impl Origin {
 }
 
 async fn handshake(stream: TcpStream) -> hyper::Result<SendRequest<Incoming>> {
-    let fast = FAST_BUFFERS.try_acquire();
     let (sender, connection) = http1::Builder::new()
-        .max_buf_size(match fast {
-            Ok(_) => FAST_BUFFER_BYTES,
-            Err(_) => SMALL_BUFFER_BYTES,
-        })
         .preserve_header_case(true)
         .title_case_headers(true)
-        .handshake(TokioIo::new(stream))
+        .handshake(TokioIo::new(Metered::from(stream)))
         .await?;
-    tokio::spawn(async move {
-        let _fast = fast;
-        connection.await
-    });
+    tokio::spawn(connection);
     Ok(sender)
 }
 

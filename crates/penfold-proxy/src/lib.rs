@@ -32,6 +32,7 @@ mod forward;
 mod gateway;
 mod http;
 mod limits;
+mod metered;
 mod proxy;
 mod relay;
 mod socks;

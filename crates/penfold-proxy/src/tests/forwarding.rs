@@ -115,6 +115,17 @@ fn a_client_that_has_closed_its_sending_side_gets_its_response() {
 }
 
 #[test]
+fn a_large_head_and_body_arrive_on_each_of_many_connections() {
+    let text = "0123456789".repeat(4000);
+    let response =
+        format!("HTTP/1.1 200 OK\r\nLarge: {text}\r\nContent-Length: 40000\r\n\r\n{text}");
+    let site = Site::answering(response.clone().leak());
+    let proxy = Running::allowing(&[&site.host()]);
+    let open: Vec<_> = (0..8).map(|_| proxy.ask(&get(&site.host()))).collect();
+    assert!(open.iter().all(|(received, _)| *received == response));
+}
+
+#[test]
 fn a_server_that_is_down_is_no_denial() {
     let (_held, address) = closed_port();
     let host = address.to_string();
