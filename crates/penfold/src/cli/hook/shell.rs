@@ -89,23 +89,16 @@ fn posix_word(text: &str) -> String {
     }
 }
 
-/// Single quotes, and double ones around two characters: an apostrophe, and a `#` that begins a
-/// line, since Claude Code asks about every command that has such a line inside quotes.
+/// Double quotes carry the apostrophes, since zsh's `rc_quotes` gives `''` a meaning of its own.
 fn posix_quote(text: &str) -> String {
-    let (mut quoted, mut open, mut begins_a_line) = (String::new(), None, false);
-    for character in text.chars() {
-        let needs_double = character == '\'' || (character == '#' && begins_a_line);
-        let quote = if needs_double { '"' } else { '\'' };
-        if open != Some(quote) {
-            quoted.extend(open.replace(quote).into_iter().chain([quote]));
-        }
-        quoted.push(character);
-        begins_a_line = character == '\n' || (begins_a_line && character.is_whitespace());
-    }
-    match open {
-        Some(quote) => format!("{quoted}{quote}"),
-        None => "''".to_owned(),
-    }
+    let parts: Vec<_> = text.split('\'').collect();
+    let quoted = parts
+        .iter()
+        .map(|part| match part.is_empty() && parts.len() > 1 {
+            true => String::new(),
+            false => format!("'{part}'"),
+        });
+    quoted.collect::<Vec<_>>().join("\"'\"")
 }
 
 /// PowerShell takes the typographic single quotes for `'` as well.
