@@ -1,11 +1,13 @@
 //! This tier's part of `setup`, `status`, `repair`, `forget` and `uninstall`.
 
 use std::fs::File;
+use std::io::{self, BufReader};
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Stdio};
+use std::sync::mpsc;
 use std::time::Duration;
-use std::{env, io};
+use std::{env, thread};
 
 use penfold_policy::{
     Environment, Health, Host, Launch, SetupOptions, StatusItem, Store, Stream, paths,
@@ -31,6 +33,8 @@ use crate::sys::{console, system};
 const TIER: &str = "windows-elevated";
 /// No failure of Windows or of cmd exits with this.
 const TRIAL_CODE: u32 = 42;
+/// How long a report may take to be read, once its writer has ended.
+const REPORT_PATIENCE: Duration = Duration::from_secs(2);
 const TRIAL_PATIENCE: Duration = Duration::from_secs(60);
 
 /// The real user's installation, as far as its record shows it.
@@ -262,7 +266,7 @@ fn provision(request: &Request) -> Result<Report, Error> {
             ..request.clone()
         },
     );
-    let output = process::Command::new(&program)
+    let mut child = process::Command::new(&program)
         .args(request.arguments())
         .creation_flags(if console::is_attached() {
             0
@@ -270,9 +274,24 @@ fn provision(request: &Request) -> Result<Report, Error> {
             DETACHED_PROCESS
         })
         .stdin(Stdio::null())
-        .output()
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
         .map_err(Error::file("run", &program))?;
-    Ok(serde_json::from_slice(&output.stdout).map_err(|_| provision::Error::NoReport)?)
+    // A helper that the shell starts for the prompt may keep the pipe open, so its end is not awaited.
+    let (output, (sender, receiver)) = (child.stdout.take(), mpsc::channel());
+    let first = |pipe| {
+        serde_json::Deserializer::from_reader(BufReader::new(pipe))
+            .into_iter()
+            .next()?
+            .ok()
+    };
+    let reader = thread::Builder::new().spawn(move || sender.send(output.and_then(first)).is_ok());
+    reader
+        .and_then(|_| child.wait())
+        .map_err(Error::file("wait for", &program))?;
+    let report = receiver.recv_timeout(REPORT_PATIENCE).ok().flatten();
+    Ok(report.ok_or(provision::Error::NoReport)?)
 }
 
 fn change(request: &Request) -> Result<Vec<StatusItem>, Error> {

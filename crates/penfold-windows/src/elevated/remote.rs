@@ -195,7 +195,7 @@ pub(super) fn admit_to_session(
         }
     };
     let [offline, online] = [who.offline, who.online].map(session_grants);
-    edit(session::window_station()?, [offline.0, online.0])?;
+    edit(session::Station::open()?.as_handle(), [offline.0, online.0])?;
     // Only programs that make named objects need this, and over ssh the folder is not the user's.
     if let Ok(Some(folder)) = session::named_objects() {
         edit(folder.as_handle(), [offline.1, online.1])?;

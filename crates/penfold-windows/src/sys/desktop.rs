@@ -79,7 +79,7 @@ impl Drop for Desktop {
 }
 
 /// A service or an ssh session has a station other than `WinSta0`.
-fn station_name() -> io::Result<String> {
+pub(super) fn station_name() -> io::Result<String> {
     // SAFETY: the call takes nothing, and its handle must not be closed.
     let station = unsafe { GetProcessWindowStation() };
     check((!station.is_null()).into())?;

@@ -1,6 +1,6 @@
 //! The two objects of the caller's session that an account must be let into.
 
-use std::os::windows::io::{BorrowedHandle, OwnedHandle};
+use std::os::windows::io::{AsHandle, BorrowedHandle, OwnedHandle};
 use std::{io, process, ptr};
 
 use windows_sys::Wdk::Foundation::OBJECT_ATTRIBUTES;
@@ -8,18 +8,40 @@ use windows_sys::Wdk::Storage::FileSystem::NtOpenDirectoryObject;
 use windows_sys::Win32::Foundation::UNICODE_STRING;
 use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::RemoteDesktop::ProcessIdToSessionId;
-use windows_sys::Win32::System::StationsAndDesktops::GetProcessWindowStation;
+use windows_sys::Win32::System::StationsAndDesktops::{
+    CloseWindowStation, HWINSTA, OpenWindowStationW,
+};
 
-use super::{check, check_status, length, own};
+use super::desktop::station_name;
+use super::{check, check_status, length, own, wide};
 use crate::plan::utf16;
 
-/// The window station of this process, which in a service or an ssh session is not `WinSta0`.
-pub fn window_station() -> io::Result<BorrowedHandle<'static>> {
-    // SAFETY: the call takes nothing.
-    let station = unsafe { GetProcessWindowStation() };
-    check((!station.is_null()).into())?;
-    // SAFETY: Windows refuses to close the handle of a process's own station.
-    Ok(unsafe { BorrowedHandle::borrow_raw(station) })
+/// The window station of this process, opened for its DACL.
+#[derive(Debug)]
+pub struct Station(HWINSTA);
+
+impl Station {
+    /// Opens it by name, since the process's own handle need not have those rights.
+    pub fn open() -> io::Result<Self> {
+        let name = wide(station_name()?);
+        // SAFETY: the name ends in NUL.
+        let station = unsafe { OpenWindowStationW(name.as_ptr(), 0, READ_CONTROL | WRITE_DAC) };
+        check((!station.is_null()).into()).map(|()| Self(station))
+    }
+}
+
+impl AsHandle for Station {
+    fn as_handle(&self) -> BorrowedHandle<'_> {
+        // SAFETY: a station's handle is a kernel handle, and is open while `self` is borrowed.
+        unsafe { BorrowedHandle::borrow_raw(self.0) }
+    }
+}
+
+impl Drop for Station {
+    fn drop(&mut self) {
+        // SAFETY: the handle came from `OpenWindowStationW`, and is closed only here.
+        unsafe { CloseWindowStation(self.0) };
+    }
 }
 
 /// The folder of this session's named objects, opened for its DACL. Session 0 uses the global

@@ -7,11 +7,12 @@ use penfold_policy::{
 };
 
 use super::reads::Profile;
-use super::{Disk, Elevated, Loopback};
+use super::{Disk, Elevated, Loopback, Sighting};
 
 pub(super) fn guarantees(policy: &Policy, loopback: Loopback) -> Guarantees {
     let open = "folders open to Everyone that the scan has not closed, FAT and exFAT volumes, and \
         what is granted to the sandbox account by name, such as its own profile and registry";
+    let moved = "a file that was moved out of a root with its ACL";
     let leaks = "system DNS, SMB, and sockets made under a switched token are not filtered";
     let services = match policy.network.all {
         true => "every loopback port".to_owned(),
@@ -21,10 +22,11 @@ pub(super) fn guarantees(policy: &Policy, loopback: Loopback) -> Guarantees {
         "{services}, named pipes open to Everyone, and other runs of the same account can be reached"
     );
     Guarantees {
-        write: Level::with_gaps([open]),
+        write: Level::with_gaps([open, moved]),
         delete: Level::with_gaps([
             open,
-            "so can what lies in a folder that gives Users full control",
+            moved,
+            "what lies in a folder that gives Users full control",
         ]),
         protect: Level::with_gaps(policy.git_write.then_some(Guarantees::GIT_WRITE_GAP)),
         hide: Level::Enforced,
@@ -69,7 +71,13 @@ impl Elevated {
     ) -> Verdict {
         let profile = Profile::new(&policy.home, &self.closed);
         let is_named = policy.rule_for(path).is_some() || paths::contains(&policy.workspace, path);
-        if !verdict.allowed {
+        let is_shared = |seen: Sighting| seen.is_readable_by(&[self.identities.group]);
+        let is_in_the_store = paths::contains(policy.store.store().folder(), path);
+        if !verdict.allowed && is_in_the_store && disk.look(path).is_some_and(is_shared) {
+            Verdict::allow(
+                "the temp and caches of other workspaces are readable, since all runs share the sandbox group",
+            )
+        } else if !verdict.allowed {
             if self
                 .closed
                 .iter()
