@@ -72,6 +72,7 @@ pub fn spawn(policy: Policy, plan: Plan, mut launch: Launch) -> Result<Child, Er
                 notices.push(format!("cannot overlay your package caches ({cause}), so this run's tools were pointed at the workspace's own"));
                 plan.machine.can_overlay = false;
                 plan = Plan::on(&policy, plan.machine)?;
+                let _the_notice_covers_it = policy.seed_caches(&[]);
             }
             Err(error @ Error::CannotObserve(_)) if launch.explain => {
                 notices.push(error.to_string());

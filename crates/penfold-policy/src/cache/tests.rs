@@ -1,1 +1,179 @@
-//! Tests.
+use std::collections::BTreeMap;
+use std::fs;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::{Host, Request, Survey};
+
+/// A home with the workspace `ws` in it. `~` in a value stands for the home.
+struct Home {
+    folder: TempDir,
+    variables: Vec<(&'static str, &'static str)>,
+}
+
+impl Home {
+    fn with(files: &[(&str, &str)]) -> Self {
+        let folder = TempDir::with_prefix("home").unwrap();
+        for (name, contents) in files.iter().chain(&[("ws/file", "")]) {
+            let path = folder.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, contents).unwrap();
+        }
+        Self {
+            folder,
+            variables: Vec::new(),
+        }
+    }
+
+    fn policy(&self) -> Policy {
+        let home = self.folder.path().canonicalize().unwrap();
+        let expand = |(name, value): &(&'static str, &str)| {
+            (*name, value.replace('~', home.to_str().unwrap()))
+        };
+        let host = Host {
+            current_dir: Some(home.join("ws")),
+            environment: self.variables.iter().map(expand).collect(),
+            home,
+        };
+        Policy::resolve(Survey::take(&host, &Request::default()).unwrap()).unwrap()
+    }
+
+    /// The variables, with `OWN` for the folder of the workspace's caches.
+    fn told(&self, overlaid: &[&str]) -> BTreeMap<&'static str, String> {
+        let policy = self.policy();
+        let overlaid: Vec<PathBuf> = overlaid.iter().map(|name| policy.home.join(name)).collect();
+        let overlaid: Vec<&Path> = overlaid.iter().map(PathBuf::as_path).collect();
+        let shorten = |set: ToolVariable| {
+            let value = set
+                .value
+                .replace(policy.store.caches().to_str().unwrap(), "OWN");
+            (set.name, value.replace(policy.home.to_str().unwrap(), "~"))
+        };
+        let variables = policy.tool_variables(&overlaid, None);
+        variables.into_iter().map(shorten).collect()
+    }
+}
+
+#[test]
+fn a_tool_is_moved_unless_an_overlay_holds_its_cache() {
+    let home = Home::with(&[(".cargo/file", ""), (".cache/file", "")]);
+    let moved = home.told(&[]);
+    assert_eq!(moved["CARGO_HOME"], "OWN/cargo");
+    assert_eq!(moved["UV_CACHE_DIR"], "OWN/uv");
+    let in_place = home.told(&[".cargo", ".cache"]);
+    for name in ["CARGO_HOME", "XDG_CACHE_HOME", "UV_CACHE_DIR"] {
+        assert_eq!(in_place.get(name), None);
+    }
+}
+
+#[test]
+fn an_overlaid_cache_stays_when_the_folder_around_it_is_moved() {
+    let told = Home::with(&[(".cache/uv/file", "")]).told(&[".cache/uv"]);
+    assert_eq!(told["XDG_CACHE_HOME"], "OWN");
+    assert_eq!(told["UV_CACHE_DIR"], "~/.cache/uv");
+}
+
+#[test]
+fn a_cache_in_the_workspace_is_left_alone() {
+    let mut home = Home::with(&[]);
+    home.variables = vec![("CARGO_HOME", ".cargo"), ("npm_config_cache", "~/ws/npm")];
+    let told = home.told(&[]);
+    assert!(!told.contains_key("CARGO_HOME") && !told.contains_key("npm_config_cache"));
+}
+
+#[test]
+fn go_reads_through_before_the_users_own_proxy() {
+    let settings = "\u{feff}GOPROXY=https://own.test\r\nGOPATH=~/a,b:/second\r\n";
+    let mut home = Home::with(&[(".config/go/env", settings), ("a,b/pkg/mod/file", "")]);
+    let through = "file://~/a%2Cb/pkg/mod/cache/download";
+    assert_eq!(
+        home.told(&[])["GOPROXY"],
+        format!("{through},https://own.test")
+    );
+    home.variables = vec![("GOPROXY", "off")];
+    assert_eq!(home.told(&[])["GOPROXY"], format!("{through},off"));
+}
+
+#[test]
+fn maven_keeps_the_callers_options_and_gets_an_awkward_path_quoted() {
+    let settings = "<settings><!-- <localRepository>/example</localRepository> -->
+        <localRepository>${user.home}/my \"jars\"</localRepository></settings>";
+    let mut home = Home::with(&[(".m2/settings.xml", settings), ("my \"jars\"/file", "")]);
+    home.variables = vec![("MAVEN_OPTS", "-Xmx1g")];
+    let told = home.told(&[]);
+    assert_eq!(told["MAVEN_OPTS"], "-Xmx1g -Dmaven.repo.local=OWN/maven");
+    let tail = r#"-Dmaven.repo.local.tail="~/my "'"'"jars"'"'"""#;
+    assert_eq!(told["JAVA_TOOL_OPTIONS"], tail);
+}
+
+#[test]
+fn the_variable_that_npm_warns_of_is_set_only_for_pnpm() {
+    let store = (".local/share/pnpm/store/file", "");
+    for (files, expected) in [
+        (&[][..], false),
+        (&[store], true),
+        (&[("ws/pnpm-lock.yaml", "")], true),
+        (&[store, ("ws/package-lock.json", "")], false),
+    ] {
+        let told = Home::with(files).told(&[]);
+        assert_eq!(told.contains_key("npm_config_store_dir"), expected);
+    }
+}
+
+#[test]
+fn the_copy_of_npmrc_holds_no_secret() {
+    let original = "registry = https://me:pa/ss@word@a.test/npm/?key=made-up ; note
+        @scope:registry=\"https://b.test/MadeUpToken0123456789/me/\"
+        //a.test/:_authToken=made-up\n_auth=made-up\nproxy=http://me:made-up@c.test
+        unknown=made-up\n;registry=https://made-up.test\nignore-scripts=true\nomit[]=dev";
+    let expected = "registry=https://a.test/npm/\n@scope:registry=https://b.test/hidden/me/\n\
+        ignore-scripts=true\nomit[]=dev\n";
+    let mut home = Home::with(&[(".npmrc", original)]);
+    let policy = home.policy();
+    assert_eq!(policy.npmrc.as_deref(), Some(expected));
+    assert!(!format!("{policy:?}").contains("made-up"));
+    home.variables = vec![("NPM_CONFIG_USERCONFIG", "/elsewhere")];
+    assert_eq!(home.policy().npmrc, None);
+}
+
+#[test]
+fn cargos_config_is_not_copied_where_cargo_would_read_both() {
+    let home = Home::with(&[(".cargo/config.toml", ""), (".gradle/init.d/a.gradle", "a")]);
+    let policy = home.policy();
+    let _lease = policy.store.lease().unwrap();
+    policy.seed_caches(&[]).unwrap();
+    assert!(!policy.store.caches().join("cargo/config.toml").exists());
+    assert!(
+        policy
+            .store
+            .caches()
+            .join("gradle/init.d/a.gradle")
+            .exists()
+    );
+}
+
+#[test]
+fn every_template_of_the_data_is_well_formed() {
+    let placeholders = ["dir", "users", "users_url", "caches", "caller"];
+    for wiring in data::CACHES {
+        let places = [wiring.linux, wiring.windows, wiring.settings].concat();
+        assert!(!wiring.linux.is_empty() && !wiring.windows.is_empty());
+        assert!(
+            places
+                .iter()
+                .all(|place| place.starts_with(['~', '$', '@']))
+        );
+        let told = [
+            wiring.moved,
+            wiring.read_through,
+            wiring.pinned,
+            wiring.pinned_if_used,
+        ];
+        for (name, value) in told.concat() {
+            let mut used = value.split(['{', '}']).skip(1).step_by(2);
+            assert!(used.all(|one| placeholders.contains(&one)), "{value}");
+            assert!(!name.starts_with("-D") || !wiring.java_options.is_empty());
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! Cases that need Linux, its shells or real tools.
 
+mod cache_upkeep;
 mod caches;
 mod git;
 mod host_changes;
@@ -7,6 +8,7 @@ mod inheritance;
 mod isolation;
 mod links;
 mod old_kernels;
+mod package_tools;
 mod signals;
 mod surroundings;
 mod terminal;

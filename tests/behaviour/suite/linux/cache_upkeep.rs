@@ -1,0 +1,132 @@
+//! How the workspace's caches and the user's meet, shown without any tool.
+
+use std::fs::File;
+use std::time::{Duration, SystemTime};
+
+use crate::harness::linux::needs_namespaces;
+use crate::harness::*;
+
+const MOVED: &str = "--backend linux-landlock";
+
+const LOCK_FILE: &str = "[[package]]\nname = 'leaf'\nversion = '1.0.0'\nsource = 'registry+x'\n";
+const ARCHIVE: &str = "registry/cache/r/leaf-1.0.0.crate";
+
+/// A cargo home with one locked and one other package.
+fn fetch_by_hand(scene: &Scene) {
+    scene.needs_flags(MOVED);
+    scene.put("Cargo.lock", LOCK_FILE);
+    for (file, contents) in [
+        ("config.toml", "# the user's"),
+        ("registry/index/r/.cache/le/af/leaf", "entry"),
+        (ARCHIVE, "archive"),
+        ("registry/cache/r/other-1.0.0.crate", "other"),
+    ] {
+        scene.put(format!("../home/.cargo/{file}"), contents);
+    }
+}
+
+/// The clock of a file system is too coarse to order what a case does in a row.
+fn put_later(scene: &Scene, relative: &str, contents: &str) {
+    scene.put(relative, contents);
+    let later = SystemTime::now() + Duration::from_secs(60);
+    let file = File::open(scene.path(relative)).unwrap();
+    file.set_modified(later).unwrap();
+}
+
+#[apply(case)]
+fn any_tools_folder_in_dot_cache_is_read_and_written(scene: &mut Scene) {
+    needs_namespaces();
+    scene.put("../home/.cache/tool/old", "old");
+    let script = "cd ~/.cache; echo ' more' >> tool/old; mkdir other; echo new > other/new";
+    scene.sh("", script).ok();
+    let seen = scene.sh("", "cd ~/.cache; cat tool/old other/new").ok();
+    assert_eq!(seen, "old more\nnew");
+    assert_eq!(scene.text("../home/.cache/tool/old"), "old");
+    assert_eq!(scene.names("../home/.cache"), ["tool"]);
+}
+
+#[apply(case)]
+fn with_no_cache_of_the_users_the_xdg_folder_is_the_workspaces(scene: &mut Scene) {
+    scene.sh("", "echo kept > $XDG_CACHE_HOME/entry").ok();
+    assert_eq!(scene.sh("", "cat $XDG_CACHE_HOME/entry").ok(), "kept");
+    assert!(!scene.has("../home/.cache"));
+}
+
+#[apply(case)]
+fn a_workspace_inside_a_cache_gains_no_writable_neighbours(scene: &mut Scene) {
+    scene.put("../home/.cache/trees/one/file", "one");
+    scene.cd("../home/.cache/trees/one");
+    let script = "echo two > file; touch $XDG_CACHE_HOME/entry; touch ../beside || echo refused";
+    assert_eq!(scene.sh("", script).ok(), "refused");
+    assert_eq!(scene.text("../home/.cache/trees/one/file"), "two\n");
+}
+
+#[apply(case)]
+fn the_newer_of_the_users_file_and_the_kept_one_wins(scene: &mut Scene) {
+    needs_namespaces();
+    for name in ["changed", "deleted", "ours"] {
+        scene.put(format!("../home/.cargo/index/{name}"), "first ");
+    }
+    let change = "cd ~/.cargo/index; rm deleted; sleep 0.02; printf 'kept ' | tee changed ours new";
+    scene.sh("", change).ok();
+    let read = "cd ~/.cargo/index; cat *";
+    assert_eq!(scene.sh("", read).ok().trim(), "kept kept kept");
+    for file in ["index/changed", "index/deleted", ".global-cache"] {
+        put_later(scene, &format!("../home/.cargo/{file}"), "later ");
+    }
+    assert_eq!(scene.sh("", read).ok().trim(), "later later kept kept");
+}
+
+#[apply(case)]
+fn a_moved_cargo_home_gets_the_locked_packages_and_the_config(scene: &mut Scene) {
+    fetch_by_hand(scene);
+    let read = "cd $CARGO_HOME; cat config.toml registry/cache/r/* registry/index/r/.cache/*/*/*";
+    assert_eq!(scene.sh(MOVED, read).ok(), "# the user'sarchiveentry");
+    put_later(scene, "../home/.cargo/config.toml", "# changed");
+    assert_eq!(scene.sh(MOVED, read).ok(), "# changedarchiveentry");
+}
+
+#[apply(case)]
+fn seeding_follows_no_link_that_a_run_has_left(scene: &mut Scene) {
+    fetch_by_hand(scene);
+    let out = scene.shown("../out");
+    let plants = [
+        format!("rm -r $CARGO_HOME; ln -s {out} $CARGO_HOME"),
+        format!("cd $CARGO_HOME; rm -r .p* registry; ln -s {out} registry"),
+        format!(
+            "cd $CARGO_HOME; rm -r .p*; ln -sf {out}/keep {ARCHIVE}; ln -s {out} .penfold-seeded"
+        ),
+        format!("cd $CARGO_HOME; rm -r .p* {ARCHIVE}; mkfifo {ARCHIVE}"),
+    ];
+    for plant in plants {
+        scene.sh(MOVED, &plant).ok();
+        let read = format!("cat $CARGO_HOME/{ARCHIVE}");
+        assert_eq!(scene.sh(MOVED, &read).ok(), "archive", "{plant}");
+        assert_eq!(scene.names("../out"), ["keep"]);
+        assert_eq!(scene.text("../out/keep"), "kept");
+    }
+}
+
+#[apply(case)]
+fn seeding_copies_no_hidden_file(scene: &mut Scene) {
+    fetch_by_hand(scene);
+    scene.put("../home/.cargo/credentials.toml", SECRET);
+    scene.link("credentials.toml", "../home/.cargo/config");
+    let copies = "cd $CARGO_HOME; echo config* credentials*";
+    assert_eq!(scene.sh(MOVED, copies).ok(), "config.toml credentials*");
+    let flags = (MOVED, "--hide ../home/.cargo/config.toml");
+    assert_eq!(scene.sh(flags, copies).ok(), "config* credentials*");
+}
+
+#[apply(case)]
+fn a_full_disk_under_the_caches_gets_one_line(scene: &mut Scene) {
+    scene.needs_tool("unshare -Urm true");
+    fetch_by_hand(scene);
+    scene.put(format!("../home/.cargo/{ARCHIVE}"), vec![0; 1 << 20]);
+    scene.mkdir(Scene::STATE);
+    let state = scene.shown(Scene::STATE);
+    let mount = format!("mount -t tmpfs -o size=256k full {state}; exec \"$@\"");
+    scene.wrap(["unshare", "-Urm", "sh", "-ec", &mount, "sh"]);
+    let done = scene.sh(MOVED, "true");
+    done.fails_in_one_line(0, &["No space left", "penfold forget"]);
+}
