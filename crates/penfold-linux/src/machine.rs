@@ -33,6 +33,8 @@ pub struct Machine {
     pub can_overlay: bool,
     /// Read only where there are caches to overlay.
     pub mount_points: Vec<PathBuf>,
+    /// Caches of another user or group, whose folders an overlay cannot copy up.
+    pub foreign_caches: Vec<PathBuf>,
     /// The host's runtime folders and Unix sockets, where Landlock cannot close them.
     pub sockets: Vec<(PathBuf, Object)>,
     /// For `linux-landlock`: what is in each folder above a hidden path, links aside.
@@ -59,6 +61,7 @@ impl Machine {
         if policy.caches.iter().any(|cache| cache.users.is_some()) {
             machine.can_overlay = can_hold_upper_layer(policy.store.folder());
             machine.mount_points = mount_points();
+            machine.foreign_caches = foreign_caches(policy);
         }
         if machine.landlock_abi < ABI_SOCKETS {
             machine.sockets = host_sockets(policy);
@@ -72,6 +75,24 @@ fn is_root_in_foreign_folder(folder: &Path) -> bool {
         found.uid() != 0 && found.mode() & if found.gid() == 0 { 0o020 } else { 0o002 } == 0
     };
     rustix::process::geteuid().is_root() && folder.metadata().is_ok_and(is_closed)
+}
+
+/// A copy keeps its owner and group, and the user namespace maps only the caller's.
+fn foreign_caches(policy: &Policy) -> Vec<PathBuf> {
+    let ours = (
+        rustix::process::geteuid().as_raw(),
+        rustix::process::getegid().as_raw(),
+    );
+    let is_foreign = |cache: &&PathBuf| {
+        cache
+            .metadata()
+            .is_ok_and(|found| (found.uid(), found.gid()) != ours)
+    };
+    let caches = policy
+        .caches
+        .iter()
+        .filter_map(|cache| cache.users.as_ref());
+    caches.filter(is_foreign).cloned().collect()
 }
 
 /// Overlays refuse network file systems, FUSE and each other as the upper layer.

@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use penfold_policy::{Cache, Policy, remove_tree};
+use penfold_policy::{Cache, Object, Policy, Rule, paths, remove_tree};
 
 use crate::Plan;
 use crate::layers::{is_opaque, kept_folder};
@@ -18,13 +18,40 @@ const STAMP: &str = "compared";
 
 /// Lets the newer file win in each overlaid cache. What cannot be dropped stays as it is.
 pub fn drop_all(policy: &Policy, plan: &Plan) {
-    if !plan.overlaid_caches().is_empty() {
-        let _nothing_is_kept_yet = compare(policy);
+    let caches = plan.overlaid_caches();
+    if caches.is_empty() {
+        return;
+    }
+    let root = policy.store.cache_layers();
+    let is_in_a_cache = |rule: &&Rule| {
+        rule.object != Object::Absent
+            && caches
+                .iter()
+                .any(|cache| paths::contains(cache, &rule.path))
+    };
+    for rule in policy.boundaries().filter(is_in_a_cache) {
+        uncover(&root, rule);
+    }
+    let _nothing_is_kept_yet = compare(policy, &root);
+}
+
+/// A rule's mount needs the user's object, so whatever a run has put in its way goes.
+fn uncover(root: &Path, rule: &Rule) {
+    let target = kept_folder(root, &rule.path);
+    let on_the_way: Vec<&Path> = target.ancestors().take_while(|up| *up != root).collect();
+    for path in on_the_way.into_iter().rev() {
+        let Ok(found) = path.symlink_metadata() else {
+            return;
+        };
+        let may_be_a_folder = path != target || rule.object == Object::Folder;
+        if !(found.is_dir() && may_be_a_folder) || is_opaque(path) {
+            let _the_mount_will_report_it = remove_tree(path);
+            return;
+        }
     }
 }
 
-fn compare(policy: &Policy) -> io::Result<()> {
-    let root = policy.store.cache_layers();
+fn compare(policy: &Policy, root: &Path) -> io::Result<()> {
     let stamp = root.join(STAMP);
     let compared = modified(&stamp);
     let is_due = |cache: &&Cache| {
@@ -37,11 +64,11 @@ fn compare(policy: &Policy) -> io::Result<()> {
         return Ok(());
     }
     // No run adds to the kept layer meanwhile.
-    let turn = File::open(&root)?;
+    let turn = File::open(root)?;
     turn.lock()?;
     File::create(&stamp)?;
     for users in due {
-        let kept = kept_folder(&root, users);
+        let kept = kept_folder(root, users);
         let mut on_the_way = kept.ancestors().take_while(|up| *up != root);
         // A command may have left a link there.
         if on_the_way.all(|up| up.symlink_metadata().is_ok_and(|found| found.is_dir())) {

@@ -29,6 +29,7 @@ pub fn group(policy: &Policy, machine: &Machine) -> Vec<Overlay> {
     let users = policy.caches.iter().filter_map(|cache| cache.users.clone());
     let mut caches: Vec<PathBuf> = users
         .filter(|cache| machine.can_overlay && is_whole(cache))
+        .filter(|cache| !machine.foreign_caches.contains(cache))
         .collect();
     caches.sort();
     caches.dedup_by(|inner, outer| paths::contains(outer, inner));

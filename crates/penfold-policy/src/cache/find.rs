@@ -64,10 +64,11 @@ impl Finder<'_> {
         let settings = self.settings(wiring.settings);
         let asked = self.first(os::cache_locations(wiring), settings.as_ref())?;
         let found = self.locator.locate(&asked).ok()?;
-        let has_sign = self.is_in_project(wiring.sign);
-        let may_be_used = has_sign || found.object == Object::Folder;
+        let exists = found.object == Object::Folder;
+        let has_sign =
+            self.is_in_project(wiring.sign) || (!exists && self.is_on_path(wiring.program));
         Some(Sighting {
-            has_rival: may_be_used && self.is_in_project(wiring.rival),
+            has_rival: (has_sign || exists) && self.is_in_project(wiring.rival),
             wiring,
             asked,
             found,
@@ -87,6 +88,12 @@ impl Finder<'_> {
 
     fn is_in_project(&self, name: &str) -> bool {
         !name.is_empty() && self.survey.cwd.join(name).symlink_metadata().is_ok()
+    }
+
+    fn is_on_path(&self, program: &str) -> bool {
+        let path = self.environment.get("PATH").filter(|_| !program.is_empty());
+        let mut folders = path.into_iter().flat_map(env::split_paths);
+        folders.any(|folder| folder.join(program).symlink_metadata().is_ok())
     }
 
     fn settings(&mut self, templates: &'static [&'static str]) -> Option<Settings> {

@@ -91,7 +91,7 @@ impl Sighted {
             Cache {
                 name: sighting.wiring.name,
                 users: is_usable.then(|| path.clone()),
-                own: folder.join(sighting.wiring.name),
+                own: folder.join(PathBuf::from_iter(sighting.wiring.name.split('/'))),
                 is_writable: access == Access::Write,
                 may_overlay,
                 sighting,

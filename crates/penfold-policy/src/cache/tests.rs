@@ -69,7 +69,9 @@ fn a_tool_is_moved_unless_an_overlay_holds_its_cache() {
 
 #[test]
 fn an_overlaid_cache_stays_when_the_folder_around_it_is_moved() {
-    let told = Home::with(&[(".cache/uv/file", "")]).told(&[".cache/uv"]);
+    let home = Home::with(&[(".cache/uv/file", ""), (".bun/install/cache/file", "")]);
+    let told = home.told(&[".cache/uv", ".bun/install/cache"]);
+    assert_eq!(told["BUN_INSTALL_CACHE_DIR"], "~/.bun/install/cache");
     assert_eq!(told["XDG_CACHE_HOME"], "OWN");
     assert_eq!(told["UV_CACHE_DIR"], "~/.cache/uv");
 }

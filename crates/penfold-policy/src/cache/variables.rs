@@ -5,8 +5,8 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::{Cache, npmrc};
-use crate::Policy;
 use crate::data::{self, Pairs};
+use crate::{Policy, os};
 
 /// Every JVM reads this one, understands quotes in it, and prints a line to say so.
 const ANY_JVMS_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
@@ -68,15 +68,9 @@ impl Variables<'_> {
     fn add_cache(&mut self, cache: &Cache, overlaid: &[&Path]) {
         let (wiring, sighting) = (cache.wiring(), &cache.sighting);
         let stays = cache.stays(overlaid);
-        // A tool finds its cache from that of a more general entry, and would follow it.
-        let is_carried_off = || {
-            let holds_it = |outer: &&Cache| sighting.asked.starts_with(&outer.sighting.asked);
-            let mut outer = self.policy.caches.iter().filter(holds_it);
-            outer.any(|outer| !outer.stays(overlaid))
-        };
         let is_used = (sighting.has_sign || cache.users.is_some()) && !sighting.has_rival;
         let wanted: [(Pairs, bool); 4] = [
-            (wiring.moved, !stays || is_carried_off()),
+            (wiring.moved, !stays || self.is_carried_off(cache, overlaid)),
             (wiring.read_through, !stays && cache.users.is_some()),
             (wiring.pinned, true),
             (wiring.pinned_if_used, is_used),
@@ -92,6 +86,21 @@ impl Variables<'_> {
                 self.set(name, value, extends);
             }
         }
+    }
+
+    /// Whether the tool would follow a variable that is set to move another cache.
+    fn is_carried_off(&self, cache: &Cache, overlaid: &[&Path]) -> bool {
+        let leads_it = |(name, _): &(&str, &str)| {
+            let mut places = os::cache_locations(cache.wiring()).iter();
+            places.any(|place| {
+                place
+                    .strip_prefix('$')
+                    .is_some_and(|rest| rest.starts_with(name))
+            })
+        };
+        let moves_it =
+            |other: &Cache| other.wiring().moved.iter().any(leads_it) && !other.stays(overlaid);
+        self.policy.caches.iter().any(moves_it)
     }
 
     /// Fills each placeholder once, so that braces in a path stay as they are.

@@ -62,6 +62,15 @@ fn a_workspace_inside_a_cache_gains_no_writable_neighbours(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn a_cache_of_another_users_is_copied_from(scene: &mut Scene) {
+    scene.needs_tool("chown 1:1 ../out/keep");
+    fetch_by_hand(scene);
+    scene.host_sh("chown -R 1:1 ~/.cargo; chmod -R a+w ~/.cargo");
+    let script = format!("cd ${{CARGO_HOME:-~/.cargo}}; touch registry/new; cat {ARCHIVE}");
+    assert_eq!(scene.sh("", &script).ok(), "archive");
+}
+
+#[apply(case)]
 fn the_newer_of_the_users_file_and_the_kept_one_wins(scene: &mut Scene) {
     needs_namespaces();
     for name in ["changed", "deleted", "ours"] {

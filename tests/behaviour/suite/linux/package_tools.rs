@@ -131,14 +131,10 @@ fn yarn_runs_beside_its_hidden_settings(scene: &mut Scene) {
 fn pnpm_makes_no_store_in_the_workspace(scene: &mut Scene) {
     scene.needs_tool("pnpm --version");
     pack_a_node_package(scene);
-    scene.mkdir("../home/.local/share/pnpm/store");
     scene.put("web/package.json", "{}");
     works(scene, "cd web; pnpm add --offline ../../out/p.tgz");
     assert!(scene.has("web/node_modules/p/package.json"));
-    assert_eq!(
-        scene.host_sh("find . -name .pnpm-store; ls ~/.local/share/pnpm/store"),
-        ""
-    );
+    assert_eq!(scene.host_sh("find . -name .pnpm-store"), "");
 }
 
 #[apply(case)]
