@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::{Reply, parse, silent};
+use crate::{Reply, parse, silent, uninterrupted};
 
 const TEXT: &str = "from the probe";
 
@@ -20,7 +20,7 @@ pub fn take(step: &[&str]) -> Option<Reply> {
         ["mkdir", path] => silent(fs::create_dir(path)),
         ["remove", path] => silent(remove(path)),
         ["rename", from, to] => silent(fs::rename(from, to)),
-        ["copy", from, to] => silent(fs::copy(from, to)),
+        ["copy", from, to] => silent(uninterrupted(|| fs::copy(from, to))),
         ["hard-link", target, name] => silent(fs::hard_link(target, name)),
         ["set-time", path] => silent(set_time(path)),
         ["set-read-only", path] => silent(set_read_only(path)),

@@ -90,3 +90,13 @@ fn parse<T: std::str::FromStr>(word: &str) -> T {
 fn silent<T>(result: Result<T, impl Into<io::Error>>) -> Reply {
     result.map(|_| String::new()).map_err(Into::into)
 }
+
+/// For calls that a signal may end early with or without a sandbox.
+fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    loop {
+        match call() {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            other => return other,
+        }
+    }
+}

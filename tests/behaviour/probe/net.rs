@@ -2,7 +2,7 @@
 //! control shows whether anything arrived before it.
 
 use std::env;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::{SocketAddr, TcpStream};
 use std::thread;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use data_encoding::BASE64;
 use socket2::{SockAddr, Socket, Type};
 
-use crate::{Reply, misused, parse};
+use crate::{Reply, misused, parse, uninterrupted};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -169,14 +169,4 @@ fn read_head(stream: impl Read) -> Reply {
     let (mut reader, mut head) = (BufReader::with_capacity(1, stream), String::new());
     while !head.ends_with("\r\n\r\n") && reader.read_line(&mut head)? > 0 {}
     Ok(head)
-}
-
-/// These calls block, so a signal may end them early with or without a sandbox.
-fn uninterrupted<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
-    loop {
-        match call() {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            other => return other,
-        }
-    }
 }

@@ -279,7 +279,11 @@ fn switching_branches_works_when_agent_folders_are_tracked_and_the_same(scene: &
 fn cleaning_the_tree_works_without_git_write(scene: &mut Scene) {
     repository(scene);
     scene.put("junk/file", "");
-    assert_eq!(scene.run("", "git clean -fdx").ok(), "Removing junk/");
+    assert_eq!(scene.run("", "git clean -fd").ok(), "Removing junk/");
+    // This one is asked to remove the stand-ins too, and cannot.
+    scene.put("junk/file", "");
+    scene.run("", "git clean -fdx").prints(&["Removing junk/"]);
+    assert_eq!(scene.names("."), [".git", "file"]);
 }
 
 #[apply(case)]

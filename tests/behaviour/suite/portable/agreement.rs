@@ -183,3 +183,12 @@ fn each_flag_that_why_suggests_allows_the_action(_: &mut Scene) {
     }
     assert!(tried > ROUNDS, "only {tried} suggestions");
 }
+
+#[apply(case)]
+fn the_remedy_for_read_only_mode_covers_what_is_protected_too(scene: &mut Scene) {
+    let why = scene.cli("why --mode read-only write .agents/new");
+    scene.allows(
+        ("--mode read-only", suggestion(why.exits(1))),
+        &["write .agents/new"],
+    );
+}
