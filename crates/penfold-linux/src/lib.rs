@@ -21,6 +21,6 @@ mod supervisor;
 mod sys;
 
 pub use error::Error;
-pub use launch::{Child, probe, shell, spawn};
+pub use launch::{Child, Prelude, probe, shell};
 pub use maintenance::{forget, repair, setup, status, uninstall};
 pub use plan::Plan;

@@ -48,6 +48,22 @@ impl Environment {
             .map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
+    /// Withholds the caller's proxies that hold a login, for a run that could not use them anyway.
+    pub(crate) fn withhold_proxy_logins(&mut self, entries: &[String]) {
+        let has_login = |(name, value): &mut (OsString, OsString)| {
+            let name = name.to_string_lossy();
+            let is_passed = entries
+                .iter()
+                .any(|entry| entry.split('=').next() == Some(&name));
+            name.to_ascii_uppercase().ends_with("_PROXY")
+                && value.as_encoded_bytes().contains(&b'@')
+                && !is_passed
+        };
+        let withheld = self.variables.extract_if(.., has_login);
+        self.withheld
+            .extend(withheld.map(|(name, _)| name.to_string_lossy().into_owned()));
+    }
+
     /// What the command gets of the caller's variables, given the `NAME[=VALUE]` entries.
     pub(crate) fn for_command(
         &self,

@@ -24,8 +24,8 @@ pub struct Located {
     pub absent_components: usize,
     /// Each link that was followed.
     pub links: Vec<PathBuf>,
-    /// The file that stands where the path needs a folder, if that is why it is absent.
-    pub obstacle: Option<PathBuf>,
+    /// Why it is absent, if that is a file where it needs a folder, or a folder that is locked.
+    pub obstacle: Option<(PathBuf, Object)>,
 }
 
 /// Resolves an absolute path, whether or not all of it exists.
@@ -51,6 +51,7 @@ type Sighting = (PathBuf, Object, Option<FileId>);
 pub(crate) struct Locator<'a> {
     view: Option<&'a View<'a>>,
     seen: HashMap<OsString, Sighting>,
+    locked: Vec<PathBuf>,
 }
 
 impl Locator<'_> {
@@ -109,13 +110,17 @@ impl Locator<'_> {
     fn descend(&mut self, at: &mut Located, name: &Path) -> io::Result<()> {
         if at.object != Object::Folder {
             if at.object == Object::File {
-                at.obstacle = Some(at.path.clone());
+                at.obstacle = Some((at.path.clone(), Object::File));
             }
             (at.object, at.id) = (Object::Absent, None);
             at.path.push(name);
             return Ok(());
         }
-        (at.path, at.object, at.id) = self.look(at.path.join(name))?;
+        let sighting = self.look(at.path.join(name))?;
+        if self.locked.contains(&at.path) {
+            at.obstacle = Some((at.path.clone(), Object::Folder));
+        }
+        (at.path, at.object, at.id) = sighting;
         if at.object == Object::Link && at.links.len() < MOST_LINKS {
             let target = fs::read_link(
                 self.view
@@ -145,8 +150,13 @@ impl Locator<'_> {
         };
         let sighting = match inspected {
             Ok((name, object, id)) => (name, object, Some(id)),
-            // What the user cannot reach, the command cannot either.
-            Err(error) if is_out_of_reach(&error) => (path.clone(), Object::Absent, None),
+            Err(error) if is_out_of_reach(&error) => {
+                // On Windows it is the object that refuses, not the folder.
+                if cfg!(unix) && error.kind() == ErrorKind::PermissionDenied {
+                    self.locked.extend(path.parent().map(Path::to_owned));
+                }
+                (path.clone(), Object::Absent, None)
+            }
             Err(error) => return Err(error),
         };
         if sighting.0 != path {

@@ -41,6 +41,11 @@ impl Policy {
             unreserved: Vec::new(),
             notices: survey.notices,
         };
+        if !policy.network.all && policy.network.allow_hosts.is_empty() {
+            policy
+                .environment
+                .withhold_proxy_logins(&survey.settings.env);
+        }
         if policy.access(&policy.cwd) == Access::None {
             return Err(Error::BadPath {
                 role: "the starting folder",

@@ -67,6 +67,8 @@ pub enum Origin {
     GitFolder,
     /// Something that makes git run code: hooks, config, and pointers to either.
     GitControl,
+    /// A folder that cannot be searched, and may hold any of those.
+    Locked,
     /// The workspace.
     Workspace,
     /// The default list of credential stores.
@@ -95,6 +97,7 @@ impl fmt::Display for Origin {
             Self::ProtectedName => "the default protected names",
             Self::GitFolder => "the default for git folders",
             Self::GitControl => "the default for git's hooks and config",
+            Self::Locked => "the default for folders that cannot be searched",
             Self::Workspace => "the workspace",
             Self::Credentials => "the default credential stores",
             Self::UserConfig => "the user's config",

@@ -4,7 +4,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::path::{Path, PathBuf};
 use std::{fmt, thread};
 
-use penfold_policy::{Launch, Lease};
+use penfold_policy::Lease;
 
 use crate::{Error, Outcome, Plan, platform};
 
@@ -43,19 +43,12 @@ pub struct Output {
 }
 
 impl Child {
-    pub(crate) fn start(plan: Plan, launch: Launch) -> Result<Self, Error> {
-        let Plan {
-            host,
-            policy,
-            native,
-        } = plan;
-        if host.is_inside_a_run() {
-            return Err(Error::InsideARun);
-        }
+    pub(crate) fn start(prelude: platform::Prelude, plan: Plan) -> Result<Self, Error> {
+        let Plan { policy, native, .. } = plan;
         let lease = policy.store.lease()?;
         let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
         let unreserved = policy.unreserved.clone();
-        let native = Box::new(platform::spawn(policy, native, launch)?);
+        let native = Box::new(prelude.spawn(policy, native)?);
         Ok(Self {
             stdin: None,
             stdout: None,

@@ -1,10 +1,12 @@
 //! Describing a command and starting it.
 
 use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::io::{PipeReader, PipeWriter};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use penfold_policy::Launch;
+use penfold_policy::{Host, Launch};
 
 use crate::{Child, Error, Outcome, Output, Plan, Policy, Stdio, platform};
 
@@ -134,23 +136,18 @@ impl Command {
         self
     }
 
-    /// Resolves the policy as [`spawn`](Self::spawn) would now. Changes nothing.
-    pub fn plan(&self) -> Result<Plan, Error> {
-        let mut request = self.policy.request.clone();
-        request.cwd = self.cwd.clone().or(request.cwd);
-        request.variables.clone_from(&self.variables);
-        Plan::new(&request)
-    }
-
     /// Starts the command. Streams that were not set are the caller's own.
     pub fn spawn(&mut self) -> Result<Child, Error> {
-        self.spawn_planned(self.plan()?)
+        self.prepare()?.spawn()
     }
 
-    /// Starts the command under a plan that [`plan`](Self::plan) has just returned. It is refused
-    /// if a writable root is no longer the object that was planned for.
-    pub fn spawn_planned(&mut self, plan: Plan) -> Result<Child, Error> {
-        self.start(plan, [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()])
+    /// Does all of [`spawn`](Self::spawn) that runs and changes nothing, so that the caller can look
+    /// at the very plan that would be used.
+    pub fn prepare(&mut self) -> Result<Prepared, Error> {
+        self.prepare_on(
+            Host::current()?,
+            [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()],
+        )
     }
 
     /// Runs the command to its end. Streams that were not set are the caller's own.
@@ -160,14 +157,16 @@ impl Command {
 
     /// Runs the command to its end and collects its output. Unless set, it has no input.
     pub fn output(&mut self) -> Result<Output, Error> {
-        self.start(
-            self.plan()?,
-            [Stdio::null(), Stdio::piped(), Stdio::piped()],
-        )?
-        .wait_with_output()
+        let defaults = [Stdio::null(), Stdio::piped(), Stdio::piped()];
+        self.prepare_on(Host::current()?, defaults)?
+            .spawn()?
+            .wait_with_output()
     }
 
-    pub(crate) fn start(&self, plan: Plan, defaults: [Stdio; 3]) -> Result<Child, Error> {
+    pub(crate) fn prepare_on(&self, host: Host, defaults: [Stdio; 3]) -> Result<Prepared, Error> {
+        if host.is_inside_a_run() {
+            return Err(Error::InsideARun);
+        }
         let stream = |index: usize| self.streams[index].as_ref().unwrap_or(&defaults[index]);
         let failed = Error::io("open the command's standard streams");
         let (input, stdin) = stream(0).open_input().map_err(&failed)?;
@@ -181,8 +180,53 @@ impl Command {
             explain: self.explain,
             foreground: self.foreground,
         };
-        let mut child = Child::start(plan, launch)?;
-        (child.stdin, child.stdout, child.stderr) = (stdin, stdout, stderr);
+        let mut request = self.policy.request.clone();
+        let prelude = platform::Prelude::begin(&request.flags, launch)?;
+        request.cwd = self.cwd.clone().or(request.cwd);
+        request.variables.clone_from(&self.variables);
+        Ok(Prepared {
+            plan: Plan::on(host, &request)?,
+            prelude,
+            pipes: (stdin, stdout, stderr),
+        })
+    }
+}
+
+/// A command whose policy has been resolved, and that has not been started.
+///
+/// ```no_run
+/// use penfold::{Command, Level};
+///
+/// let prepared = Command::new("make").prepare()?;
+/// if prepared.plan().guarantees().network == Level::Enforced {
+///     prepared.spawn()?.wait()?;
+/// }
+/// # Ok::<(), penfold::Error>(())
+/// ```
+pub struct Prepared {
+    plan: Plan,
+    prelude: platform::Prelude,
+    pipes: (Option<PipeWriter>, Option<PipeReader>, Option<PipeReader>),
+}
+
+impl Prepared {
+    /// The plan that the command would run under.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Starts the command. It is refused if a writable root is no longer the object planned for.
+    pub fn spawn(self) -> Result<Child, Error> {
+        let mut child = Child::start(self.prelude, self.plan)?;
+        (child.stdin, child.stdout, child.stderr) = self.pipes;
         Ok(child)
+    }
+}
+
+impl fmt::Debug for Prepared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Prepared")
+            .field("plan", &self.plan)
+            .finish_non_exhaustive()
     }
 }

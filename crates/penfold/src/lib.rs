@@ -46,7 +46,7 @@ mod stdio;
 pub use check::canary;
 pub use check::check;
 pub use child::{Child, Output};
-pub use command::Command;
+pub use command::{Command, Prepared};
 pub use error::Error;
 pub use penfold_policy::{
     Access, Action, Attempt, Backend, Check, Denial, Destination, Exit, Grant, Guarantee,

@@ -18,10 +18,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub(crate) fn new(request: &Request) -> Result<Self, Error> {
-        Self::on(Host::current()?, request)
-    }
-
     pub(crate) fn on(host: Host, request: &Request) -> Result<Self, Error> {
         let policy = penfold_policy::Policy::resolve(Survey::take(&host, request)?)?;
         let native = platform::Plan::new(&policy)?;

@@ -137,7 +137,7 @@ impl Policy {
 
     /// Resolves the policy for this machine as it is now. Changes nothing.
     pub fn plan(&self) -> Result<Plan, Error> {
-        let plan = Plan::new(&self.request)?;
+        let plan = Plan::on(Host::current()?, &self.request)?;
         // Inside a run the answer is about a run started from outside.
         if !plan.host.is_inside_a_run() {
             platform::probe(&plan.native)?;

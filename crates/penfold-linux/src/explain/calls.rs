@@ -50,7 +50,8 @@ enum Shape {
     One(Place, Change),
     /// With `AT_SYMLINK_NOFOLLOW` among the flags in this argument, a link itself is meant.
     Metadata(Place, usize),
-    Rename(Place, Place),
+    /// The flags are in this argument, if the call has any.
+    Rename(Place, Place, Option<usize>),
     Bind,
     /// The address is in this argument, and its length in the next.
     Connect(usize),
@@ -65,8 +66,8 @@ const CALLS: &[(i64, Shape)] = &[
     (libc::SYS_symlinkat, One(At(1), Make)),
     (libc::SYS_linkat, One(At(2), Make)),
     (libc::SYS_unlinkat, One(At(0), Remove)),
-    (libc::SYS_renameat, Rename(At(0), At(2))),
-    (libc::SYS_renameat2, Rename(At(0), At(2))),
+    (libc::SYS_renameat, Rename(At(0), At(2), None)),
+    (libc::SYS_renameat2, Rename(At(0), At(2), Some(4))),
     (libc::SYS_truncate, One(Named(0), Overwrite)),
     (libc::SYS_fchmod, One(Descriptor, Modify)),
     (libc::SYS_fchown, One(Descriptor, Modify)),
@@ -93,7 +94,7 @@ const OLDER_CALLS: &[(i64, Shape)] = &[
     (libc::SYS_link, One(Named(1), Make)),
     (libc::SYS_unlink, One(Named(0), Remove)),
     (libc::SYS_rmdir, One(Named(0), Remove)),
-    (libc::SYS_rename, Rename(Named(0), Named(1))),
+    (libc::SYS_rename, Rename(Named(0), Named(1), None)),
     (libc::SYS_chmod, One(Named(0), Modify)),
     (libc::SYS_chown, One(Named(0), Modify)),
     (libc::SYS_lchown, One(Named(0), ModifyLink)),
@@ -151,7 +152,15 @@ pub fn intents(call: &Call) -> Vec<Intent> {
                 None,
             )
         }
-        Rename(from, to) => (change(from, Remove), change(to, Replace)),
+        Rename(from, to, flags) => {
+            let keeps_target = flags.is_some_and(|flags| {
+                call.arguments[flags] & u64::from(libc::RENAME_NOREPLACE) != 0
+            });
+            (
+                change(from, Remove),
+                change(to, if keeps_target { Make } else { Replace }),
+            )
+        }
         Bind => {
             let bound = address(call, 1);
             let made = match &bound {

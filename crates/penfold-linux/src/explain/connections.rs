@@ -65,7 +65,8 @@ impl<'a> Connections<'a> {
                     .into_denial(Operation::Connect, socket.display())
             }
             Address::Abstract(name) => {
-                let is_closed = self.plan.has_own_network || self.plan.landlock_abi >= ABI_SCOPES;
+                let is_closed =
+                    self.plan.shape.has_own_network || self.plan.shape.landlock_abi >= ABI_SCOPES;
                 let target = format!("@{}", String::from_utf8_lossy(&name).replace('\0', "@"));
                 let is_the_hosts = || {
                     String::from_utf8_lossy(&fs::read("/proc/net/unix").unwrap_or_default())
@@ -83,7 +84,7 @@ impl<'a> Connections<'a> {
         let is_a_look_up = self
             .name_server
             .is_some_and(|server| server.port() == address.port());
-        if !self.plan.has_own_network || address.port() == 0 || is_a_look_up {
+        if !self.plan.shape.has_own_network || address.port() == 0 || is_a_look_up {
             return None;
         }
         let destination = Destination::from(address);

@@ -178,7 +178,7 @@ impl<'a> Recorder<'a> {
                     .is_some_and(|found| found.file_type().is_fifo())
             }
             Intent::Connect(Address::Inet(address)) => {
-                !self.plan.has_own_network && !address.ip().is_loopback()
+                !self.plan.shape.has_own_network && !address.ip().is_loopback()
             }
             _ => false,
         }

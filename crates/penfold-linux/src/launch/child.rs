@@ -55,6 +55,11 @@ impl Supervisor {
         self.channel.send(message);
     }
 
+    /// Says that the blueprint is there, and shares the lock on the caches' layers.
+    pub fn send_blueprint(&self, layers_lock: Option<BorrowedFd<'_>>) {
+        self.channel.send_with(Message::Started, layers_lock);
+    }
+
     pub fn has_news(&self) -> bool {
         self.wait_for_news(None, NOW)
     }

@@ -17,15 +17,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub use child::Child;
 use child::Supervisor;
 use foreground::Foreground;
-use penfold_policy::{Launch, Level, Policy, locate};
+use penfold_policy::{Launch, Level, Policy, Settings, locate};
 use rustix::process;
 use rustix::thread::UnshareFlags;
+use start::{Begun, Started};
 
 use crate::explain::{self, Observer};
-use crate::machine::ABI_TRUNCATE;
+use crate::plan::Shape;
 use crate::supervisor::blueprint::Identity;
 use crate::supervisor::{self, Channel, Message};
-use crate::{Error, Plan, maintenance};
+use crate::{Error, Plan, maintenance, outdated, sys};
 
 const NAMESPACES: UnshareFlags = UnshareFlags::NEWUSER
     .union(UnshareFlags::NEWNS)
@@ -57,65 +58,110 @@ pub(crate) fn try_namespaces() -> Result<(), Error> {
     }
 }
 
-/// Starts a command. The workspace's store must be leased.
-pub fn spawn(policy: Policy, plan: Plan, mut launch: Launch) -> Result<Child, Error> {
-    let mut plan = keep_program_in_reach(&policy, plan, &launch.program)?;
-    crate::outdated::drop_all(&policy, &plan);
-    maintenance::record_stand_ins(&policy.store, plan.view())?;
-    let foreground = launch.foreground.then(Foreground::take_over).transpose()?;
+/// A launch that has begun. Making namespaces takes as long as making the policy, and needs only
+/// its shape, so the two overlap. Nothing is run, or changed on the host, before [`Self::spawn`].
+pub struct Prelude {
+    head_start: Option<Begun>,
+    foreground: Option<Foreground>,
+    launch: Launch,
+}
 
-    // Neither of the two things that can be dropped here is part of the boundary.
-    let mut notices = Vec::new();
-    let started = loop {
-        match start::start(&policy, &plan, &launch, foreground.as_ref()) {
-            Err(Error::Overlay(cause)) if plan.machine.can_overlay => {
-                notices.push(format!("cannot overlay your package caches ({cause}), so this run's tools were pointed at the workspace's own"));
-                plan.machine.can_overlay = false;
-                plan = Plan::on(&policy, plan.machine)?;
-                let _the_notice_covers_it = policy.seed_caches(&[]);
-            }
-            Err(error @ Error::CannotObserve(_)) if launch.explain => {
-                notices.push(error.to_string());
-                launch.explain = false;
-            }
-            other => break other?,
+impl Prelude {
+    /// Guesses the shape from the flags. A config file may prove the guess wrong, at some cost.
+    pub fn begin(flags: &Settings, launch: Launch) -> Result<Self, Error> {
+        let foreground = launch.foreground.then(Foreground::take_over).transpose()?;
+        let shape = Shape::of(
+            flags.backend.unwrap_or_default(),
+            flags.network.all == Some(true),
+            sys::landlock::abi(),
+        );
+        let head_start = shape
+            .and_then(|shape| Begun::new(shape, &launch, foreground.as_ref()))
+            .ok();
+        Ok(Self {
+            head_start,
+            foreground,
+            launch,
+        })
+    }
+
+    /// Starts the command. The workspace's store must be leased.
+    pub fn spawn(mut self, policy: Policy, plan: Plan) -> Result<Child, Error> {
+        let plan = keep_program_in_reach(&policy, plan, &self.launch.program)?;
+        outdated::drop_all(&policy, &plan);
+        maintenance::record_stand_ins(&policy.store, plan.view())?;
+        let mut notices = Vec::new();
+        let (plan, started) = self.start(&policy, plan, &mut notices)?;
+
+        if let Some(foreground) = &self.foreground {
+            foreground.release_streams();
+            // For the proxy. The command keeps the limit that it would have had.
+            supervisor::raise_descriptor_limit();
         }
-    };
-    if let Some(foreground) = &foreground {
-        foreground.release_streams();
-        // For the proxy. The command keeps the limit that it would have had.
-        supervisor::raise_descriptor_limit();
+        let mut guarantees = plan.guarantees().clone();
+        if started.has_a_file_as_input && guarantees.write == Level::Enforced {
+            guarantees.write = Level::with_gaps([
+                "the file on standard input can be changed through /proc/self/fd",
+            ]);
+        }
+        let gateway = started.ports.serve(started.listeners, &started.requests)?;
+        let (backend, store) = (plan.backend(), policy.store.clone());
+        let unobserved = explain::unobserved(&plan, self.launch.explain);
+        let observer = started
+            .observation
+            .map(|observation| Observer::start(policy, plan, observation))
+            .transpose()?;
+        if let Some(layers) = &started.layers {
+            layers.clear_volatile_marks();
+        }
+        Ok(Child {
+            supervisor: started.supervisor,
+            foreground: self.foreground,
+            gateway,
+            observer,
+            layers: started.layers,
+            store,
+            backend,
+            guarantees,
+            unobserved,
+            notices,
+        })
     }
-    let mut guarantees = plan.guarantees().clone();
-    if started.has_a_file_as_input
-        && plan.landlock_abi < ABI_TRUNCATE
-        && guarantees.write == Level::Enforced
-    {
-        guarantees.write =
-            Level::with_gaps(["the file on standard input can be changed through /proc/self/fd"]);
+
+    /// Neither of the two things that may be dropped here, with a notice, is part of the boundary.
+    fn start(
+        &mut self,
+        policy: &Policy,
+        mut plan: Plan,
+        notices: &mut Vec<String>,
+    ) -> Result<(Plan, Started), Error> {
+        loop {
+            let head_start = self
+                .head_start
+                .take()
+                .filter(|begun| begun.shape == plan.shape);
+            let is_early = head_start.is_some();
+            let begun = head_start.map_or_else(
+                || Begun::new(plan.shape, &self.launch, self.foreground.as_ref()),
+                Ok,
+            )?;
+            match begun.complete(policy, &plan, &self.launch) {
+                // The survey may have set off an automount that the early copy of the tree lacks.
+                Err(Error::Path { .. } | Error::Replaced(_)) if is_early => {}
+                Err(Error::Overlay(cause)) if plan.machine.can_overlay => {
+                    notices.push(format!("cannot overlay your package caches ({cause}), so this run's tools were pointed at the workspace's own"));
+                    plan.machine.can_overlay = false;
+                    plan = Plan::on(policy, plan.machine)?;
+                    let _the_notice_covers_it = policy.seed_caches(&[]);
+                }
+                Err(error @ Error::CannotObserve(_)) if self.launch.explain => {
+                    notices.push(error.to_string());
+                    self.launch.explain = false;
+                }
+                other => return Ok((plan, other?)),
+            }
+        }
     }
-    if let Some(layers) = &started.layers {
-        layers.clear_volatile_marks();
-    }
-    let gateway = started.ports.serve(started.listeners, &started.requests)?;
-    let (backend, store) = (plan.backend(), policy.store.clone());
-    let unobserved = explain::unobserved(&plan, launch.explain);
-    let observer = started
-        .observation
-        .map(|observation| Observer::start(policy, plan, observation))
-        .transpose()?;
-    Ok(Child {
-        supervisor: started.supervisor,
-        foreground,
-        gateway,
-        observer,
-        layers: started.layers,
-        store,
-        backend,
-        guarantees,
-        unobserved,
-        notices,
-    })
 }
 
 /// Plans again if the program lies where a private folder would cover it.
@@ -156,6 +202,7 @@ fn channel_pair() -> Result<(Channel, Channel), Error> {
 fn identity() -> Identity {
     let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
     Identity {
+        is_root: uid == 0,
         uid_map: format!("{uid} {uid} 1"),
         gid_map: format!("{gid} {gid} 1"),
     }

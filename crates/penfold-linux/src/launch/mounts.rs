@@ -1,63 +1,45 @@
 //! A planned view, spelt out for a supervisor that cannot allocate.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CStr, CString, OsStr};
-use std::os::fd::BorrowedFd;
+use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use penfold_policy::{Access, Object, Origin, Policy, ensure_folder, paths, seems_absent};
+use penfold_policy::{Access, Object, Origin, Policy, paths, seems_absent};
 
 use super::c_string;
 use crate::Error;
 use crate::layers::Layers;
 use crate::plan::{Mount, MountKind, View};
-use crate::supervisor::DEVICES;
-use crate::supervisor::blueprint::{Action, Mounts, Node, Operation};
+use crate::supervisor::blueprint::{Action, Mounts, Operation};
+use crate::supervisor::{Node, SCRATCH};
 
 /// Beyond this many folders, a change is noticed by the supervisor's regular look instead.
 const MOST_WATCHED: usize = 512;
 
 /// The contents of the scratch file system. The order of paths puts a folder before its contents.
-type Nodes = BTreeMap<PathBuf, Node>;
+type Nodes = BTreeMap<PathBuf, Node<CString>>;
 
-pub fn prepare(
-    policy: &Policy,
-    view: &View,
-    layers: Option<&Layers>,
-    streams: &[BorrowedFd<'_>; 3],
-) -> Result<Mounts, Error> {
-    let scratch = policy.store.folder().join("mnt");
-    ensure_folder(&scratch).map_err(|source| Error::Path {
-        step: "make",
-        path: scratch.clone(),
-        source,
-    })?;
-    let console = streams
-        .iter()
-        .find_map(|stream| rustix::termios::ttyname(stream, Vec::new()).ok());
-    let mut nodes = fixed_nodes(console.is_some());
+pub fn prepare(policy: &Policy, view: &View, layers: Option<&Layers>) -> Result<Mounts, Error> {
+    let mut nodes = Nodes::new();
     let mut overlays = Vec::new();
     if let Some(layers) = layers {
         for (index, overlay) in view.overlays.iter().enumerate() {
             overlays.extend(mount_overlay(index, &overlay.base, layers, &mut nodes)?);
         }
     }
-    let operations = operations(policy, view, &scratch, &mut nodes)?;
+    let operations = operations(policy, view, &mut nodes)?;
     let nanoseconds = SystemTime::now()
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default()
         .subsec_nanos();
     Ok(Mounts {
-        scratch: c_string(&scratch)?,
         nodes: nodes
             .into_iter()
             .map(|(name, node)| Ok((c_string(name)?, node)))
             .collect::<Result<_, Error>>()?,
         overlays,
-        console,
-        is_root: rustix::process::geteuid().is_root(),
         operations,
         pinned: view.pinned.iter().map(c_string).collect::<Result<_, _>>()?,
         watched: watched(policy, view)
@@ -67,34 +49,6 @@ pub fn prepare(
             .collect::<Result<_, _>>()?,
         draft_name: c_string(format!(".penfold-{}-{nanoseconds}", std::process::id()))?,
     })
-}
-
-fn fixed_nodes(has_console: bool) -> Nodes {
-    let link = |target: &CStr| Node::Link(target.to_owned());
-    let devices = DEVICES
-        .iter()
-        .map(|device| OsStr::from_bytes(&device.to_bytes()[1..]));
-    let devices = devices.chain(has_console.then_some(OsStr::new("dev/console")));
-    [
-        ("dev", Node::Folder(0o755)),
-        ("dev/pts", Node::Folder(0o755)),
-        ("dev/shm", Node::Folder(0o1777)),
-        ("dev/ptmx", link(c"pts/ptmx")),
-        ("dev/fd", link(c"/proc/self/fd")),
-        ("dev/stdin", link(c"/proc/self/fd/0")),
-        ("dev/stdout", link(c"/proc/self/fd/1")),
-        ("dev/stderr", link(c"/proc/self/fd/2")),
-        ("mask", Node::Folder(0)),
-        ("mask-file", Node::File(0, "")),
-        // Nothing can be made at its target.
-        ("mask-link", link(c"/proc/hidden-by-penfold")),
-        ("ignored", Node::Folder(0o755)),
-        ("ignored/.gitignore", Node::File(0o644, "*\n")),
-    ]
-    .into_iter()
-    .map(|(name, node)| (PathBuf::from(name), node))
-    .chain(devices.map(|name| (name.into(), Node::File(0, ""))))
-    .collect()
 }
 
 /// The options name each layer by a link, so that no character of a path can be read as syntax.
@@ -138,12 +92,7 @@ fn mount_overlay(
     Ok(mounts)
 }
 
-fn operations(
-    policy: &Policy,
-    view: &View,
-    scratch: &Path,
-    nodes: &mut Nodes,
-) -> Result<Vec<Operation>, Error> {
+fn operations(policy: &Policy, view: &View, nodes: &mut Nodes) -> Result<Vec<Operation>, Error> {
     let mut operations: Vec<Operation> = Vec::with_capacity(view.mounts.len());
     let mut enclosing: Vec<usize> = Vec::new();
     for (index, mount) in view.mounts.iter().enumerate() {
@@ -167,7 +116,7 @@ fn operations(
         }
         operations.push(Operation {
             path: c_string(&mount.path)?,
-            action: action(policy, view, scratch, mount)?,
+            action: action(policy, view, mount)?,
             object: mount.object,
             needs_mount_point: outer
                 .is_some_and(|(_, outer)| matches!(outer.kind, MountKind::Temp | MountKind::Dev)),
@@ -199,7 +148,7 @@ fn make_way(mask: &Path, hidden: &Mount, exception: &Mount, nodes: &mut Nodes) {
     };
 }
 
-fn action(policy: &Policy, view: &View, scratch: &Path, mount: &Mount) -> Result<Action, Error> {
+fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> {
     let write = |source: &Path| {
         Ok(Action::Write {
             source: c_string(source)?,
@@ -207,12 +156,12 @@ fn action(policy: &Policy, view: &View, scratch: &Path, mount: &Mount) -> Result
         })
     };
     match mount.kind {
-        MountKind::Proc => Ok(Action::Proc),
-        MountKind::Dev => Ok(Action::Dev),
+        MountKind::Proc | MountKind::Dev => Ok(Action::Done),
         MountKind::Readable => Ok(Action::Show),
         MountKind::Temp => write(&policy.store.temp()),
         MountKind::Writable => write(&mount.path),
         MountKind::Cache => {
+            let scratch = Path::new(OsStr::from_bytes(SCRATCH.to_bytes()));
             let mut places = view
                 .overlays
                 .iter()

@@ -3,31 +3,32 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
-use landlock::{ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, RulesetAttr, Scope};
+use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, RulesetAttr, Scope};
 use penfold_policy::{FileId, Policy};
 use rustix::fs::{self, CWD, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::c_string;
-use crate::plan::{Files, PathRight, Right};
+use crate::machine::ABI_SOCKETS;
+use crate::plan::{Files, PathRight, Right, Shape};
 use crate::stand_in::open_exactly;
 use crate::supervisor::blueprint::Ruleset;
 use crate::sys::Inherited;
 use crate::{Error, Plan, sys};
 
+/// Makes the ruleset and its owner. Rules can be added until the command's gate opens.
 pub fn create(
-    policy: &Policy,
-    plan: &Plan,
+    shape: Shape,
     streams: &[BorrowedFd<'_>; 3],
 ) -> Result<Option<(Ruleset, OwnedFd)>, Error> {
-    if plan.landlock_abi == 0 {
+    if shape.landlock_abi == 0 {
         return Ok(None);
     }
-    let abi = ABI::from(plan.landlock_abi.cast_signed());
-    let handled = match plan.files {
+    let abi = ABI::from(shape.landlock_abi.cast_signed());
+    let handled = match shape.is_namespaced {
         // Mounts do the hiding, and `/dev` holds nothing to protect from `ioctl`.
-        Files::View(_) => AccessFs::from_write(abi) & !AccessFs::IoctlDev,
-        Files::Rights(_) => AccessFs::from_write(abi) | AccessFs::ReadFile,
+        true => AccessFs::from_write(abi) & !AccessFs::IoctlDev,
+        false => AccessFs::from_write(abi) | AccessFs::ReadFile,
     };
     let mut builder = landlock::Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
@@ -38,23 +39,29 @@ pub fn create(
     // No root gets the right to sockets: the run's own need none, and the host's stay closed.
     let in_folders = handled & !(AccessFs::ResolveUnix | AccessFs::IoctlDev);
     let owner = Option::<OwnedFd>::from(builder.create()?).ok_or(Error::NoLandlock)?;
+    let on_files = in_folders & AccessFs::from_file(abi);
     let ruleset = Ruleset {
         descriptor: Inherited::from_open(&owner),
         in_folders,
-        on_files: in_folders & AccessFs::from_file(abi),
+        on_files,
+        on_devices: on_files | (handled & AccessFs::IoctlDev),
     };
+    for stream in streams {
+        allow_reopening(&ruleset, *stream);
+    }
+    Ok(Some((ruleset, owner)))
+}
 
-    let on_devices = ruleset.on_files | (handled & AccessFs::IoctlDev);
+/// Adds the rules that depend on the policy.
+pub fn fill(ruleset: &Ruleset, policy: &Policy, plan: &Plan) -> Result<(), Error> {
     if let Files::Rights(rights) = &plan.files {
-        for right in rights {
-            add(&ruleset, right, on_devices)?;
-        }
+        rights.iter().try_for_each(|right| add(ruleset, right))?;
     }
     for socket in policy
         .network
         .sockets
         .iter()
-        .filter(|_| handled.contains(AccessFs::ResolveUnix))
+        .filter(|_| plan.shape.landlock_abi >= ABI_SOCKETS)
     {
         let allow = |socket: OwnedFd| {
             sys::landlock::allow(
@@ -67,13 +74,10 @@ pub fn create(
             .and_then(allow)
             .map_err(cannot_allow(socket))?;
     }
-    for stream in streams {
-        allow_reopening(&ruleset, *stream, on_devices);
-    }
-    Ok(Some((ruleset, owner)))
+    Ok(())
 }
 
-fn add(ruleset: &Ruleset, rule: &PathRight, on_devices: BitFlags<AccessFs>) -> Result<(), Error> {
+fn add(ruleset: &Ruleset, rule: &PathRight) -> Result<(), Error> {
     let object = match open_exactly(CWD, &c_string(&rule.path)?, OFlags::PATH) {
         // What has gone since it was listed gets no right.
         Err(_) if rule.right != Right::Write => return Ok(()),
@@ -81,7 +85,7 @@ fn add(ruleset: &Ruleset, rule: &PathRight, on_devices: BitFlags<AccessFs>) -> R
     };
     let access = match rule.right {
         Right::Read => AccessFs::ReadFile.into(),
-        Right::Device => on_devices,
+        Right::Device => ruleset.on_devices,
         Right::Write => {
             let found = fs::fstat(&object).map_err(cannot_allow(&rule.path))?;
             if rule.id.is_some_and(|id| {
@@ -108,7 +112,8 @@ fn add(ruleset: &Ruleset, rule: &PathRight, on_devices: BitFlags<AccessFs>) -> R
 
 /// `/dev/stderr` opens the file anew, so it needs a rule. A pipe or a socket needs none and takes
 /// none, and a missing rule only denies.
-fn allow_reopening(ruleset: &Ruleset, stream: BorrowedFd<'_>, on_devices: BitFlags<AccessFs>) {
+fn allow_reopening(ruleset: &Ruleset, stream: BorrowedFd<'_>) {
+    let on_devices = ruleset.on_devices;
     let access = match fs::fcntl_getfl(stream).map(|flags| flags & OFlags::RWMODE) {
         Ok(OFlags::RDWR) => on_devices,
         Ok(OFlags::WRONLY) => on_devices & !AccessFs::ReadFile,

@@ -1,4 +1,4 @@
-//! Making the blueprint, and following the supervisor until the program has been executed.
+//! Starting the supervisor, in two parts: what needs no policy, and the rest.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
@@ -15,8 +15,11 @@ use super::gateway::Ports;
 use super::{NAMESPACES, Requests, channel_pair, failure, identity, mounts, program, ruleset};
 use crate::explain::{self, Observation};
 use crate::layers::Layers;
-use crate::supervisor::blueprint::{Blueprint, Network};
-use crate::supervisor::{self, Memory, Message, Restarts};
+use crate::machine::ABI_TRUNCATE;
+use crate::plan::Shape;
+use crate::supervisor::blueprint::{Basis, Blueprint, Network, Ruleset};
+use crate::supervisor::{self, GuardState, Message, Restarts, Stacks};
+use crate::sys::handoff::Handoff;
 use crate::sys::{self, Inherited};
 use crate::{Error, Plan, seccomp};
 
@@ -28,6 +31,7 @@ pub struct Started {
     pub ports: Ports,
     pub listeners: Vec<Option<OwnedFd>>,
     pub observation: Option<Observation>,
+    /// Set only where this kernel's Landlock cannot keep that file from being changed.
     pub has_a_file_as_input: bool,
 }
 
@@ -50,122 +54,177 @@ impl Bequest {
     }
 }
 
-pub fn start(
-    policy: &Policy,
-    plan: &Plan,
-    launch: &Launch,
-    foreground: Option<&Foreground>,
-) -> Result<Started, Error> {
-    let streams = streams(launch)?;
-    let overlays = plan.view().map_or(&[][..], |view| &view.overlays);
-    let layers = (!overlays.is_empty())
-        .then(|| Layers::take(&policy.store, overlays))
-        .transpose()
-        .map_err(Error::Overlay)?;
-    let ports = Ports::bind(policy, plan)?;
-    let name_server = (launch.explain && plan.has_own_network)
-        .then(explain::name_server)
-        .flatten();
-    let restarts = launch
-        .explain
-        .then(|| Arc::new(Restarts::new(explain::observed())));
-    let ((channel, their_channel), (requests, their_requests)) = (channel_pair()?, channel_pair()?);
+/// A supervisor that has all it needs for the steps that do not depend on the policy.
+pub struct Begun {
+    pub shape: Shape,
+    supervisor: Stage,
+    rest: Arc<Handoff<(Blueprint, GuardState)>>,
+    ruleset: Option<(Ruleset, OwnedFd)>,
+    restarts: Option<Arc<Restarts>>,
+    requests: Requests,
+}
 
-    let mut bequest = Bequest::default();
-    let (ruleset, rulesets_owner) = ruleset::create(policy, plan, &streams)?.unzip();
-    bequest.0.extend(rulesets_owner);
-    layers
-        .as_ref()
-        .map(|layers| bequest.copy(layers.lock()))
-        .transpose()?;
-    let mut own = |index: usize| {
-        matches!(launch.streams[index], Stream::Handle(_))
-            .then(|| bequest.copy(streams[index]))
-            .transpose()
-    };
-    let launcher = process::pidfd_open(process::getpid(), PidfdFlags::empty());
-    let mut blueprint = Blueprint {
-        streams: [own(0)?, own(1)?, own(2)?],
-        terminal: foreground
-            .and_then(Foreground::terminal_for_a_job)
-            .map(|terminal| bequest.copy(terminal))
-            .transpose()?,
-        launcher: bequest.add(launcher.map_err(Error::system(
-            "open a pidfd (penfold needs Linux 5.12 or later)",
-        ))?),
-        channel: their_channel.inherited(),
-        requests: their_requests.inherited(),
-        descriptors: Vec::new(),
-        mounts: plan
-            .view()
-            .map(|view| mounts::prepare(policy, view, layers.as_ref(), &streams))
-            .transpose()?,
-        identity: identity(),
-        network: plan.has_own_network.then(|| Network {
-            listeners: ports.inside(),
-            name_server,
-        }),
-        ruleset,
-        filter: seccomp::program(
-            plan.sockets,
-            restarts.as_ref().map_or(&[], |restarts| &restarts.observed),
-        ),
-        restarts: restarts.clone(),
-        program: program::prepare(policy, plan, launch)?,
-        signal_mask: foreground
-            .map(|foreground| foreground.callers_mask)
-            .unwrap_or_default(),
-        is_foreground: foreground.is_some(),
-        hides_memory: !sys::process::can_share_memory(),
-        timeout: launch.timeout,
-    };
-    bequest
-        .0
-        .extend([their_channel, their_requests].map(OwnedFd::from));
-    blueprint.descriptors = bequest.0.iter().map(AsRawFd::as_raw_fd).collect();
-    blueprint.descriptors.sort_unstable();
+enum Stage {
+    Running(Supervisor),
+    /// One that gets a copy of this memory must wait until the blueprint is in it.
+    Waiting(Box<dyn FnOnce() -> Result<Supervisor, Error> + Send>),
+}
 
-    let mut memory = Memory::new(&blueprint);
-    let namespaces = if plan.view().is_some() {
-        NAMESPACES
-    } else {
-        UnshareFlags::empty()
-    };
-    let supervisor = Supervisor::start(namespaces, channel, move || {
-        supervisor::run(&blueprint, &mut memory)
-    })?;
-    drop(bequest);
+impl Begun {
+    pub fn new(
+        shape: Shape,
+        launch: &Launch,
+        foreground: Option<&Foreground>,
+    ) -> Result<Self, Error> {
+        let streams = streams(launch)?;
+        let restarts = launch
+            .explain
+            .then(|| Arc::new(Restarts::new(explain::observed())));
+        let ((channel, their_channel), (requests, their_requests)) =
+            (channel_pair()?, channel_pair()?);
+        let ruleset = ruleset::create(shape, &streams)?;
+        let rest = Arc::new(Handoff::new());
 
-    let (mut listeners, mut seccomp_listener) = (Vec::new(), None);
-    loop {
-        match supervisor.receive().ok_or_else(failure::vanished)? {
-            (Message::Socket, socket) => listeners.push(socket),
-            (Message::Observer, listener) => seccomp_listener = listener,
-            (Message::Failed(failure), _) => {
-                return Err(failure::explain(failure, policy, plan, launch));
-            }
-            _ => break,
-        }
-    }
-    let requests = Requests(Arc::new(Mutex::new(requests)));
-    let name_server = name_server.and_then(|_| listeners.pop().flatten());
-    let observation = seccomp_listener
-        .zip(restarts)
-        .map(|(listener, restarts)| Observation {
-            listener,
-            name_server,
+        let mut bequest = Bequest::default();
+        let mut own = |index: usize| {
+            matches!(launch.streams[index], Stream::Handle(_))
+                .then(|| bequest.copy(streams[index]))
+                .transpose()
+        };
+        let launcher = process::pidfd_open(process::getpid(), PidfdFlags::empty());
+        let mut basis = Basis {
+            shape,
+            streams: [own(0)?, own(1)?, own(2)?],
+            terminal: foreground
+                .and_then(Foreground::terminal_for_a_job)
+                .map(|terminal| bequest.copy(terminal))
+                .transpose()?,
+            launcher: bequest.add(launcher.map_err(Error::system(
+                "open a pidfd (penfold needs Linux 5.12 or later)",
+            ))?),
+            channel: their_channel.inherited(),
+            requests: their_requests.inherited(),
+            descriptors: Vec::new(),
+            identity: identity(),
+            console: streams
+                .iter()
+                .find_map(|stream| rustix::termios::ttyname(stream, Vec::new()).ok()),
+            ruleset: ruleset.as_ref().map(|(ruleset, _)| *ruleset),
+            filter: seccomp::program(
+                shape.sockets,
+                restarts.as_ref().map_or(&[], |restarts| &restarts.observed),
+            ),
+            restarts: restarts.clone(),
+            signal_mask: foreground
+                .map(|foreground| foreground.callers_mask)
+                .unwrap_or_default(),
+            is_foreground: foreground.is_some(),
+            hides_memory: !sys::process::can_share_memory(),
+            timeout: launch.timeout,
+            rest: Arc::clone(&rest),
+        };
+        bequest
+            .0
+            .extend([their_channel, their_requests].map(OwnedFd::from));
+        let inherited = bequest
+            .0
+            .iter()
+            .chain(ruleset.as_ref().map(|(_, owner)| owner));
+        basis.descriptors = inherited.map(AsRawFd::as_raw_fd).collect();
+        basis.descriptors.sort_unstable();
+
+        let (must_wait, mut stacks) = (basis.hides_memory, Stacks::new(&basis));
+        let namespaces = if shape.is_namespaced {
+            NAMESPACES
+        } else {
+            UnshareFlags::empty()
+        };
+        let start = move || {
+            let _open_until_it_has_started = bequest;
+            Supervisor::start(namespaces, channel, move || {
+                supervisor::run(&basis, &mut stacks)
+            })
+        };
+        let supervisor = if must_wait {
+            Stage::Waiting(Box::new(start))
+        } else {
+            Stage::Running(start()?)
+        };
+        Ok(Self {
+            shape,
+            supervisor,
+            rest,
+            ruleset,
             restarts,
-            requests: requests.clone(),
-        });
-    Ok(Started {
-        supervisor,
-        requests,
-        layers,
-        ports,
-        listeners,
-        observation,
-        has_a_file_as_input: is_a_file_for_reading(streams[0]),
-    })
+            requests: Requests(Arc::new(Mutex::new(requests))),
+        })
+    }
+
+    /// Hands over the blueprint, and returns when the program has been executed.
+    pub fn complete(self, policy: &Policy, plan: &Plan, launch: &Launch) -> Result<Started, Error> {
+        let overlays = plan.view().map_or(&[][..], |view| &view.overlays);
+        let layers = (!overlays.is_empty())
+            .then(|| Layers::take(&policy.store, overlays))
+            .transpose()
+            .map_err(Error::Overlay)?;
+        let ports = Ports::bind(policy, plan)?;
+        let name_server = (launch.explain && self.shape.has_own_network)
+            .then(explain::name_server)
+            .flatten();
+        if let Some((ruleset, _)) = &self.ruleset {
+            ruleset::fill(ruleset, policy, plan)?;
+        }
+        let blueprint = Blueprint {
+            mounts: plan
+                .view()
+                .map(|view| mounts::prepare(policy, view, layers.as_ref()))
+                .transpose()?,
+            network: Network {
+                listeners: ports.inside(),
+                name_server,
+            },
+            program: program::prepare(policy, plan, launch)?,
+        };
+        let state = GuardState::new(blueprint.mounts.as_ref());
+        self.rest.put((blueprint, state));
+        let supervisor = match self.supervisor {
+            Stage::Running(supervisor) => supervisor,
+            Stage::Waiting(start) => start()?,
+        };
+        supervisor.send_blueprint(layers.as_ref().map(Layers::lock));
+
+        let (mut listeners, mut seccomp_listener) = (Vec::new(), None);
+        loop {
+            match supervisor.receive().ok_or_else(failure::vanished)? {
+                (Message::Socket, socket) => listeners.push(socket),
+                (Message::Observer, listener) => seccomp_listener = listener,
+                (Message::Failed(failure), _) => {
+                    return Err(failure::explain(failure, policy, plan, launch));
+                }
+                _ => break,
+            }
+        }
+        let name_server = name_server.and_then(|_| listeners.pop().flatten());
+        let observation = seccomp_listener
+            .zip(self.restarts)
+            .map(|(listener, restarts)| Observation {
+                listener,
+                name_server,
+                restarts,
+                requests: self.requests.clone(),
+            });
+        let has_a_file_as_input =
+            self.shape.landlock_abi < ABI_TRUNCATE && is_a_file_for_reading(streams(launch)?[0]);
+        Ok(Started {
+            supervisor,
+            requests: self.requests,
+            layers,
+            ports,
+            listeners,
+            observation,
+            has_a_file_as_input,
+        })
+    }
 }
 
 fn streams(launch: &Launch) -> Result<[BorrowedFd<'_>; 3], Error> {

@@ -32,13 +32,11 @@ pub struct Plan {
     pub(crate) machine: Machine,
     #[serde(skip)]
     guarantees: Guarantees,
-    /// The Landlock version in use, or 0 for none.
-    pub(crate) landlock_abi: u32,
+    #[serde(flatten)]
+    pub(crate) shape: Shape,
     #[serde(flatten)]
     pub(crate) files: Files,
-    pub(crate) has_own_network: bool,
     pub(crate) proxy_port: Option<u16>,
-    pub(crate) sockets: Sockets,
     /// The temp folder, as the command sees it.
     #[serde(serialize_with = "paths::serialize")]
     pub(crate) temp: PathBuf,
@@ -46,6 +44,40 @@ pub struct Plan {
     #[serde(serialize_with = "names_only")]
     pub(crate) variables: BTreeMap<String, OsString>,
     notices: Vec<String>,
+}
+
+/// What kind of sandbox it is, which is all that the first steps of a launch need to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub(crate) struct Shape {
+    pub is_namespaced: bool,
+    pub has_own_network: bool,
+    pub sockets: Sockets,
+    /// The Landlock version in use, or 0 for none.
+    pub landlock_abi: u32,
+}
+
+impl Shape {
+    pub fn of(backend: Backend, has_whole_network: bool, kernels_abi: u32) -> Result<Self, Error> {
+        let is_namespaced = match backend {
+            Backend::Auto | Backend::Linux => true,
+            Backend::LinuxLandlock => false,
+            other => return Err(Error::ForeignBackend(other)),
+        };
+        Ok(Self {
+            is_namespaced,
+            has_own_network: is_namespaced && !has_whole_network,
+            sockets: if is_namespaced || has_whole_network {
+                Sockets::AllButVsock
+            } else {
+                Sockets::LocalOnly
+            },
+            landlock_abi: if is_namespaced && kernels_abi < ABI_RENAME {
+                0
+            } else {
+                kernels_abi
+            },
+        })
+    }
 }
 
 /// What confines access to files.
@@ -65,33 +97,20 @@ impl Plan {
     }
 
     pub(crate) fn on(policy: &Policy, machine: Machine) -> Result<Self, Error> {
-        let abi = machine.landlock_abi;
-        let (files, landlock_abi) = match policy.backend {
-            Backend::Auto | Backend::Linux => (
-                Files::View(View::new(policy, &machine)),
-                if abi < ABI_RENAME { 0 } else { abi },
-            ),
-            Backend::LinuxLandlock => {
-                (Files::Rights(landlock_only::rights(policy, &machine)?), abi)
-            }
-            other => return Err(Error::ForeignBackend(other)),
+        let shape = Shape::of(policy.backend, policy.network.all, machine.landlock_abi)?;
+        let files = match shape.is_namespaced {
+            true => Files::View(View::new(policy, &machine)),
+            false => Files::Rights(landlock_only::rights(policy, &machine)?),
         };
-        let is_namespaced = matches!(files, Files::View(_));
         let network = &policy.network;
         let is_free =
             |port: &u16| !network.host_ports.contains(port) && !network.publish.contains(port);
         let mut plan = Self {
-            guarantees: guarantees::state(policy, is_namespaced, landlock_abi),
-            landlock_abi,
-            has_own_network: is_namespaced && !network.all,
+            guarantees: guarantees::state(policy, shape.is_namespaced, shape.landlock_abi),
+            shape,
             proxy_port: (PROXY_PORT..)
                 .find(is_free)
                 .filter(|_| !network.allow_hosts.is_empty()),
-            sockets: if is_namespaced || network.all {
-                Sockets::AllButVsock
-            } else {
-                Sockets::LocalOnly
-            },
             temp: policy.store.temp(),
             variables: BTreeMap::new(),
             notices: Vec::new(),
@@ -101,7 +120,7 @@ impl Plan {
         if let Some(tmp) = plan.view().and_then(View::tmp) {
             plan.temp = tmp.to_owned();
         }
-        if (1..ABI_RENAME).contains(&landlock_abi) {
+        if (1..ABI_RENAME).contains(&shape.landlock_abi) {
             plan.notices.push("this kernel's Landlock refuses every rename between folders; Linux 5.19 mends that".to_owned());
         }
         if plan.machine.is_root_in_foreign_workspace && policy.mode == Mode::WorkspaceWrite {

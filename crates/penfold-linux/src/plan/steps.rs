@@ -20,15 +20,15 @@ impl Plan {
         steps.push(format!("set {}", names.join(", ")));
         steps
             .push("drop all capabilities and every descriptor but the standard streams".to_owned());
-        if self.landlock_abi > 0 {
+        if self.shape.landlock_abi > 0 {
             steps.push(format!(
                 "apply Landlock (the kernel offers version {})",
-                self.landlock_abi
+                self.shape.landlock_abi
             ));
         }
         steps.push(format!(
             "deny terminal injection, keyrings, bpf, io_uring and {} with seccomp",
-            match self.sockets {
+            match self.shape.sockets {
                 Sockets::AllButVsock => "vsock",
                 Sockets::LocalOnly => "network sockets",
             }
@@ -37,7 +37,7 @@ impl Plan {
     }
 
     fn view_steps(&self, view: &View) -> Vec<String> {
-        let namespaces = if self.has_own_network {
+        let namespaces = if self.shape.has_own_network {
             "PID, IPC and network"
         } else {
             "PID and IPC"

@@ -161,7 +161,7 @@ impl Plan {
             |mount: &Mount| mount.kind >= MountKind::Readable && !mount.kind.is_a_mask();
         let verdict = policy.why_connect_socket(socket);
         if !verdict.allowed
-            && self.landlock_abi < ABI_SOCKETS
+            && self.shape.landlock_abi < ABI_SOCKETS
             && self.top(socket).is_none_or(is_reachable)
         {
             return Verdict::allow(

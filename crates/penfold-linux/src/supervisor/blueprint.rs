@@ -10,21 +10,23 @@ use std::time::Duration;
 use landlock::{AccessFs, BitFlags};
 use penfold_policy::{FileId, Object, StandIn};
 
-use super::{Channel, Restarts};
+use super::{Channel, GuardState, Node, Restarts};
+use crate::plan::Shape;
 use crate::sys::Inherited;
+use crate::sys::handoff::Handoff;
 use crate::sys::process::StringArray;
 use crate::sys::signal::SignalSet;
 
-pub struct Blueprint {
-    /// `None` under `linux-landlock`.
-    pub mounts: Option<Mounts>,
+/// What is known before the policy is, and lets the supervisor begin while that is being made.
+pub struct Basis {
+    pub shape: Shape,
     pub identity: Identity,
-    pub network: Option<Network>,
+    /// The terminal on a standard stream, which shows as `/dev/console`.
+    pub console: Option<CString>,
     pub ruleset: Option<Ruleset>,
     pub filter: Vec<libc::sock_filter>,
     /// Present under `--explain`.
     pub restarts: Option<Arc<Restarts>>,
-    pub program: Program,
     /// `None` leaves the launcher's stream in place.
     pub streams: [Option<Inherited>; 3],
     pub signal_mask: SignalSet,
@@ -38,14 +40,25 @@ pub struct Blueprint {
     pub requests: Channel<Inherited>,
     /// Whether the launcher's memory is closed to debuggers, so that this is a copy of it.
     pub hides_memory: bool,
-    /// A pidfd. The channel alone could be kept open by another fork of the launcher.
+    /// A pidfd. The channel alone could be kept open by a fork of the launcher.
     pub launcher: Inherited,
     /// Every descriptor that the supervisor keeps, in order.
     pub descriptors: Vec<RawFd>,
+    /// Filled before `Message::Started` is sent to the supervisor.
+    pub rest: Arc<Handoff<(Blueprint, GuardState)>>,
+}
+
+/// The rest.
+pub struct Blueprint {
+    /// `None` under `linux-landlock`.
+    pub mounts: Option<Mounts>,
+    pub network: Network,
+    pub program: Program,
 }
 
 /// The lines that map the user's ids to themselves.
 pub struct Identity {
+    pub is_root: bool,
     pub uid_map: String,
     pub gid_map: String,
 }
@@ -57,12 +70,14 @@ pub struct Network {
     pub name_server: Option<Ipv4Addr>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Ruleset {
     pub descriptor: Inherited,
     /// What a writable folder is given.
     pub in_folders: BitFlags<AccessFs>,
     /// What a writable file is given.
     pub on_files: BitFlags<AccessFs>,
+    pub on_devices: BitFlags<AccessFs>,
 }
 
 pub struct Program {
@@ -77,27 +92,16 @@ pub struct Program {
 }
 
 pub struct Mounts {
-    /// The folder of the host's tree on which the run's scratch file system is mounted.
-    pub scratch: CString,
-    /// What to make in it, a folder before its contents.
-    pub nodes: Vec<(CString, Node)>,
+    /// What to make in the scratch file system, a folder before its contents.
+    pub nodes: Vec<(CString, Node<CString>)>,
     /// Where in it to mount each overlay, and the options.
     pub overlays: Vec<(CString, CString)>,
-    /// The terminal on a standard stream, which shows as `/dev/console`.
-    pub console: Option<CString>,
-    pub is_root: bool,
     pub operations: Vec<Operation>,
     pub pinned: Vec<CString>,
     /// The folders that hold a guarded name.
     pub watched: Vec<CString>,
     /// A file name that no other run uses.
     pub draft_name: CString,
-}
-
-pub enum Node {
-    Folder(u32),
-    File(u32, &'static str),
-    Link(CString),
 }
 
 pub struct Operation {
@@ -113,8 +117,8 @@ pub struct Operation {
 }
 
 pub enum Action {
-    Proc,
-    Dev,
+    /// `/proc` and `/dev` are there before the policy is known.
+    Done,
     /// Shows the host's object at this path, if it is still there.
     Show,
     Write {

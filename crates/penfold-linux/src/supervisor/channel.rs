@@ -80,12 +80,11 @@ pub enum Message {
     Socket,
     /// The seccomp listener.
     Observer,
+    /// Either way: the sender is ready.
     Started,
     Stopped(i32),
     Continued,
     Exited(Exit),
-    /// A descriptor whose closing is slow, and can overlap the supervisor's own end.
-    Discard,
     // From the launcher.
     /// Sent back when it is done.
     StopTracing,
@@ -119,8 +118,7 @@ impl Message {
             Self::Signal(signal) => [9, signal, 0, 0],
             Self::Resume { takes_terminal } => [10, takes_terminal.into(), 0, 0],
             Self::Kill => [11, 0, 0, 0],
-            Self::Discard => [13, 0, 0, 0],
-            Self::StopTracing => [14, 0, 0, 0],
+            Self::StopTracing => [13, 0, 0, 0],
             Self::WantSocket { is_ipv6 } => [12, is_ipv6.into(), 0, 0],
         }
     }
@@ -148,8 +146,7 @@ impl Message {
             12 => Self::WantSocket {
                 is_ipv6: value != 0,
             },
-            13 => Self::Discard,
-            14 => Self::StopTracing,
+            13 => Self::StopTracing,
             _ => return None,
         })
     }

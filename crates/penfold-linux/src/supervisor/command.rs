@@ -1,7 +1,8 @@
 //! The command's process, from its birth to `exec`.
 
 use std::convert::Infallible;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
+use std::sync::OnceLock;
 
 use rustix::fs::{self, Access};
 use rustix::io::Errno;
@@ -9,52 +10,62 @@ use rustix::process::{self, PTracer, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use rustix::{stdio, termios};
 
-use super::blueprint::{Blueprint, Identity, Program};
-use super::{Channel, Failure, Message, Step, network, open_proc, write_maps, write_setting};
+use super::blueprint::{Basis, Program};
+use super::{Channel, Failure, Message, Namespace, Step};
 use crate::sys;
 
-pub fn run(
-    blueprint: &Blueprint,
-    view: Option<BorrowedFd<'_>>,
-    gate: &Channel,
-    ignores_children: bool,
-) -> i32 {
-    let Err(failure) = confine_and_exec(blueprint, view, gate, ignores_children);
-    gate.send(Message::Failed(failure));
+/// What the command's process shares with the supervisor.
+pub struct Birth<'a> {
+    pub basis: &'a Basis,
+    pub namespace: Option<&'a Namespace>,
+    pub gate: &'a Channel,
+    /// Set before the gate opens.
+    pub program: &'a OnceLock<&'a Program>,
+    /// Whether the caller ignores `SIGCHLD`.
+    pub ignores_children: bool,
+}
+
+pub fn run(birth: &Birth<'_>) -> i32 {
+    let Err(failure) = confine_and_exec(birth);
+    birth.gate.send(Message::Failed(failure));
     1
 }
 
-fn confine_and_exec(
-    blueprint: &Blueprint,
-    view: Option<BorrowedFd<'_>>,
-    gate: &Channel,
-    ignores_children: bool,
-) -> Result<Infallible, Failure> {
-    if let Some(view) = view {
-        enter_view_and_namespaces(view, &blueprint.identity, blueprint.network.is_some())?;
+fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
+    let Birth {
+        basis,
+        gate,
+        ignores_children,
+        ..
+    } = *birth;
+    if let Some(namespace) = birth.namespace {
+        namespace.enter_inner(&basis.identity, basis.shape.has_own_network)?;
     }
     sys::signal::drop_handlers();
     // Rust's runtime ignores it, and programs expect it.
     sys::signal::set_ignored(libc::SIGPIPE, false);
     sys::signal::set_ignored(libc::SIGCHLD, ignores_children);
-    take_streams(blueprint).map_err(Step::Process.failed())?;
+    take_streams(basis).map_err(Step::Process.failed())?;
     empty_bounding_set();
     // Without a PID namespace, this is all that ties the command to a killed supervisor.
     process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(Step::Process.failed())?;
-    if let Some(supervisor) = process::getppid().filter(|_| blueprint.restarts.is_some()) {
+    if let Some(supervisor) = process::getppid().filter(|_| basis.restarts.is_some()) {
         let _without_yama = process::set_ptracer(PTracer::ProcessID(supervisor));
     }
     thread::set_no_new_privs(true).map_err(Step::Privileges.failed())?;
-    let listener = sys::notify::install_filter(&blueprint.filter, blueprint.restarts.is_some())
+    let listener = sys::notify::install_filter(&basis.filter, basis.restarts.is_some())
         .map_err(Step::Seccomp.failed())?;
     if let Some(listener) = listener {
-        blueprint
+        basis
             .channel
             .send_with(Message::Observer, Some(listener.as_fd()));
     }
 
     gate.send(Message::Started);
-    gate.receive().ok_or(Step::Process.failed()(Errno::SRCH))?;
+    let program = gate
+        .receive()
+        .and_then(|_| birth.program.get())
+        .ok_or(Step::Process.failed()(Errno::SRCH))?;
 
     let none = CapabilitySet::empty();
     let sets = CapabilitySets {
@@ -63,38 +74,17 @@ fn confine_and_exec(
         inheritable: none,
     };
     thread::set_capabilities(None, sets).map_err(Step::Privileges.failed())?;
-    process::chdir(blueprint.program.cwd.as_c_str()).map_err(Step::Directory.failed())?;
-    if let Some(ruleset) = &blueprint.ruleset {
+    process::chdir(program.cwd.as_c_str()).map_err(Step::Directory.failed())?;
+    if let Some(ruleset) = &basis.ruleset {
         sys::landlock::restrict_self(ruleset.descriptor).map_err(Step::Landlock.failed())?;
     }
-    if let Some(terminal) = &blueprint.terminal {
+    if let Some(terminal) = &basis.terminal {
         let take = process::setpgid(None, None)
             .and_then(|()| termios::tcsetpgrp(terminal, process::getpid()));
         take.map_err(Step::Terminal.failed())?;
     }
-    blueprint.signal_mask.set_as_mask();
-    Err(exec(&blueprint.program))
-}
-
-/// A mount guards its name only within its own namespace, so the command may not make another. The
-/// limit that says so would also stop the supervisor's mounts, hence a second user namespace.
-fn enter_view_and_namespaces(
-    view: BorrowedFd<'_>,
-    identity: &Identity,
-    with_network: bool,
-) -> Result<(), Failure> {
-    let proc = open_proc()?;
-    // Only a process whose root is the topmost mount on `/` may make a user namespace.
-    process::fchdir(view)
-        .and_then(|()| process::chroot(c"."))
-        .map_err(Step::Tree.failed())?;
-    sys::process::enter_inner_namespaces(with_network).map_err(Step::UserNamespace.failed())?;
-    write_maps(proc.as_fd(), identity)?;
-    write_setting(proc.as_fd(), c"sys/user/max_mnt_namespaces", "0")?;
-    if with_network {
-        network::raise_loopback().map_err(Step::Network.failed())?;
-    }
-    Ok(())
+    basis.signal_mask.set_as_mask();
+    Err(exec(program))
 }
 
 /// Stops at the last capability that this kernel knows. A process that may not drop any has none.
@@ -105,8 +95,8 @@ fn empty_bounding_set() {
         .try_for_each(thread::remove_capability_from_bounding_set);
 }
 
-fn take_streams(blueprint: &Blueprint) -> rustix::io::Result<()> {
-    let [input, output, errors] = &blueprint.streams;
+fn take_streams(basis: &Basis) -> rustix::io::Result<()> {
+    let [input, output, errors] = &basis.streams;
     input.as_ref().map(stdio::dup2_stdin).transpose()?;
     output.as_ref().map(stdio::dup2_stdout).transpose()?;
     errors

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::mem::ManuallyDrop;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 
 use penfold_policy::{Object, StandIn};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
@@ -10,6 +10,7 @@ use rustix::io::{Errno, Result};
 use rustix::mount::{self, UnmountFlags};
 
 use super::blueprint::{Action, Mounts, Operation};
+use super::graveyard::Graveyard;
 use super::mounts::{self, Mounter, file_type, in_view};
 use super::{Failure, Step};
 use crate::stand_in::{self, Held};
@@ -50,33 +51,35 @@ impl State {
 }
 
 pub struct Guards<'a> {
-    mounter: Mounter<'a>,
+    mounter: &'a Mounter<'a>,
+    plan: &'a Mounts,
     state: &'a mut State,
 }
 
 impl<'a> Guards<'a> {
-    pub fn new(mounter: Mounter<'a>, state: &'a mut State) -> Self {
-        Self { mounter, state }
+    pub fn new(mounter: &'a Mounter<'a>, plan: &'a Mounts, state: &'a mut State) -> Self {
+        Self {
+            mounter,
+            plan,
+            state,
+        }
     }
 
     pub fn mount_all(&mut self) -> std::result::Result<(), Failure> {
-        self.mounter.prepare()?;
-        let plan = self.mounter.plan;
+        self.mounter.fill_scratch(self.plan)?;
+        let plan = self.plan;
         for (index, operation) in plan.operations.iter().enumerate() {
-            let step = match operation.action {
+            match operation.action {
                 // The first look of `renew` follows at once.
                 Action::Hide { .. } if operation.object == Object::Absent => continue,
-                Action::Protect { stand_in, .. } => {
-                    self.hold_at_start(index, stand_in)
-                        .map_err(Step::StandIn.failed_at(index))?;
-                    Step::Mount
-                }
-                Action::Proc => Step::Proc,
-                _ => Step::Mount,
-            };
+                Action::Protect { stand_in, .. } => self
+                    .hold_at_start(index, stand_in)
+                    .map_err(Step::StandIn.failed_at(index))?,
+                _ => {}
+            }
             self.apply(index, true).map_err(|errno| match errno {
                 Errno::STALE | Errno::LOOP => Step::Identity.failed_at(index)(errno),
-                _ => step.failed_at(index)(errno),
+                _ => Step::Mount.failed_at(index)(errno),
             })?;
         }
         for (index, folder) in plan.pinned.iter().enumerate() {
@@ -85,9 +88,13 @@ impl<'a> Guards<'a> {
         Ok(())
     }
 
+    pub fn has_overlays(&self) -> bool {
+        !self.plan.overlays.is_empty()
+    }
+
     fn hold_at_start(&mut self, index: usize, kind: Option<StandIn>) -> Result<()> {
         const ATTEMPTS: usize = 20;
-        let plan = self.mounter.plan;
+        let plan = self.plan;
         let path = plan.operations[index].path.as_c_str();
         let mut held = stand_in::hold(path, kind, &plan.draft_name);
         // The folders leading to it are absent too, or another run has just removed them.
@@ -107,10 +114,9 @@ impl<'a> Guards<'a> {
     }
 
     fn apply(&self, index: usize, is_at_start: bool) -> Result<()> {
-        let operation = &self.mounter.plan.operations[index];
+        let operation = &self.plan.operations[index];
         let guard = match &operation.action {
-            Action::Proc => return self.mounter.proc(),
-            Action::Dev => return self.mounter.dev(),
+            Action::Done => return Ok(()),
             Action::Show => return self.mounter.show(operation),
             Action::Write { source, id } => return self.mounter.write(operation, source, *id),
             guard => guard,
@@ -143,19 +149,14 @@ impl<'a> Guards<'a> {
             _ => None,
         };
         let cover = cover
-            .map(|name| self.mounter.in_scratch(name))
+            .map(|name| self.mounter.scratch.open(name))
             .transpose()?;
         mounts::bind_read_only(cover.as_ref().unwrap_or(&target).as_fd(), target.as_fd())
     }
 
     /// Asks for one `SIGIO` at the next change in any folder that holds a guarded name.
     pub fn listen_for_changes(&mut self) {
-        for (watch, folder) in self
-            .state
-            .watches
-            .iter_mut()
-            .zip(&self.mounter.plan.watched)
-        {
+        for (watch, folder) in self.state.watches.iter_mut().zip(&self.plan.watched) {
             let folder =
                 stand_in::open_exactly(CWD, folder, OFlags::RDONLY | OFlags::DIRECTORY).ok();
             **watch = folder.filter(|folder| sys::signal::notify_on_change(folder.as_fd()).is_ok());
@@ -165,7 +166,7 @@ impl<'a> Guards<'a> {
     /// Guards whatever is now under each name. Returns whether a stand-in is due: it is made only
     /// when `makes_stand_ins`, so that a host that removes a name to replace it finds it free.
     pub fn renew(&mut self, makes_stand_ins: bool) -> std::result::Result<bool, Failure> {
-        let plan = self.mounter.plan;
+        let plan = self.plan;
         let mut is_due = false;
         for (index, operation) in plan.operations.iter().enumerate() {
             let stand_in = match operation.action {
@@ -200,7 +201,7 @@ impl<'a> Guards<'a> {
         operation: &Operation,
         kind: Option<StandIn>,
     ) -> std::result::Result<(), Failure> {
-        let held = stand_in::hold(&operation.path, kind, &self.mounter.plan.draft_name);
+        let held = stand_in::hold(&operation.path, kind, &self.plan.draft_name);
         self.state.slots[index].held = held.ok().flatten();
         (index..operation.end).try_for_each(|each| {
             tolerate(self.apply(each, false), &IN_FLUX).map_err(Step::Mount.failed_at(each))
@@ -208,10 +209,8 @@ impl<'a> Guards<'a> {
     }
 
     /// Removes the stand-ins that no other run holds. Every process of the run must have ended.
-    ///
-    /// The file system frees a folder when its last descriptor closes, and `discard` can take over that.
-    pub fn remove_stand_ins(self, mut discard: impl FnMut(BorrowedFd<'_>)) {
-        let plan = self.mounter.plan;
+    pub fn remove_stand_ins(self, graveyard: &mut Graveyard) {
+        let plan = self.plan;
         let mut has_removed = false;
         for (slot, operation) in self.state.slots.iter_mut().zip(&plan.operations).rev() {
             if let Some(held) = slot.held.take().filter(Held::is_last) {
@@ -220,7 +219,7 @@ impl<'a> Guards<'a> {
                 }
                 has_removed = true;
                 held.remove(&operation.path);
-                discard(held.as_fd());
+                graveyard.add(held.as_fd());
             }
         }
         for folder in plan.pinned.iter().rev().filter(|_| has_removed) {

@@ -11,19 +11,20 @@ use penfold_policy::FileId;
 use rustix::fs::{
     self, AtFlags, CWD, FileType, Mode, OFlags, RawDir, Stat, StatxAttributes, StatxFlags,
 };
-use rustix::io::{self, Errno, Result};
+use rustix::io::{Errno, Result};
 use rustix::mount::{
     self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
 use rustix::process;
 
-use super::blueprint::{Mounts, Node, Operation, Ruleset};
+use super::blueprint::{Basis, Mounts, Operation, Ruleset};
+use super::scratch::{Node, Scratch};
 use super::{Failure, Step};
 use crate::stand_in::open_exactly;
 use crate::sys;
 
 /// Each device of the host that is shown. Its mount is read-only, which stops `chmod` but not I/O.
-pub const DEVICES: [&CStr; 6] = [
+const DEVICES: [&CStr; 6] = [
     c"/dev/null",
     c"/dev/zero",
     c"/dev/full",
@@ -114,26 +115,38 @@ pub fn pin(folder: &CStr) -> Result<()> {
 }
 
 pub struct Mounter<'a> {
-    pub plan: &'a Mounts,
     view: BorrowedFd<'a>,
     ruleset: Option<&'a Ruleset>,
-    scratch: Option<OwnedFd>,
+    pub scratch: Scratch,
 }
 
 impl<'a> Mounter<'a> {
-    pub fn new(plan: &'a Mounts, view: BorrowedFd<'a>, ruleset: Option<&'a Ruleset>) -> Self {
-        Self {
-            plan,
+    /// Makes the mounts that every policy has, and leaves the view as the current directory.
+    pub fn begin(basis: &'a Basis, view: BorrowedFd<'a>) -> std::result::Result<Self, Failure> {
+        let scratch = Scratch::mount().map_err(Step::Scratch.failed())?;
+        let mounter = Self {
             view,
-            ruleset,
-            scratch: None,
-        }
+            ruleset: basis.ruleset.as_ref(),
+            scratch,
+        };
+        process::fchdir(view)
+            .and_then(|()| mounter.proc(basis.identity.is_root))
+            .map_err(Step::Proc.failed())?;
+        mounter
+            .dev(basis.console.as_deref())
+            .map_err(Step::Scratch.failed())?;
+        Ok(mounter)
     }
 
-    /// Mounts and fills the scratch file system, which the view never shows whole.
-    pub fn prepare(&mut self) -> std::result::Result<(), Failure> {
-        self.fill_scratch().map_err(Step::Scratch.failed())?;
-        for (place, options) in &self.plan.overlays {
+    /// Adds one policy's masks and overlays to the scratch file system.
+    pub fn fill_scratch(&self, plan: &Mounts) -> std::result::Result<(), Failure> {
+        let made = plan
+            .nodes
+            .iter()
+            .try_for_each(|(name, node)| self.scratch.make(name, node));
+        made.and_then(|()| process::fchdir(&self.scratch.0))
+            .map_err(Step::Scratch.failed())?;
+        let mounted = plan.overlays.iter().try_for_each(|(place, options)| {
             mount::mount(
                 c"overlay",
                 place.as_c_str(),
@@ -141,53 +154,16 @@ impl<'a> Mounter<'a> {
                 PLAIN,
                 options.as_c_str(),
             )
-            .map_err(Step::Overlay.failed())?;
-        }
-        process::fchdir(self.view).map_err(Step::Tree.failed())
+        });
+        process::fchdir(self.view).map_err(Step::Tree.failed())?;
+        mounted.map_err(Step::Overlay.failed())
     }
 
-    fn fill_scratch(&mut self) -> Result<()> {
-        let scratch = self.plan.scratch.as_c_str();
-        mount::mount(c"tmpfs", scratch, c"tmpfs", PLAIN, c"mode=700")?;
-        process::fchdir(self.scratch.insert(open(scratch)?))?;
-        for (name, node) in &self.plan.nodes {
-            let name = name.as_c_str();
-            match node {
-                Node::Folder(mode) => fs::mkdir(name, Mode::from_raw_mode(*mode))?,
-                Node::Link(target) => fs::symlink(target.as_c_str(), name)?,
-                Node::File(mode, "") => fs::mknodat(
-                    CWD,
-                    name,
-                    FileType::RegularFile,
-                    Mode::from_raw_mode(*mode),
-                    0,
-                )?,
-                Node::File(mode, contents) => {
-                    let file = fs::open(
-                        name,
-                        OFlags::CREATE | OFlags::WRONLY,
-                        Mode::from_raw_mode(*mode),
-                    )?;
-                    io::write(file, contents.as_bytes())?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    pub fn in_scratch(&self, name: &CStr) -> Result<OwnedFd> {
-        open_exactly(
-            self.scratch.as_ref().ok_or(Errno::BADF)?.as_fd(),
-            name,
-            OFlags::PATH,
-        )
-    }
-
-    pub fn proc(&self) -> Result<()> {
+    fn proc(&self, is_root: bool) -> Result<()> {
         mount_proc()?;
         let proc = open_exactly(CWD, c"proc", OFlags::RDONLY | OFlags::DIRECTORY)?;
         self.allow_writing_files(proc.as_fd())?;
-        if !self.plan.is_root {
+        if !is_root {
             let settings = open(c"proc/sys")?;
             return bind_read_only(settings.as_fd(), settings.as_fd());
         }
@@ -208,26 +184,24 @@ impl<'a> Mounter<'a> {
         process::fchdir(self.view)
     }
 
-    pub fn dev(&self) -> Result<()> {
+    fn dev(&self, console: Option<&CStr>) -> Result<()> {
         let dev = bind(
-            self.in_scratch(c"dev")?.as_fd(),
+            self.scratch.open(c"dev")?.as_fd(),
             open(c"dev")?.as_fd(),
             WRITABLE,
         )?;
-        let console = self
-            .plan
-            .console
-            .as_deref()
-            .map(|terminal| (terminal, c"dev/console"));
+        let console = console.map(|terminal| (terminal, c"dev/console"));
         for (source, target) in DEVICES
             .map(|device| (device, in_view(device)))
             .into_iter()
             .chain(console)
         {
-            match open(source) {
-                Err(Errno::NOENT) => fs::unlink(target)?,
-                device => drop(bind(device?.as_fd(), open(target)?.as_fd(), DEVICE)?),
-            }
+            let device = match open(source) {
+                Err(Errno::NOENT) => continue,
+                other => other?,
+            };
+            self.scratch.make(target, &Node::<&CStr>::File(0, ""))?;
+            bind(device.as_fd(), open(target)?.as_fd(), DEVICE)?;
         }
         let options = c"newinstance,ptmxmode=0666,mode=620";
         mount::mount(

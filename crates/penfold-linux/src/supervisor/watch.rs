@@ -11,7 +11,7 @@ use rustix::process::{self, Pid, WaitOptions};
 use rustix::termios;
 use rustix::time::{ClockId, clock_gettime};
 
-use super::blueprint::Blueprint;
+use super::blueprint::Basis;
 use super::guards::Guards;
 use super::{Channel, Failure, Message, network, witness};
 use crate::sys::Inherited;
@@ -29,7 +29,7 @@ const STAND_IN_DELAY: Duration = Duration::from_millis(50);
 const KILLED: Exit = Exit::Signal(9);
 
 pub struct Watch<'a> {
-    blueprint: &'a Blueprint,
+    basis: &'a Basis,
     command: Pid,
     restarter: Option<Pid>,
     requests: Option<&'a Channel<Inherited>>,
@@ -42,15 +42,15 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(blueprint: &'a Blueprint, command: Pid, restarter: Option<Pid>) -> io::Result<Self> {
+    pub fn new(basis: &'a Basis, command: Pid, restarter: Option<Pid>) -> io::Result<Self> {
         let now = now();
         Ok(Self {
-            blueprint,
+            basis,
             command,
             restarter,
-            requests: Some(&blueprint.requests),
+            requests: Some(&basis.requests),
             signals: SignalQueue::new(SignalSet::of(&[libc::SIGCHLD, libc::SIGIO]))?,
-            deadline: blueprint.timeout.and_then(|limit| now.checked_add(limit)),
+            deadline: basis.timeout.and_then(|limit| now.checked_add(limit)),
             has_timed_out: false,
             next_look: now + LOOK_PAUSE,
             earliest_look: now,
@@ -86,9 +86,9 @@ impl<'a> Watch<'a> {
 
     /// Waits for one round of events, at most until `wake`, and deals with them.
     fn turn(&mut self, wake: Option<Duration>, witness: Option<&Channel>) -> Option<Exit> {
-        let Blueprint {
+        let Basis {
             channel, launcher, ..
-        } = self.blueprint;
+        } = self.basis;
         let wake = self.deadline.into_iter().chain(wake).min();
         let timeout = wake.and_then(|wake| Timespec::try_from(wake.saturating_sub(now())).ok());
         let sources = [
@@ -121,7 +121,7 @@ impl<'a> Watch<'a> {
             }
             (self.has_timed_out, self.deadline) = (true, Some(now() + TIMEOUT_GRACE));
             for number in [libc::SIGTERM, libc::SIGCONT] {
-                signal_descendants(self.blueprint.mounts.is_some(), number);
+                signal_descendants(self.basis.shape.is_namespaced, number);
             }
         }
         None
@@ -177,11 +177,11 @@ impl<'a> Watch<'a> {
                 return Some(Exit::Code(code.cast_unsigned()));
             } else if let Some(number) = status.terminating_signal() {
                 return Some(Exit::Signal(number.cast_unsigned()));
-            } else if self.blueprint.is_foreground {
+            } else if self.basis.is_foreground {
                 let news = status
                     .stopping_signal()
                     .map_or(Message::Continued, Message::Stopped);
-                self.blueprint.channel.send(news);
+                self.basis.channel.send(news);
             }
         }
         None
@@ -190,7 +190,7 @@ impl<'a> Watch<'a> {
     /// Does what the launcher asks. Returns whether the run goes on.
     fn obey(&self, witness: Option<&Channel>) -> bool {
         let command = self.command.as_raw_pid();
-        let terminal = self.blueprint.terminal.as_ref();
+        let terminal = self.basis.terminal.as_ref();
         // A shell addresses a job's whole group, which holds only the launcher.
         let job = if terminal.is_some() {
             -command
@@ -202,7 +202,7 @@ impl<'a> Watch<'a> {
                 | witness.is_some_and(|witness| witness::ask(witness, number));
             was_for_the_group && terminal.is_none() && !has_a_group_of_its_own(self.command)
         };
-        let _ended = match self.blueprint.channel.receive() {
+        let _ended = match self.basis.channel.receive() {
             Some((Message::Signal(number), _)) if has_reached_the_command(number) => Ok(()),
             Some((Message::Signal(number @ (libc::SIGHUP | libc::SIGTSTP)), _)) => {
                 signal::send(job, number)

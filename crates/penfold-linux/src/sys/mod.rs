@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+pub mod handoff;
 pub mod landlock;
 pub mod misc;
 pub mod notify;

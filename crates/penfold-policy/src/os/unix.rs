@@ -8,7 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{Access, AtFlags, Mode, OFlags};
+use rustix::io::Errno;
 
 use crate::data::{self, CacheWiring};
 use crate::{FileId, Object};
@@ -79,6 +80,11 @@ pub fn unlock_folder(path: &Path, found: &Metadata) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(0o700))
 }
 
+/// Whether a folder refuses to be listed or entered.
+pub fn is_locked(folder: &Path) -> bool {
+    rustix::fs::access(folder.join("."), Access::READ_OK | Access::EXEC_OK) == Err(Errno::ACCESS)
+}
+
 /// An open folder, for many look-ups below it.
 pub struct Folder {
     handle: File,
@@ -101,8 +107,12 @@ impl Folder {
         })
     }
 
+    /// Whether something is there, or may be behind a lock.
     pub fn holds(&self, relative: &Path) -> bool {
-        rustix::fs::statat(&self.handle, relative, AtFlags::SYMLINK_NOFOLLOW).is_ok()
+        matches!(
+            rustix::fs::statat(&self.handle, relative, AtFlags::SYMLINK_NOFOLLOW),
+            Ok(_) | Err(Errno::ACCESS)
+        )
     }
 
     /// How many subfolders there are, where that is known without listing.

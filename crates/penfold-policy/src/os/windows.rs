@@ -250,3 +250,8 @@ mod tests {
         assert_eq!(order(r"C:\a\b", r"C:\a b"), Ordering::Less);
     }
 }
+
+/// The command has no right to change a folder's ACL, so it can neither lock nor unlock one.
+pub fn is_locked(_folder: &Path) -> bool {
+    false
+}

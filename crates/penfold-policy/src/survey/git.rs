@@ -1,6 +1,7 @@
 //! Repositories: their git folders, and every file through which git would run code on the host.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Surveyor;
@@ -71,6 +72,9 @@ impl Surveyor {
                 continue;
             }
             let dot_git = worktree.join(".git");
+            if self.protect_if_locked(&worktree) || self.protect_if_locked(&dot_git) {
+                continue;
+            }
             let Some(repository) = self.open_repository(&worktree)? else {
                 if worktree == workspace && enclosing.is_none() {
                     self.survey.git_folders.push(dot_git.clone());
@@ -86,7 +90,7 @@ impl Surveyor {
                 }
                 continue;
             };
-            let git_folders = git_folders_below(&repository.common.path);
+            let git_folders = self.git_folders_below(&repository.common.path);
             if git_write && self.may_open(&repository, roots) {
                 self.open_for_commits(&repository, &git_folders)?;
             } else {
@@ -232,6 +236,35 @@ impl Surveyor {
         Ok(())
     }
 
+    /// A git folder, and those of its submodules and linked worktrees.
+    fn git_folders_below(&mut self, common: &Path) -> Vec<PathBuf> {
+        const BULK: [&str; 7] = [
+            "objects", "refs", "logs", "hooks", "info", "lfs", "rr-cache",
+        ];
+        let mut found = vec![common.to_owned()];
+        let mut pending: Vec<_> = ["modules", "worktrees"]
+            .map(|name| (common.join(name), 0))
+            .into();
+        pending.retain(|(folder, _)| folder.symlink_metadata().is_ok_and(|found| found.is_dir()));
+        while let Some((folder, depth)) = pending.pop() {
+            if depth > DEEPEST_MODULE || self.protect_if_locked(&folder) {
+                continue;
+            }
+            // A run can make a folder on the way look like a git folder, so the search goes on.
+            let is_one = depth > 0 && is_git_folder(&folder);
+            let may_lead_on = |(name, is_folder): &(OsString, bool)| {
+                *is_folder && !(is_one && BULK.iter().any(|bulk| name == bulk))
+            };
+            pending.extend(
+                os::entries(&folder)
+                    .filter(may_lead_on)
+                    .map(|(name, _)| (folder.join(name), depth + 1)),
+            );
+            found.extend(is_one.then_some(folder));
+        }
+        found
+    }
+
     /// `.gitmodules` is writable, so the git folders are asked as well.
     fn submodules(
         &mut self,
@@ -355,8 +388,15 @@ impl Surveyor {
     }
 }
 
+/// Under `--git-write` a run can remove `HEAD`, but not `config`.
 fn is_git_folder(folder: &Path) -> bool {
-    folder.join("HEAD").symlink_metadata().is_ok()
+    let holds = |name: &&str| {
+        folder
+            .join(name)
+            .symlink_metadata()
+            .is_ok_and(|found| !found.is_dir())
+    };
+    ["HEAD", "config", "commondir"].iter().any(holds)
 }
 
 fn is_worktree(folder: &Path) -> bool {
@@ -364,25 +404,4 @@ fn is_worktree(folder: &Path) -> bool {
     dot_git
         .metadata()
         .is_ok_and(|found| found.is_file() || is_git_folder(&dot_git))
-}
-
-/// A git folder, and those of its submodules and linked worktrees.
-fn git_folders_below(common: &Path) -> Vec<PathBuf> {
-    let (mut found, mut pending) = (Vec::new(), vec![(common.to_owned(), 0)]);
-    while let Some((folder, depth)) = pending.pop() {
-        let parents = if depth == 0 || is_git_folder(&folder) {
-            found.push(folder.clone());
-            vec![folder.join("modules"), folder.join("worktrees")]
-        } else {
-            vec![folder]
-        };
-        for parent in parents
-            .iter()
-            .filter(|up| depth < DEEPEST_MODULE && !up.is_symlink())
-        {
-            let subfolders = os::entries(parent).filter(|(_, is_folder)| *is_folder);
-            pending.extend(subfolders.map(|(name, _)| (parent.join(name), depth + 1)));
-        }
-    }
-    found
 }

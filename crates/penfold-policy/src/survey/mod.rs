@@ -248,6 +248,14 @@ impl Surveyor {
         roots.sort_by(|a, b| paths::compare(a, b));
         roots.dedup();
 
+        if let Some(root) = roots.iter().find(|root| os::is_locked(root)) {
+            return Err(Error::BadPath {
+                role: "a writable root",
+                path: root.clone(),
+                problem: "it cannot be listed, so what is in it cannot be protected; mend its permissions",
+            });
+        }
+
         let workspace = self.survey.workspace.clone();
         // Scaffolding tools insist on an empty folder.
         let has_entries = workspace
@@ -274,7 +282,7 @@ impl Surveyor {
     fn protect_name(&mut self, path: &Path, origin: Origin, reserved: bool) -> Result<(), Error> {
         let found = self.locator.locate(path)?;
         let is_link = !found.links.is_empty();
-        if found.object == Object::Absent && !is_link && !reserved {
+        if found.object == Object::Absent && !is_link && !reserved && found.obstacle.is_none() {
             self.survey.unreserved.push(found.path);
         } else {
             let stand_in = (reserved || is_link).then_some(StandIn::Folder);
@@ -321,13 +329,24 @@ impl Surveyor {
         }
         match found.obstacle.take() {
             None if found.object != Object::Link => self.wish(found, action, origin, stand_in),
-            // The path cannot come to exist while the file in its way stays.
-            Some(path) if stand_in.is_some() => {
-                (found.path, found.object) = (path, Object::File);
+            // The path cannot come to exist while the file in its way stays, nor be reached while
+            // the folder stays locked.
+            Some((path, object)) if stand_in.is_some() || object == Object::Folder => {
+                (found.path, found.object) = (path, object);
                 self.wish(found, Action::Protect, origin, None);
             }
             _ => {}
         }
+    }
+
+    /// A run can lock a folder against the next survey, and its owner can unlock it again.
+    fn protect_if_locked(&mut self, folder: &Path) -> bool {
+        let found = os::is_locked(folder)
+            .then(|| self.locator.locate(folder).ok())
+            .flatten();
+        found
+            .map(|found| self.restrict(found, Action::Protect, Origin::Locked, None))
+            .is_some()
     }
 
     fn pin_link(&mut self, path: PathBuf, origin: Origin) {

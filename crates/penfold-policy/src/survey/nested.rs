@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::data;
-use crate::os::Folder;
+use crate::os::{self, Folder};
 
 /// A folder with more entries than this has its subfolders remembered for the next run.
 const LARGE_FOLDER: usize = 2000;
@@ -24,6 +24,7 @@ pub(super) struct Hints {
 }
 
 impl<'a> Search<'a> {
+    /// Also returns the folders that are locked against the search.
     pub fn repositories_below(root: &'a Path, hints: &'a mut Hints) -> Vec<PathBuf> {
         let Ok(folder) = Folder::open(root) else {
             return Vec::new();
@@ -36,6 +37,12 @@ impl<'a> Search<'a> {
         let mut found = Vec::new();
         for child in search.subfolders(Path::new("")) {
             let grandchildren = search.subfolders(&child);
+            if grandchildren.is_empty()
+                && search.folder.count_subfolders(&child) != Some(0)
+                && os::is_locked(&root.join(&child))
+            {
+                found.push(root.join(&child));
+            }
             for candidate in grandchildren.into_iter().chain([child]) {
                 if search.folder.holds(&candidate.join(".git")) {
                     found.push(root.join(candidate));

@@ -58,7 +58,7 @@ struct Pipes {
 
 impl Checker<'_> {
     fn run(&self, confined: &Fixture, control: &Fixture) -> Result<Check, Error> {
-        let plan = self.plan()?;
+        let plan = self.policy.plan()?;
         let controls = self.try_all(control, false)?;
         let mut attempts = Vec::new();
         for ((trial, had_effect), (_, control_succeeded)) in
@@ -98,13 +98,6 @@ impl Checker<'_> {
         })
     }
 
-    /// The plan for a caller who holds one more secret.
-    fn plan(&self) -> Result<Plan, Error> {
-        let mut host = Host::current()?;
-        host.environment.set(SECRET_VARIABLE, SECRET_VALUE);
-        Plan::on(host, &self.policy.request)
-    }
-
     /// Each trial, and whether it had its effect.
     fn try_all(&self, fixture: &Fixture, is_confined: bool) -> Result<Vec<(Trial, bool)>, Error> {
         let failed = Error::io("run the check's canary");
@@ -127,11 +120,13 @@ impl Checker<'_> {
             command
                 .args(canary::arguments(&acts).map_err(&failed)?)
                 .timeout(CANARY_TIMEOUT);
+            let mut host = Host::current()?;
+            host.environment.set(SECRET_VARIABLE, SECRET_VALUE);
+            let streams = [input.into(), output.into(), Stdio::inherit()];
             command
-                .start(
-                    self.plan()?,
-                    [input.into(), output.into(), Stdio::inherit()],
-                )?
+                .policy(&self.policy)
+                .prepare_on(host, streams)?
+                .spawn()?
                 .wait()?;
             pipes
         } else {

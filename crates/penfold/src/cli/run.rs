@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 
-use penfold::{Command, Denial, Exit, Grant, Outcome, Report};
+use penfold::{Command, Denial, Exit, Grant, Outcome, Prepared, Report};
 
 use super::args::RunArgs;
 use super::report_file::ReportFile;
@@ -28,15 +28,15 @@ pub fn run(args: RunArgs) -> Result<u32, Failure> {
         command.timeout(limit);
     }
 
-    let plan = command.plan();
+    let prepared = command.prepare();
     let report = args
         .report
-        .map(|path| ReportFile::open(&path, plan.as_ref().ok()))
+        .map(|path| ReportFile::open(&path, prepared.as_ref().ok().map(Prepared::plan)))
         .transpose()?
         .flatten();
-    let result = plan.and_then(|plan| {
-        plan.notices().for_each(print::notice);
-        command.spawn_planned(plan)?.wait()
+    let result = prepared.and_then(|prepared| {
+        prepared.plan().notices().for_each(print::notice);
+        prepared.spawn()?.wait()
     });
     if let Some(file) = report {
         // The command may have run, so its status stands whatever becomes of the report.

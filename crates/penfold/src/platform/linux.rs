@@ -1,5 +1,5 @@
 //! The Linux backends.
 
 pub use penfold_linux::{
-    Child, Error, Plan, forget, probe, repair, setup, shell, spawn, status, uninstall,
+    Child, Error, Plan, Prelude, forget, probe, repair, setup, shell, status, uninstall,
 };

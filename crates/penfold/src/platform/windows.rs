@@ -1,8 +1,20 @@
 //! The Windows backends.
 
-pub use penfold_windows::{
-    Child, Error, Plan, forget, repair, setup, shell, spawn, status, uninstall,
-};
+use penfold_policy::{Launch, Policy, Settings};
+pub use penfold_windows::{Child, Error, Plan, forget, repair, setup, shell, status, uninstall};
+
+/// Windows has nothing to do before the policy is known.
+pub struct Prelude(Launch);
+
+impl Prelude {
+    pub fn begin(_flags: &Settings, launch: Launch) -> Result<Self, Error> {
+        Ok(Self(launch))
+    }
+
+    pub fn spawn(self, policy: Policy, plan: Plan) -> Result<Child, Error> {
+        penfold_windows::spawn(policy, plan, self.0)
+    }
+}
 
 /// Planning has already looked at all that the tier needs.
 pub fn probe(_plan: &Plan) -> Result<(), Error> {
