@@ -38,7 +38,6 @@ impl Mapping {
     pub const THREAD: Self = Self::new(0x2_0048, 0x2_0437, 0x12_1800, 0x1f_ffff);
     pub const DESKTOP: Self = Self::new(0x2_0041, 0x2_00be, 0x2_0100, 0xf_01ff);
     pub const WINDOW_STATION: Self = Self::new(0x2_0303, 0x2_001c, 0x2_0060, 0xf_037f);
-    pub const DIRECTORY: Self = Self::new(0x2_0003, 0x2_000c, 0x2_0003, 0xf_000f);
 
     pub(crate) const fn new(read: u32, write: u32, execute: u32, all: u32) -> Self {
         Self {

@@ -10,7 +10,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::rights::{Mapping, WRITE_DAC};
+use crate::rights::Mapping;
 use crate::{Descriptor, Entry, Kind, Sid, Token, stock};
 
 /// Linux reuses the number of a deleted file at once, so the birth time is part of the key.
@@ -150,24 +150,19 @@ impl Volume {
         self.store(path, descriptor);
     }
 
-    /// Stores a descriptor, with the inherited entries that are due.
-    pub fn set_inheriting(&mut self, path: &Path, mut descriptor: Descriptor) {
-        if descriptor.protected {
-            descriptor.unmark_inherited();
-        } else if let Some(folder) = self.folder_of(path).filter(|_| descriptor.dacl.is_some()) {
-            descriptor.inherit_from(&self.descriptor(folder), Kind::at(path));
+    /// Sets a descriptor as Explorer does: it inherits what is due, and so does all below it.
+    pub fn set_and_propagate(&mut self, path: &Path, mut new: Descriptor) {
+        if new.protected {
+            new.unmark_inherited();
+        } else if let Some(folder) = self.folder_of(path).filter(|_| new.dacl.is_some()) {
+            new.inherit_from(&self.descriptor(folder), Kind::at(path));
         }
-        descriptor.auto_inherited = true;
-        self.set(path, descriptor);
-    }
-
-    /// Does what `SetSecurityInfo` does, which passes over the objects that its caller cannot change.
-    pub fn set_and_propagate(&mut self, path: &Path, new: Descriptor, by: Option<&Token>) {
-        self.set_inheriting(path, new);
+        new.auto_inherited = true;
+        self.set(path, new);
         for child in Self::children(path) {
             let old = self.descriptor(&child);
-            if !old.protected && by.is_none_or(|by| by.gets(WRITE_DAC, &old, Mapping::FILE)) {
-                self.set_and_propagate(&child, old, by);
+            if !old.protected {
+                self.set_and_propagate(&child, old);
             }
         }
     }

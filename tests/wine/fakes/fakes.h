@@ -66,7 +66,6 @@ void load_fakes_into(const PROCESS_INFORMATION *suspended);
 
 ACCESS_MASK rights_of(HANDLE handle);
 BOOL has_rights(HANDLE handle, ACCESS_MASK wanted);
-BOOL has_maximum_allowed(HANDLE file);
 void put_path(Message *message, const wchar_t *path);
 void put_file(Message *message, HANDLE file);
 PSECURITY_DESCRIPTOR descriptor_in(const SECURITY_ATTRIBUTES *attributes);

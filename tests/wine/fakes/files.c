@@ -2,28 +2,15 @@
 #include "fakes.h"
 
 /* How an open goes about it. The machine knows the same bits. */
-enum { MAY_CREATE = 1, MUST_CREATE = 2, OVERWRITES = 4, FOLDER = 8, NO_FOLLOW = 16, BACKUP = 32 };
+enum { MAY_CREATE = 1, MUST_CREATE = 2, OVERWRITES = 4, FOLDER = 8, NO_FOLLOW = 16 };
 
 /* CreateFile asks for these whatever its caller wants. */
 #define ALWAYS_ASKED (SYNCHRONIZE | FILE_READ_ATTRIBUTES)
-
-/* For each handle opened with MAXIMUM_ALLOWED, what it got. Wine gives those every right. */
-static ACCESS_MASK maximum_granted[0x10000];
-
-static ACCESS_MASK *maximum_of(HANDLE handle) {
-    return &maximum_granted[(UINT_PTR)handle / 4 % ARRAYSIZE(maximum_granted)];
-}
-
-BOOL has_maximum_allowed(HANDLE file) {
-    return *maximum_of(file) && GetFileType(file) == FILE_TYPE_DISK;
-}
 
 ACCESS_MASK rights_of(HANDLE handle) {
     OBJECT_BASIC_INFORMATION basic;
     if ((INT_PTR)handle < 0)
         return ~0u;
-    if (has_maximum_allowed(handle))
-        return *maximum_of(handle);
     return NtQueryObject(handle, ObjectBasicInformation, &basic, sizeof basic, NULL)
                ? 0
                : basic.GrantedAccess;
@@ -66,7 +53,6 @@ void put_file(Message *message, HANDLE file) {
 
 typedef struct {
     DWORD status;
-    ACCESS_MASK maximum;
     BOOL creates;
 } Verdict;
 
@@ -77,8 +63,7 @@ static Verdict check(const char *name, const wchar_t *path, ACCESS_MASK access, 
     MESSAGE answer = submit(&call);
     if (!succeeded(answer.status))
         return (Verdict){.status = answer.status};
-    ACCESS_MASK granted = next_number(&answer);
-    return (Verdict){0, access & MAXIMUM_ALLOWED ? granted : 0, next_number(&answer)};
+    return (Verdict){.creates = next_number(&answer)};
 }
 
 static void report_new(const wchar_t *path, PSECURITY_DESCRIPTOR descriptor) {
@@ -92,17 +77,9 @@ static void report_new(const wchar_t *path, PSECURITY_DESCRIPTOR descriptor) {
 
 static HANDLE opened(HANDLE file, Verdict verdict, const wchar_t *path,
                      PSECURITY_DESCRIPTOR descriptor) {
-    if (file != INVALID_HANDLE_VALUE) {
-        *maximum_of(file) = verdict.maximum;
-        if (verdict.creates)
-            report_new(path, descriptor);
-    }
+    if (file != INVALID_HANDLE_VALUE && verdict.creates)
+        report_new(path, descriptor);
     return file;
-}
-
-static DWORD how_of_flags(DWORD flags) {
-    return (flags & FILE_FLAG_OPEN_REPARSE_POINT ? NO_FOLLOW : 0) |
-           (flags & FILE_FLAG_BACKUP_SEMANTICS ? BACKUP : 0);
 }
 
 FAKE(CreateFileW);
@@ -116,7 +93,7 @@ HANDLE fake_CreateFileW(LPCWSTR path, DWORD access, DWORD share, LPSECURITY_ATTR
     };
     REQUIRE(path && disposition >= CREATE_NEW && disposition <= TRUNCATE_EXISTING,
             INVALID_HANDLE_VALUE);
-    DWORD how = ways[disposition] | how_of_flags(flags);
+    DWORD how = ways[disposition] | (flags & FILE_FLAG_OPEN_REPARSE_POINT ? NO_FOLLOW : 0);
     ACCESS_MASK asked = access | ALWAYS_ASKED | (flags & FILE_FLAG_DELETE_ON_CLOSE ? DELETE : 0);
     Verdict verdict = check(how & MAY_CREATE ? "CreateFileW" : "open", path, asked, how);
     if (verdict.status == ERROR_ALREADY_EXISTS)
@@ -156,8 +133,7 @@ NTSTATUS fake_NtCreateFile(PHANDLE file, ACCESS_MASK access, POBJECT_ATTRIBUTES 
                 (disposition == FILE_CREATE ? MUST_CREATE : 0) |
                 (disposition >= FILE_OVERWRITE ? OVERWRITES : 0) |
                 (options & FILE_DIRECTORY_FILE ? FOLDER : 0) |
-                (options & FILE_OPEN_REPARSE_POINT ? NO_FOLLOW : 0) |
-                (options & FILE_OPEN_FOR_BACKUP_INTENT ? BACKUP : 0);
+                (options & FILE_OPEN_REPARSE_POINT ? NO_FOLLOW : 0);
     Verdict verdict = check(how & MAY_CREATE ? "NtCreateFile" : "open", path, access, how);
     if (verdict.status)
         return nt_status(verdict.status);
@@ -186,12 +162,12 @@ BOOL fake_CreateDirectoryW(LPCWSTR path, LPSECURITY_ATTRIBUTES attributes) {
 
 FAKE(DeleteFileW);
 BOOL fake_DeleteFileW(LPCWSTR path) {
-    return !check("DeleteFileW", path, DELETE, NO_FOLLOW | BACKUP).status && DeleteFileW(path);
+    return !check("DeleteFileW", path, DELETE, NO_FOLLOW).status && DeleteFileW(path);
 }
 
 FAKE(RemoveDirectoryW);
 BOOL fake_RemoveDirectoryW(LPCWSTR path) {
-    return !check("RemoveDirectoryW", path, DELETE | SYNCHRONIZE, NO_FOLLOW | BACKUP).status &&
+    return !check("RemoveDirectoryW", path, DELETE | SYNCHRONIZE, NO_FOLLOW).status &&
            RemoveDirectoryW(path);
 }
 
@@ -266,7 +242,7 @@ HANDLE fake_FindFirstFileExW(LPCWSTR pattern, FINDEX_INFO_LEVELS level, LPVOID f
     wcsncat(folder, pattern, LONGEST_PATH - 1);
     for (size_t end = wcslen(folder); end && !wcschr(L"\\/", folder[end - 1]);)
         folder[--end] = 0;
-    if (check("list", *folder ? folder : L".", FILE_LIST_DIRECTORY | SYNCHRONIZE, BACKUP).status)
+    if (check("list", *folder ? folder : L".", FILE_LIST_DIRECTORY | SYNCHRONIZE, 0).status)
         return INVALID_HANDLE_VALUE;
     return FindFirstFileExW(pattern, level, found, search, filter, flags);
 }

@@ -34,11 +34,6 @@ DWORD fake_FwpmTransactionCommit0(HANDLE engine) {
     return tell("FwpmTransactionCommit0", "q", engine);
 }
 
-FAKE(FwpmTransactionAbort0);
-DWORD fake_FwpmTransactionAbort0(HANDLE engine) {
-    return tell("FwpmTransactionAbort0", "q", engine);
-}
-
 FAKE(FwpmSubLayerAdd0);
 DWORD fake_FwpmSubLayerAdd0(HANDLE engine, const FWPM_SUBLAYER0 *sublayer,
                             PSECURITY_DESCRIPTOR security) {

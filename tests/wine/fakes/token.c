@@ -100,22 +100,12 @@ static DWORD lay_out(Message answer, TOKEN_INFORMATION_CLASS class, BYTE *start)
     DWORD count = next_number(&answer);
     if (class == TokenUser || class == TokenIntegrityLevel) {
         take_sids(&free, &answer, take(&free, sizeof(TOKEN_USER)), count);
-    } else if (class == TokenGroups || class == TokenRestrictedSids || class == TokenLogonSid) {
+    } else if (class == TokenGroups || class == TokenRestrictedSids) {
         TOKEN_GROUPS *groups = take(&free, offsetof(TOKEN_GROUPS, Groups[count]));
         take_sids(&free, &answer, groups->Groups, groups->GroupCount = count);
-    } else if (class == TokenPrivileges) {
-        TOKEN_PRIVILEGES *held = take(&free, offsetof(TOKEN_PRIVILEGES, Privileges[count]));
-        for (; held->PrivilegeCount < count; held->PrivilegeCount++) {
-            held->Privileges[held->PrivilegeCount].Luid.LowPart = next_number(&answer);
-            held->Privileges[held->PrivilegeCount].Attributes = next_number(&answer);
-        }
     } else if (class == TokenDefaultDacl || class == TokenOwner) {
         void **pointer = take(&free, sizeof *pointer);
         *pointer = take_next(&free, &answer);
-    } else if (class == TokenAccessInformation) {
-        TOKEN_ACCESS_INFORMATION *access = take(&free, sizeof *access);
-        access->TokenType = TokenPrimary;
-        access->Flags = count;
     } else {
         *(DWORD *)start = count;
         return sizeof count;
@@ -157,20 +147,6 @@ BOOL fake_SetTokenInformation(HANDLE token, TOKEN_INFORMATION_CLASS class, LPVOI
     REQUIRE(class != TokenIntegrityLevel || size >= sizeof(TOKEN_MANDATORY_LABEL), FALSE);
     const char *format = class == TokenDefaultDacl ? "quA" : "quS";
     return succeeded(tell("SetTokenInformation", format, token_id(token), class, *(void **)value));
-}
-
-FAKE(AdjustTokenPrivileges);
-BOOL fake_AdjustTokenPrivileges(HANDLE token, BOOL disable_all, PTOKEN_PRIVILEGES wanted,
-                                DWORD size, PTOKEN_PRIVILEGES previous, PDWORD needed) {
-    REQUIRE(has_rights(token, TOKEN_ADJUST_PRIVILEGES), FALSE);
-    REQUIRE(wanted && !disable_all && !previous && !size && !needed, FALSE);
-    MESSAGE call = question("AdjustTokenPrivileges");
-    put(&call, "qu", token_id(token), wanted->PrivilegeCount);
-    for (DWORD n = 0; n < wanted->PrivilegeCount; n++)
-        put(&call, "uu", wanted->Privileges[n].Luid.LowPart, wanted->Privileges[n].Attributes);
-    MESSAGE answer = submit(&call);
-    /* It reports success for a privilege that the token lacks. */
-    return succeeded(answer.status) || answer.status == ERROR_NOT_ALL_ASSIGNED;
 }
 
 FAKE(ImpersonateLoggedOnUser);

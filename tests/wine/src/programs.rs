@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use memchr::memmem;
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 /// Every Rust program imports this DLL, for one call that the fakes also export.
 const REPLACED_IMPORT: &[u8; 20] = b"bcryptprimitives.dll";
@@ -25,12 +26,12 @@ pub enum Build {
 pub struct Program {
     /// The file's name.
     pub name: String,
-    /// Its contents, as the linker wrote them.
+    /// Its contents, without symbols.
     pub image: Vec<u8>,
 }
 
 impl Build {
-    /// Every executable of the workspace.
+    /// Penfold's three executables, and the behaviour suite's probe.
     pub fn programs(self) -> &'static [Program] {
         static BUILT: [OnceLock<Vec<Program>>; 2] = [const { OnceLock::new() }; 2];
         BUILT[self as usize].get_or_init(|| {
@@ -38,7 +39,9 @@ impl Build {
                 Self::Shipped => &[],
                 Self::SkipProof => &["--features", "penfold/skip-proof"],
             };
-            Program::build(&[&["build", "--workspace", "--bins"], features].concat())
+            let programs = ["penfold", "penfold-provision", "penfold-runner", "probe"];
+            let programs = programs.map(|name| ["--bin", name]).concat();
+            Program::build(&[&["build", "--workspace"], &programs[..], features].concat())
         })
     }
 }
@@ -63,10 +66,15 @@ impl Program {
         messages.flatten().filter_map(read).collect()
     }
 
+    /// Symbols are most of a debug build, which every test copies.
     fn read(path: &Path) -> Option<Self> {
+        let copy = NamedTempFile::new().expect("the temp folder is writable");
+        let mut strip = Command::new("x86_64-w64-mingw32-strip");
+        let stripped = strip.arg("-o").args([copy.path(), path]).status();
+        assert!(stripped.expect("MinGW is installed").success());
         Some(Self {
             name: path.file_name()?.to_str()?.to_owned(),
-            image: fs::read(path).expect("cargo's output can be read"),
+            image: fs::read(copy).expect("the copy can be read"),
         })
     }
 

@@ -238,7 +238,7 @@ impl Rig {
         let mut new = Descriptor::of(sddl);
         let old = self.descriptor(&path);
         (new.owner, new.group) = (new.owner.or(old.owner), new.group.or(old.group));
-        self.edit(|machine| machine.files.set_and_propagate(&path, new, None));
+        self.edit(|machine| machine.files.set_and_propagate(&path, new));
     }
 
     /// Whether, in the model, a token has any way to do something to a path that exists.

@@ -97,7 +97,9 @@ impl State {
     fn answer(&mut self, process: &mut Process, mut arguments: Arguments) -> Vec<u8> {
         let name = arguments.text().expect("a question starts with its name");
         process.thread = arguments.number().expect("the thread follows the name");
-        let shown = arguments.rest().iter().map(|field| format!("{field:?}"));
+        let is_shown = is_recorded(&name) || name == "misuse";
+        let shown = arguments.rest().iter().filter(|_| is_shown);
+        let shown = shown.map(|field| format!("{field:?}"));
         let mut call = Call {
             name,
             program: process.program.clone(),
@@ -116,7 +118,7 @@ impl State {
             Vec::new()
         });
         let answer = wire::answer(call.status, fields);
-        if is_recorded(&call) {
+        if is_recorded(&call.name) {
             self.record.calls.push(call);
         }
         answer
@@ -124,7 +126,7 @@ impl State {
 
     fn perform(&mut self, process: &mut Process, call: &Call, arguments: Arguments) -> Outcome {
         let fault = self.record.fault_for_next(&call.name);
-        match fault.filter(|_| is_recorded(call)) {
+        match fault.filter(|_| is_recorded(&call.name)) {
             Some(Fault::Fail(status)) => Err(Refusal::Status(status)),
             Some(Fault::Kill) => Err(Refusal::Status(KILLED)),
             None => self.machine.perform(process, &call.name, arguments),
@@ -132,6 +134,6 @@ impl State {
     }
 }
 
-fn is_recorded(call: &Call) -> bool {
-    call.name.starts_with(char::is_uppercase)
+fn is_recorded(name: &str) -> bool {
+    name.starts_with(char::is_uppercase)
 }

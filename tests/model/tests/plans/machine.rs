@@ -123,7 +123,7 @@ impl Machine {
             ]
             .concat(),
         );
-        volume.set_and_propagate(&folder, descriptor, None);
+        volume.set_and_propagate(&folder, descriptor);
     }
 
     #[track_caller]

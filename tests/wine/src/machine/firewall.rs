@@ -81,7 +81,6 @@ impl Firewall {
                 "transactions do not nest",
             )?,
             "FwpmTransactionCommit0" => *self = draft.take().ok_or(no_transaction)?,
-            "FwpmTransactionAbort0" => drop(draft.take().ok_or(no_transaction)?),
             name => return draft.as_mut().unwrap_or(self).manage(name, arguments),
         }
         Ok(Vec::new())

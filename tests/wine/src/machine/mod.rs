@@ -124,15 +124,10 @@ impl Machine {
             "CreateRestrictedToken" => self.tokens.restrict(request),
             "GetTokenInformation" | "measure token" => self.tokens.read(request),
             "SetTokenInformation" => self.tokens.write(request),
-            "AdjustTokenPrivileges" => self.tokens.adjust(request),
             "ImpersonateLoggedOnUser" | "RevertToSelf" => self.tokens.impersonate(request),
 
-            "GetSecurityInfo" | "GetKernelObjectSecurity" | "measure descriptor" => {
-                self.read_security(request)
-            }
-            "SetSecurityInfo" | "SetKernelObjectSecurity" | "NtSetSecurityObject" => {
-                self.write_security(request)
-            }
+            "GetKernelObjectSecurity" | "measure descriptor" => self.read_security(request),
+            "NtSetSecurityObject" => self.write_security(request),
             "CreateDesktopW" => self.create_desktop(request),
 
             "NetUserAdd" => self.add_user(request),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use penfold_model::rights::{self, MAXIMUM_ALLOWED, Mapping};
-use penfold_model::{Kind, Token, privilege};
+use penfold_model::{Kind, Token};
 
 use super::{Machine, Request, status};
 use crate::wire::{Arguments, Field, Outcome, ensure};
@@ -14,7 +14,6 @@ const MUST_CREATE: u32 = 2;
 const OVERWRITES: u32 = 4;
 const FOLDER: u32 = 8;
 const NO_FOLLOW: u32 = 16;
-const BACKUP: u32 = 32;
 
 /// The path with every link before its last part resolved.
 pub(super) fn located(path: &Path) -> PathBuf {
@@ -41,15 +40,14 @@ impl Machine {
         }
     }
 
-    /// Answers with the rights that can be had, and whether the object will be new.
+    /// Answers with whether the object will be new.
     fn open(&mut self, arguments: &mut Arguments, caller: &Token) -> Outcome {
         let (mut path, mut wanted) = (located(&arguments.path()?), arguments.number()?);
         let how = arguments.number()?;
         if how & NO_FOLLOW == 0 {
             path = path.canonicalize().unwrap_or(path);
         }
-        let answer =
-            |granted: u32, is_new: bool| Ok(vec![Field::number(granted), Field::number(is_new)]);
+        let answer = |is_new: bool| Ok(vec![Field::number(is_new)]);
         let Ok(found) = path.symlink_metadata() else {
             let creates = how & MAY_CREATE != 0 && path.is_absolute();
             let kind = if how & FOLDER == 0 {
@@ -58,37 +56,29 @@ impl Machine {
                 Kind::Folder
             };
             if let Some(folder) = self.files.folder_of(&path).filter(|_| creates) {
-                let granted = self.granted(folder, caller, how);
+                let granted = self.granted(folder, caller);
                 ensure(granted & kind.right_to_add() != 0, status::ACCESS_DENIED)?;
             }
-            return answer(Mapping::FILE.all, creates);
+            return answer(creates);
         };
         if !(found.is_file() || found.is_dir() || found.is_symlink()) {
-            return answer(Mapping::FILE.all, false);
+            return answer(false);
         }
         ensure(how & MUST_CREATE == 0, status::ALREADY_EXISTS)?;
         if how & OVERWRITES != 0 {
             wanted |= rights::FILE_WRITE_DATA | rights::FILE_WRITE_ATTRIBUTES;
         }
-        let granted = self.granted(&path, caller, how);
+        let granted = self.granted(&path, caller);
         let missing = Mapping::FILE.specific(wanted & !MAXIMUM_ALLOWED) & !granted;
         ensure(missing == 0, status::ACCESS_DENIED)?;
-        answer(granted, false)
+        answer(false)
     }
 
-    pub(super) fn granted(&mut self, path: &Path, caller: &Token, how: u32) -> u32 {
-        let Mapping {
-            read, write, all, ..
-        } = Mapping::FILE;
+    pub(super) fn granted(&mut self, path: &Path, caller: &Token) -> u32 {
         if caller.restriction.is_some() && !self.honours_restrictions {
-            return all;
+            return Mapping::FILE.all;
         }
-        let to_restore = write | rights::DELETE | rights::WRITE_DAC | rights::WRITE_OWNER;
-        let by_privilege = [(privilege::BACKUP, read), (privilege::RESTORE, to_restore)]
-            .into_iter()
-            .filter(|(held, _)| how & BACKUP != 0 && caller.has_enabled(*held));
-        let by_acl = self.files.with_entry(path, |entry| entry.granted(caller));
-        by_privilege.fold(by_acl, |all, (_, rights)| all | rights)
+        self.files.with_entry(path, |entry| entry.granted(caller))
     }
 
     fn note_creation(&mut self, arguments: &mut Arguments, caller: &Token) -> Outcome {

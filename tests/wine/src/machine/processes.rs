@@ -249,7 +249,7 @@ impl Machine {
             "a variable is given twice",
         )?;
         if program.exists() {
-            let missing = Mapping::FILE.execute & !self.granted(&program, token, 0);
+            let missing = Mapping::FILE.execute & !self.granted(&program, token);
             ensure(missing == 0, status::ACCESS_DENIED)?;
         }
         Ok(Launch {

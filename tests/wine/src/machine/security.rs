@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use penfold_model::{Descriptor, Token, privilege, stock};
+use penfold_model::{Descriptor, Token, stock};
 
 use super::opening::located;
 use super::{Machine, Request, status};
 use crate::wire::{Arguments, Field, Outcome, ensure, require};
 
 const OWNER: u32 = 0x1;
-const GROUP: u32 = 0x2;
 const DACL: u32 = 0x4;
-const UNPROTECTED_DACL: u32 = 0x2000_0000;
-const PROTECTED_DACL: u32 = 0x8000_0000;
 const SE_DACL_AUTO_INHERIT_REQ: u32 = 0x100;
 
 pub(super) fn stock_objects() -> BTreeMap<String, Descriptor> {
@@ -62,7 +59,7 @@ impl Machine {
         let parts = request.arguments.number()?;
         let asked_for = Descriptor {
             owner: found.owner.filter(|_| parts & OWNER != 0),
-            group: found.group.filter(|_| parts & GROUP != 0),
+            group: None,
             dacl: found.dacl.filter(|_| parts & DACL != 0),
             ..found
         };
@@ -75,33 +72,20 @@ impl Machine {
             arguments, caller, ..
         } = request;
         let (parts, given) = (arguments.number()?, arguments.descriptor()?);
-        let (control, has_maximum_allowed) = (arguments.number()?, arguments.flag()?);
-        let inherits = request.name == "SetSecurityInfo";
+        let control = arguments.number()?;
         if parts & OWNER != 0 {
-            let may_own = |sid| caller.is_member(sid) || caller.has_enabled(privilege::RESTORE);
-            ensure(given.owner.is_some_and(may_own), status::INVALID_OWNER)?;
+            let may_own = given.owner.is_some_and(|sid| caller.is_member(sid));
+            ensure(may_own, status::INVALID_OWNER)?;
             new.owner = given.owner;
-        }
-        if parts & GROUP != 0 {
-            new.group = given.group;
         }
         if parts & DACL != 0 {
             require(given.dacl.is_some(), "a NULL DACL opens the object to all")?;
-            new.dacl = given.dacl;
-            if inherits {
-                new.protected &= parts & UNPROTECTED_DACL == 0;
-                new.protected |= parts & PROTECTED_DACL != 0;
-            } else {
-                new.protected = given.protected;
-                new.auto_inherited =
-                    given.auto_inherited && control & SE_DACL_AUTO_INHERIT_REQ != 0;
-            }
+            (new.dacl, new.protected) = (given.dacl, given.protected);
+            new.auto_inherited = given.auto_inherited && control & SE_DACL_AUTO_INHERIT_REQ != 0;
         }
         match object {
             Object::Other(name) => drop(self.objects.insert(name, new)),
-            Object::File(path) if !inherits || parts & DACL == 0 => self.files.set(&path, new),
-            Object::File(path) if has_maximum_allowed => self.files.set_inheriting(&path, new),
-            Object::File(path) => self.files.set_and_propagate(&path, new, Some(caller)),
+            Object::File(path) => self.files.set(&path, new),
         }
         Ok(Vec::new())
     }

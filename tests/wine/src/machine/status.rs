@@ -6,7 +6,6 @@ pub const INVALID_PARAMETER: u32 = 87;
 pub const ALREADY_EXISTS: u32 = 183;
 pub const SERVICE_DISABLED: u32 = 1058;
 pub const CANCELLED: u32 = 1223;
-pub const NOT_ALL_ASSIGNED: u32 = 1300;
 pub const INVALID_OWNER: u32 = 1307;
 pub const NO_SUCH_PRIVILEGE: u32 = 1313;
 pub const PRIVILEGE_NOT_HELD: u32 = 1314;

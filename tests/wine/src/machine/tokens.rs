@@ -10,20 +10,16 @@ use crate::wire::{Arguments, Field, Outcome, Refusal, ensure, require};
 const DISABLE_MAX_PRIVILEGE: u32 = 0x1;
 const LUA_TOKEN: u32 = 0x4;
 const WRITE_RESTRICTED: u32 = 0x8;
-const SE_PRIVILEGE_ENABLED: u32 = 0x2;
 
 /// `TOKEN_INFORMATION_CLASS`
 mod class {
     pub const USER: u32 = 1;
     pub const GROUPS: u32 = 2;
-    pub const PRIVILEGES: u32 = 3;
     pub const OWNER: u32 = 4;
     pub const DEFAULT_DACL: u32 = 6;
     pub const RESTRICTED_SIDS: u32 = 11;
     pub const ELEVATION: u32 = 20;
-    pub const ACCESS_INFORMATION: u32 = 22;
     pub const INTEGRITY_LEVEL: u32 = 25;
-    pub const LOGON_SID: u32 = 28;
     pub const IS_RESTRICTED: u32 = 40;
 }
 
@@ -122,23 +118,12 @@ impl Tokens {
         Ok(match request.arguments.number()? {
             class::USER => sids([(token.user.sid, 0)]),
             class::GROUPS => sids(groups.chain([label])),
-            class::LOGON_SID => sids(groups.filter(|(sid, _)| sid.is_logon())),
             class::RESTRICTED_SIDS => sids(restricting.map(|sid| (*sid, attributes::ENABLED))),
             class::INTEGRITY_LEVEL => sids([label]),
-            class::PRIVILEGES => pairs(token.privileges.iter().map(|(held, is_on)| {
-                (
-                    Field::number(*held),
-                    u32::from(*is_on) * SE_PRIVILEGE_ENABLED,
-                )
-            })),
             class::OWNER => one(token.owner.to_bytes()),
             class::DEFAULT_DACL => one(Ace::list_to_bytes(&token.default_dacl)),
             class::ELEVATION => vec![Field::number(token.is_member(Sid::ADMINISTRATORS))],
             class::IS_RESTRICTED => vec![Field::number(restriction.is_some())],
-            class::ACCESS_INFORMATION => {
-                let writes_only = restriction.is_some_and(|it| it.writes_only);
-                vec![Field::number(u32::from(writes_only) * WRITE_RESTRICTED)]
-            }
             _ => return Err(Refusal::Misuse("this class is not modelled".into())),
         })
     }
@@ -165,18 +150,6 @@ impl Tokens {
         Ok(Vec::new())
     }
 
-    pub(super) fn adjust(&mut self, request: &mut Request<'_>) -> Outcome {
-        let id = self.handle(request)?;
-        let mut has_all = true;
-        for (wanted, state) in (request.arguments).list(|it| Ok((it.number()?, it.number()?)))? {
-            match self.all[id.0].0.privileges.get_mut(&wanted) {
-                Some(is_on) => *is_on = state & SE_PRIVILEGE_ENABLED != 0,
-                None => has_all = false,
-            }
-        }
-        ensure(has_all, status::NOT_ALL_ASSIGNED).map(|()| Vec::new())
-    }
-
     pub(super) fn impersonate(&self, request: &mut Request<'_>) -> Outcome {
         let thread = request.process.thread;
         if request.name == "RevertToSelf" {
@@ -198,13 +171,11 @@ fn with_attributes(group: &Group) -> (Sid, u32) {
     (group.sid, state | (is_logon * attributes::LOGON_ID))
 }
 
+/// A count, and that many SIDs with their attributes.
 fn sids(sids: impl IntoIterator<Item = (Sid, u32)>) -> Vec<Field> {
-    pairs((sids.into_iter()).map(|(sid, attributes)| (Field::bytes(sid.to_bytes()), attributes)))
-}
-
-fn pairs(items: impl Iterator<Item = (Field, u32)>) -> Vec<Field> {
-    let pairs = items.flat_map(|(item, attributes)| [item, Field::number(attributes)]);
-    let mut fields: Vec<_> = pairs.collect();
+    let pair =
+        |(sid, attributes): (Sid, u32)| [Field::bytes(sid.to_bytes()), Field::number(attributes)];
+    let mut fields: Vec<_> = sids.into_iter().flat_map(pair).collect();
     fields.insert(0, Field::count(fields.len() / 2));
     fields
 }
