@@ -161,3 +161,43 @@ pub fn is_opaque(folder: &Path) -> bool {
     let mut value = [0; 1];
     rustix::fs::lgetxattr(folder, OPAQUE, &mut value).is_ok() && value == *b"y"
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn merging_replaces_every_kind_by_every_other_and_follows_no_link() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |name: &str| scratch.path().join(name);
+        for file in [
+            "kept/both/old",
+            "kept/was-folder/old",
+            "kept/was-file",
+            "upper/both/new",
+            "upper/was-folder",
+            "upper/was-file/new",
+            "upper/was-link/new",
+            "outside/own",
+        ] {
+            fs::create_dir_all(at(file).parent().unwrap()).unwrap();
+            fs::write(at(file), file).unwrap();
+        }
+        symlink(at("outside"), at("kept/was-link")).unwrap();
+
+        merge(&at("upper"), &at("kept")).unwrap();
+
+        for name in ["both/new", "was-folder", "was-file/new", "was-link/new"] {
+            assert_eq!(
+                fs::read_to_string(at("kept").join(name)).unwrap(),
+                format!("upper/{name}")
+            );
+        }
+        assert!(at("kept/both/old").exists() && !is_opaque(&at("kept/both")));
+        assert!(is_opaque(&at("kept/was-file")));
+        assert_eq!(at("upper").read_dir().unwrap().count(), 0);
+        assert_eq!(at("outside").read_dir().unwrap().count(), 1);
+    }
+}

@@ -203,3 +203,65 @@ pub(crate) fn read_untrusted(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>>
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
 }
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn paths_lead_where_the_system_says() {
+        const NAMES: [&str; 7] = ["a", "b", "c", "link", "file", "..", "."];
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut relative = || -> PathBuf {
+            (0..=random.usize(..3))
+                .map(|_| NAMES[random.usize(..7)])
+                .collect()
+        };
+        let mut compared = 0;
+        for _ in 0..60 {
+            let scratch = tempfile::tempdir().unwrap();
+            // Deep enough that no `..` of a path that is made leaves the scratch folder.
+            let root = scratch.path().join("1/2/3/4");
+            for folder in ["a/b", "b/c", "c"] {
+                fs::create_dir_all(root.join(folder)).unwrap();
+                fs::write(root.join(folder).join("file"), "").unwrap();
+            }
+            for link in ["link", "a/link", "b/c/link"] {
+                symlink(relative(), root.join(link)).unwrap();
+            }
+            let mut locator = Locator::default();
+            for _ in 0..40 {
+                let path = root.join(relative());
+                if let Ok(expected) = path.canonicalize() {
+                    assert_eq!(locator.locate(&path).unwrap().path, expected, "{path:?}");
+                    compared += 1;
+                }
+            }
+        }
+        assert!(compared > 500);
+    }
+
+    #[test]
+    fn what_is_in_the_way_is_reported() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        fs::write(root.join("file"), "").unwrap();
+        symlink("loop", root.join("loop")).unwrap();
+        symlink("gone/deeper", root.join("dangling")).unwrap();
+        let at = |name: &str| locate(&root.join(name)).unwrap();
+
+        assert_eq!(at("loop/x").object, Object::Link);
+        assert_eq!(
+            at("file/x").obstacle,
+            Some((root.join("file"), Object::File))
+        );
+        let dangling = at("dangling");
+        assert_eq!(
+            (dangling.path, dangling.absent_components),
+            (root.join("gone/deeper"), 2)
+        );
+        assert_eq!(dangling.links, [root.join("dangling")]);
+    }
+}

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::{
-    Access, Backend, Cache, Environment, HostPattern, Mode, Object, Rule, WorkspaceStore, paths,
+    Access, Backend, Cache, Environment, HostPattern, Mode, Object, Origin, Rule, WorkspaceStore,
+    paths,
 };
 
 /// Everything that one run may do.
@@ -40,6 +41,12 @@ pub struct Policy {
     /// Penfold's config and state, which no flag makes writable.
     #[serde(skip)]
     pub own_paths: Vec<PathBuf>,
+    /// The config files that were read.
+    #[serde(skip)]
+    pub config_files: Vec<(Origin, PathBuf)>,
+    /// In read-only mode, the policy that `--mode workspace-write` would give, for `why`'s remedies.
+    #[serde(skip)]
+    pub if_writable: Option<Box<Self>>,
     /// At most one rule for a path, in the order of [`paths::compare`]: a folder before its
     /// contents. A path under no rule is readable.
     pub rules: Vec<Rule>,

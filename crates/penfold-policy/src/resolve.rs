@@ -12,7 +12,14 @@ impl Policy {
     pub fn resolve(mut survey: Survey) -> Result<Self, Error> {
         refuse_planted_links(&survey)?;
         let (mode, git_write) = (survey.mode(), survey.git_write());
+        let mut if_writable = None;
         if mode == Mode::ReadOnly {
+            if survey.wishes.iter().any(Wish::is_asked_root) {
+                let mut writable = survey.clone();
+                writable.settings.mode = Some(Mode::WorkspaceWrite);
+                if_writable = Self::resolve(writable).ok().map(Box::new);
+            }
+            survey.unreserved.clear();
             let flags = &survey.request.flags;
             if !flags.writable_roots.is_empty() || flags.git_write == Some(true) {
                 let notice =
@@ -38,6 +45,8 @@ impl Policy {
             repositories: survey.repositories,
             git_folders: survey.git_folders,
             own_paths: survey.own_paths,
+            config_files: survey.config_files,
+            if_writable,
             unreserved: Vec::new(),
             notices: survey.notices,
         };
@@ -179,4 +188,101 @@ fn network(survey: &Survey) -> Result<Network, Error> {
         network.publish = distinct(asked.publish.clone());
     }
     Ok(network)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    fn wish(path: &str, action: Action, origin: Origin) -> Wish {
+        Wish {
+            path: path.into(),
+            object: Object::Folder,
+            id: None,
+            action,
+            origin,
+            stand_in: None,
+        }
+    }
+
+    fn policy(wishes: &[Wish]) -> Policy {
+        Policy {
+            rules: decide(wishes.to_vec()),
+            ..Policy::default()
+        }
+    }
+
+    #[test]
+    fn protect_never_reveals_and_read_never_tightens() {
+        let policy = policy(&[
+            wish("/ws", Action::Write, Origin::Workspace),
+            wish("/ws/open", Action::Read, Origin::Flag),
+            wish("/key", Action::Hide, Origin::Credentials),
+            wish("/key", Action::Protect, Origin::Flag),
+            wish("/key/inner", Action::Protect, Origin::WorkspaceConfig),
+        ]);
+        assert_eq!(policy.access(Path::new("/ws/open/f")), Access::Write);
+        assert_eq!(policy.access(Path::new("/key/inner")), Access::None);
+    }
+
+    #[test]
+    fn git_write_opens_nothing_that_another_rule_closed() {
+        let policy = policy(&[
+            wish("/open/.git", Action::Write, Origin::GitWrite),
+            wish("/closed", Action::Protect, Origin::Flag),
+            wish("/closed/.git", Action::Write, Origin::GitWrite),
+        ]);
+        assert_eq!(policy.access(Path::new("/open/.git/index")), Access::Write);
+        assert_eq!(policy.access(Path::new("/closed/.git/index")), Access::Read);
+    }
+
+    #[test]
+    fn only_folders_inside_a_root_are_pinned() {
+        let policy = policy(&[
+            wish("/ws", Action::Write, Origin::Workspace),
+            wish("/ws/a", Action::Write, Origin::Flag),
+            wish("/ws/a/b/.git", Action::Protect, Origin::GitFolder),
+            wish("/home/.config/gh", Action::Hide, Origin::Credentials),
+        ]);
+        assert!(
+            policy
+                .pinned_folders()
+                .into_iter()
+                .eq(["/ws/a", "/ws/a/b"].map(Path::new))
+        );
+        assert_eq!(policy.roots().count(), 1);
+    }
+
+    /// The reference applies every wish on the way down, with no sorting, stack or search.
+    #[test]
+    fn the_rules_give_what_applying_each_wish_in_turn_gives() {
+        const NAMES: [&str; 4] = ["a", "a-b", "a.b", "ab"];
+        const ACTIONS: [Action; 4] = [Action::Read, Action::Write, Action::Protect, Action::Hide];
+        const ORIGINS: [Origin; 3] = [Origin::Credentials, Origin::UserConfig, Origin::Flag];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut pick = |bound: usize| random.usize(..bound);
+        for _ in 0..500 {
+            let mut paths: Vec<String> = (0..24)
+                .map(|_| {
+                    (0..=pick(3))
+                        .map(|_| format!("/{}", NAMES[pick(4)]))
+                        .collect()
+                })
+                .collect();
+            let asked = paths.split_off(12);
+            let mut wishes: Vec<Wish> = paths
+                .iter()
+                .map(|path| wish(path, ACTIONS[pick(4)], ORIGINS[pick(3)]))
+                .collect();
+            let policy = policy(&wishes);
+            wishes.sort_by_key(|wish| (wish.path.components().count(), wish.origin, wish.action));
+            for path in asked.iter().chain(&paths).map(Path::new) {
+                let above = wishes.iter().filter(|wish| path.starts_with(&wish.path));
+                let expected = above.fold(Access::Read, |access, wish| wish.action.apply(access));
+                assert_eq!(policy.access(path), expected, "{path:?} under {wishes:?}");
+            }
+        }
+    }
 }

@@ -3,97 +3,10 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::Serializer;
-
 use crate::{
-    Access, Denial, Destination, Environment, Error, Host, HostName, HostPattern, Located, Mode,
-    Object, Operation, Origin, Policy, Rule, Settings, locate, paths, roots,
+    Access, Action, Denial, Destination, Error, Grant, Host, HostName, Located, Mode, Object,
+    Operation, Origin, Policy, Rule, locate, paths, roots,
 };
-
-/// One flag that widens a policy.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Grant {
-    /// `--mode workspace-write`
-    WorkspaceWrite,
-    /// `--write PATH`
-    Write(PathBuf),
-    /// `--read PATH`
-    Read(PathBuf),
-    /// `--git-write`
-    GitWrite,
-    /// `--net`
-    Net,
-    /// `--allow-host HOST[:PORT]`
-    Host(HostPattern),
-    /// `--host-port N`
-    HostPort(u16),
-    /// `--allow-socket PATH`
-    Socket(PathBuf),
-}
-
-impl Grant {
-    /// The flag and its value, as a command line takes them.
-    pub fn arguments(&self) -> Vec<String> {
-        let (flag, value) = match self {
-            Self::WorkspaceWrite => ("--mode", Some(Mode::WorkspaceWrite.to_string())),
-            Self::Write(path) => ("--write", Some(path.display().to_string())),
-            Self::Read(path) => ("--read", Some(path.display().to_string())),
-            Self::GitWrite => ("--git-write", None),
-            Self::Net => ("--net", None),
-            Self::Host(pattern) => ("--allow-host", Some(pattern.to_string())),
-            Self::HostPort(port) => ("--host-port", Some(port.to_string())),
-            Self::Socket(path) => ("--allow-socket", Some(path.display().to_string())),
-        };
-        [flag.to_owned()].into_iter().chain(value).collect()
-    }
-
-    /// Adds the grant to a layer of settings.
-    pub fn apply(&self, settings: &mut Settings) {
-        match self.clone() {
-            Self::WorkspaceWrite => settings.mode = Some(Mode::WorkspaceWrite),
-            Self::Write(path) => {
-                // Within one layer the tighter rule would win.
-                settings.protect.retain(|other| *other != path);
-                settings.hide.retain(|other| *other != path);
-                settings.writable_roots.push(path);
-            }
-            Self::Read(path) => {
-                settings.hide.retain(|other| *other != path);
-                settings.read.push(path);
-            }
-            Self::GitWrite => settings.git_write = Some(true),
-            Self::Net => settings.network.all = Some(true),
-            Self::Host(pattern) => settings.network.allow_hosts.push(pattern.to_string()),
-            Self::HostPort(port) => settings.network.host_ports.push(port),
-            Self::Socket(path) => settings.network.sockets.push(path),
-        }
-    }
-
-    pub(crate) fn serialize_as_arguments<S: Serializer>(
-        grants: &[Self],
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(grants.iter().flat_map(Self::arguments))
-    }
-}
-
-/// Prints the flag, with its value in single quotes unless every shell would take it as it is.
-impl fmt::Display for Grant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain =
-            |c: char| c.is_alphanumeric() || "-_./:".contains(c) || (cfg!(windows) && c == '\\');
-        let quote = if cfg!(windows) { "''" } else { r"'\''" };
-        let words = self
-            .arguments()
-            .into_iter()
-            .map(|word| match word.chars().all(is_plain) {
-                true => word,
-                false => format!("'{}'", word.replace('\'', quote)),
-            });
-        f.write_str(&words.collect::<Vec<_>>().join(" "))
-    }
-}
 
 /// An action to ask about.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -178,9 +91,9 @@ impl Policy {
             Some(rule) if rule.access == Access::None => {
                 let grant =
                     (!is_flag_on(rule, &target.path)).then(|| Grant::Read(target.path.clone()));
-                Verdict::deny(rule.to_string(), grant)
+                Verdict::deny(self.describe(rule), grant)
             }
-            Some(rule) => Verdict::allow(rule.to_string()),
+            Some(rule) => Verdict::allow(self.describe(rule)),
             None => Verdict::allow("whatever is not hidden is readable by default"),
         }
     }
@@ -207,7 +120,9 @@ impl Policy {
         let path = &target.path;
         let rule = self.rule_for(path);
         match rule {
-            Some(rule) if rule.access == Access::Write => return Verdict::allow(rule.to_string()),
+            Some(rule) if rule.access == Access::Write => {
+                return Verdict::allow(self.describe(rule));
+            }
             Some(rule)
                 if rule.surrounding == Access::Write
                     && rule.object == Object::Absent
@@ -219,7 +134,7 @@ impl Policy {
         }
         let rule = rule.filter(|rule| rule.is_boundary());
         let reason = match (rule, self.mode) {
-            (Some(rule), _) => rule.to_string(),
+            (Some(rule), _) => self.describe(rule),
             (None, Mode::ReadOnly) => {
                 "read-only mode leaves only temp and caches writable".to_owned()
             }
@@ -227,6 +142,19 @@ impl Policy {
                 "outside every writable root, which is read-only by default".to_owned()
             }
         };
+        if self.mode == Mode::ReadOnly {
+            let then = self
+                .if_writable
+                .as_ref()
+                .map(|policy| policy.why_change(target, changes_its_folder));
+            let helps = then.filter(|then| then.allowed || !then.allow_with.is_empty());
+            return Verdict::deny(
+                reason,
+                helps
+                    .into_iter()
+                    .flat_map(|then| [Grant::WorkspaceWrite].into_iter().chain(then.allow_with)),
+            );
+        }
         let needed = match rule {
             Some(rule) if rule.object == Object::Absent && rule.surrounding == Access::Write => {
                 &rule.path
@@ -249,40 +177,35 @@ impl Policy {
         }
     }
 
-    fn grant_writing(&self, path: &Path) -> Vec<Grant> {
-        let rule = self.rule_for(path);
+    fn grant_writing(&self, path: &Path) -> Option<Grant> {
         let host = Host {
             home: self.home.clone(),
             current_dir: None,
-            environment: Environment::clone(&self.environment),
+            environment: self.environment.clone(),
         };
-        let is_out_of_the_question = rule.is_some_and(|rule| is_flag_on(rule, path))
+        let is_out_of_the_question = self
+            .rule_for(path)
+            .is_some_and(|rule| is_flag_on(rule, path))
             || self.own_paths.iter().any(|own| paths::contains(own, path))
             || roots::refusal(&host, path).is_some();
-        let mut grants = Vec::new();
         if is_out_of_the_question {
-            return grants;
+            None
+        } else if self.git_write_would_open(path) {
+            Some(Grant::GitWrite)
+        } else {
+            Some(Grant::Write(path.to_owned()))
         }
-        if self.mode == Mode::ReadOnly {
-            grants.push(Grant::WorkspaceWrite);
-        }
-        let in_workspace = paths::contains(&self.workspace, path);
-        let below = path
-            .strip_prefix(&self.workspace)
-            .ok()
-            .and_then(|rest| rest.iter().next());
-        let is_protected_name =
-            below.is_some_and(|name| crate::data::PROTECTED.iter().any(|p| name == *p));
-        if self.git_write_would_open(path) {
-            grants.push(Grant::GitWrite);
-        } else if self.mode == Mode::WorkspaceWrite
-            || !in_workspace
-            || is_protected_name
-            || rule.is_some()
+    }
+
+    fn describe(&self, rule: &Rule) -> String {
+        match self
+            .config_files
+            .iter()
+            .find(|(origin, _)| *origin == rule.origin)
         {
-            grants.push(Grant::Write(path.to_owned()));
+            Some((_, file)) => format!("{rule}, {}", file.display()),
+            None => rule.to_string(),
         }
-        grants
     }
 
     fn git_write_would_open(&self, path: &Path) -> bool {
@@ -351,5 +274,5 @@ impl Policy {
 
 /// A flag on this very path would win over another flag, so the remedy is to drop it.
 fn is_flag_on(rule: &Rule, path: &Path) -> bool {
-    rule.origin == Origin::Flag && rule.action >= crate::Action::Protect && rule.path == path
+    rule.origin == Origin::Flag && rule.action >= Action::Protect && rule.path == path
 }

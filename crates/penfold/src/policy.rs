@@ -151,7 +151,7 @@ impl Policy {
         let survey = Survey::of_settings(&host, &self.request)?;
         Ok(Config {
             users_file: host.config_file(),
-            files: survey.config_files().to_vec(),
+            files: survey.config_files().cloned().collect(),
             settings: survey.settings().clone(),
             notices: survey.notices().to_vec(),
         })

@@ -5,6 +5,8 @@ mod guarantees;
 mod landlock_only;
 mod overlays;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod view;
 mod why;
 

@@ -1,4 +1,4 @@
-//! Repositories: their git folders, and every file through which git would run code on the host.
+//! Repositories: finding them, and protecting their git folders or opening those for commits.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -9,23 +9,13 @@ use super::git_config::{GitConfig, read_pointer};
 use super::nested::{Hints, Search};
 use crate::{Action, Error, Located, Object, Origin, StandIn, os, paths};
 
-const GLOBAL_CONFIGS: [&str; 5] = [
-    "$GIT_CONFIG_SYSTEM",
-    "$GIT_CONFIG_GLOBAL",
-    "$XDG_CONFIG_HOME/git/config",
-    "~/.config/git/config",
-    "~/.gitconfig",
-];
-
-/// Git's own limit on nested includes.
-const MOST_INCLUDES: usize = 10;
 /// How many folders deep a submodule's name may lead below `modules`.
 const DEEPEST_MODULE: usize = 32;
 
 const EMPTY_FILE: Option<StandIn> = Some(StandIn::File(""));
 /// What makes git run code, in a repository's own git folder. Git reads `.` and `./` alike, but
 /// libgit2 takes only the second as relative.
-const CONTROLS: [(&str, Option<StandIn>); 4] = [
+pub(super) const CONTROLS: [(&str, Option<StandIn>); 4] = [
     ("hooks", Some(StandIn::Folder)),
     ("config", EMPTY_FILE),
     ("config.worktree", EMPTY_FILE),
@@ -38,12 +28,12 @@ const WORKTREE_CONTROLS: [(&str, Option<StandIn>); 3] = [
     ("gitdir", None),
 ];
 
-struct Repository {
-    worktree: PathBuf,
+pub(super) struct Repository {
+    pub worktree: PathBuf,
     dot_git: Located,
-    gitdir: Located,
+    pub gitdir: Located,
     /// Differs from `gitdir` in a linked worktree.
-    common: Located,
+    pub common: Located,
 }
 
 impl Surveyor {
@@ -116,17 +106,6 @@ impl Surveyor {
         Ok(())
     }
 
-    /// In read-only mode nothing needs protecting, but `why` still names the flag for a commit.
-    pub(super) fn note_git_folder(&mut self, workspace: &Path) -> Result<(), Error> {
-        if let Some(worktree) = workspace.ancestors().find(|up| is_worktree(up)) {
-            let found = self.open_repository(worktree)?;
-            self.survey
-                .git_folders
-                .extend(found.map(|repository| repository.common.path));
-        }
-        Ok(())
-    }
-
     fn find_nested(&mut self, roots: &[PathBuf]) -> Vec<PathBuf> {
         let mut hints = Hints {
             paths: self.survey.store.subfolder_hints().into_iter().collect(),
@@ -158,7 +137,7 @@ impl Surveyor {
     }
 
     /// A path from a file that a run may have written. One that cannot be looked up leads nowhere.
-    fn follow(&mut self, path: Option<PathBuf>) -> Option<Located> {
+    pub(super) fn follow(&mut self, path: Option<PathBuf>) -> Option<Located> {
         self.locator.locate(&path?).ok()
     }
 
@@ -304,87 +283,6 @@ impl Surveyor {
             }
         }
         worktrees
-    }
-
-    /// Returns the relative hook folders, which apply to every repository.
-    fn protect_global_config(&mut self) -> Vec<PathBuf> {
-        let templates = [os::SYSTEM_GIT_CONFIGS, &GLOBAL_CONFIGS].concat();
-        let files: Vec<PathBuf> = self.survey.host.expand_all(&templates).collect();
-        let mut hooks = self.protect_includes(files);
-        for folder in hooks.extract_if(.., |path| path.is_absolute() || path.starts_with("~")) {
-            self.protect_named_by_git(None, &folder, StandIn::Folder);
-        }
-        hooks
-    }
-
-    fn protect_hooks_and_includes(
-        &mut self,
-        repository: &Repository,
-        global_hooks: &[PathBuf],
-    ) -> Result<(), Error> {
-        let common = &repository.common.path;
-        for (name, stand_in) in &CONTROLS[..2] {
-            let found = self.locator.locate(&common.join(name))?;
-            if !found.links.is_empty() {
-                self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
-            }
-        }
-        let files = vec![
-            common.join("config"),
-            repository.gitdir.path.join("config.worktree"),
-        ];
-        for folder in self.protect_includes(files).iter().chain(global_hooks) {
-            self.protect_named_by_git(Some(&repository.worktree), folder, StandIn::Folder);
-        }
-        Ok(())
-    }
-
-    /// Protects what the files include, and returns the hook folders that any of them names.
-    fn protect_includes(&mut self, mut files: Vec<PathBuf>) -> Vec<PathBuf> {
-        let (mut hooks, mut seen) = (Vec::new(), BTreeSet::new());
-        for _ in 0..=MOST_INCLUDES {
-            for file in std::mem::take(&mut files) {
-                let config = self.read_git_config(&file);
-                hooks.extend(config.hooks);
-                for include in config.includes {
-                    let included =
-                        self.protect_named_by_git(file.parent(), &include, StandIn::File(""));
-                    files.extend(
-                        included
-                            .filter(|(_, real)| seen.insert(real.clone()))
-                            .map(|(path, _)| path),
-                    );
-                }
-            }
-        }
-        hooks
-    }
-
-    /// Returns the path as git spells it, and with its links resolved.
-    fn protect_named_by_git(
-        &mut self,
-        base: Option<&Path>,
-        named: &Path,
-        stand_in: StandIn,
-    ) -> Option<(PathBuf, PathBuf)> {
-        let path = self.survey.host.absolute_from(base, named).ok()?;
-        let found = self.follow(Some(path.clone()))?;
-        let real = found.path.clone();
-        self.restrict(found, Action::Protect, Origin::GitControl, Some(stand_in));
-        Some((path, real))
-    }
-
-    /// Git refuses a file that it cannot parse, so such a file makes it run nothing.
-    fn read_git_config(&mut self, path: &Path) -> GitConfig {
-        GitConfig::read(path).unwrap_or_else(|error| {
-            if path.is_file() {
-                self.survey.notices.push(format!(
-                    "cannot read {}: {error}; hooks and submodules that it names are not protected",
-                    path.display()
-                ));
-            }
-            GitConfig::default()
-        })
     }
 }
 

@@ -21,7 +21,7 @@ impl Surveyor {
             (workspaces, Origin::WorkspaceConfig),
         ] {
             if let Some(ConfigFile { path, settings }) = file {
-                self.survey.config_files.push(path);
+                self.survey.config_files.push((origin, path));
                 self.add_layer(settings, origin, Some(&workspace))?;
             }
         }

@@ -1,7 +1,9 @@
 //! Every disk read that a policy needs.
 
+mod defaults;
 mod git;
 mod git_config;
+mod git_hooks;
 mod layers;
 mod nested;
 
@@ -10,7 +12,7 @@ use std::path::{Path, PathBuf};
 use crate::locate::Locator;
 use crate::{
     Action, Error, FileId, Host, Located, Mode, Object, Origin, Request, Settings, StandIn, Store,
-    WorkspaceStore, cache, data, os, paths, roots,
+    WorkspaceStore, cache, os, paths, roots,
 };
 
 /// A rule that was asked for, before it has met the others.
@@ -46,7 +48,7 @@ pub struct Survey {
     pub(crate) host: Host,
     pub(crate) request: Request,
     pub(crate) settings: Settings,
-    pub(crate) config_files: Vec<PathBuf>,
+    pub(crate) config_files: Vec<(Origin, PathBuf)>,
     pub(crate) workspace: PathBuf,
     pub(crate) cwd: PathBuf,
     pub(crate) store: WorkspaceStore,
@@ -70,7 +72,13 @@ impl Survey {
         surveyor.read_layers()?;
         surveyor.guard_own_folders()?;
         surveyor.hide_credentials();
-        surveyor.protect_roots()?;
+        match surveyor.protect_roots() {
+            // Read-only mode has no roots, and looks at them only to name remedies.
+            Err(_) if surveyor.survey.mode() == Mode::ReadOnly => {
+                surveyor.survey.wishes.retain(|wish| !wish.is_asked_root())
+            }
+            other => other?,
+        }
         surveyor.survey.caches = cache::Sighted::look(&surveyor.survey, &mut surveyor.locator)?;
         Ok(surveyor.survey)
     }
@@ -94,8 +102,8 @@ impl Survey {
     }
 
     /// The config files that were read, in order.
-    pub fn config_files(&self) -> &[PathBuf] {
-        &self.config_files
+    pub fn config_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.config_files.iter().map(|(_, file)| file)
     }
 
     pub(crate) fn mode(&self) -> Mode {
@@ -176,119 +184,6 @@ impl Surveyor {
             .expand("$PWD")
             .filter(|pwd| leads_here(pwd))
             .unwrap_or(actual))
-    }
-
-    fn guard_own_folders(&mut self) -> Result<(), Error> {
-        let host = &self.survey.host;
-        let folders = host
-            .expand_all(os::CONFIG_FOLDERS)
-            .map(|f| (f, Action::Protect));
-        let state = host
-            .expand_all(os::STATE_FOLDERS)
-            .map(|f| (f, Action::Hide));
-        let mut own: Vec<_> = folders.chain(state).collect();
-        own.push((host.config_file(), Action::Protect));
-        for (path, action) in own {
-            let mut found = self.locator.locate(&path)?;
-            self.survey.own_paths.push(found.path.clone());
-            if found.path == self.store.folder() {
-                found.object = Object::Folder;
-            }
-            let stand_in = match path.extension() {
-                Some(_) => StandIn::File(""),
-                None => StandIn::Folder,
-            };
-            self.restrict(found, action, Origin::Penfold, Some(stand_in));
-        }
-        // A launch makes these, and replaces anything else that it finds in their place.
-        for path in [self.survey.store.temp(), self.survey.store.caches()] {
-            self.survey.wishes.push(Wish {
-                path,
-                object: Object::Folder,
-                id: None,
-                action: Action::Write,
-                origin: Origin::Penfold,
-                stand_in: None,
-            });
-        }
-        Ok(())
-    }
-
-    fn hide_credentials(&mut self) {
-        for template in data::HIDDEN.iter().chain(os::HIDDEN) {
-            let Some(found) = self.locate_template(template) else {
-                continue;
-            };
-            // A variable may be set to `/dev/null`, or to a folder that holds much else.
-            let is_too_wide = paths::contains(&found.path, &self.survey.host.home)
-                || (template.starts_with('$')
-                    && paths::contains(&found.path, &self.survey.workspace));
-            if !is_too_wide && !found.path.starts_with("/dev") {
-                self.restrict(found, Action::Hide, Origin::Credentials, None);
-            }
-        }
-    }
-
-    fn protect_roots(&mut self) -> Result<(), Error> {
-        if self.survey.mode() == Mode::ReadOnly {
-            let workspace = self.survey.workspace.clone();
-            return self.note_git_folder(&workspace);
-        }
-        for wish in self
-            .survey
-            .wishes
-            .iter()
-            .filter(|wish| wish.is_asked_root())
-        {
-            roots::check(&self.survey, &wish.path)?;
-        }
-        let is_root = |wish: &&Wish| wish.is_asked_root() && wish.object == Object::Folder;
-        let roots = self.survey.wishes.iter().filter(is_root);
-        let mut roots: Vec<PathBuf> = roots.map(|wish| wish.path.clone()).collect();
-        roots.sort_by(|a, b| paths::compare(a, b));
-        roots.dedup();
-
-        if let Some(root) = roots.iter().find(|root| os::is_locked(root)) {
-            return Err(Error::BadPath {
-                role: "a writable root",
-                path: root.clone(),
-                problem: "it cannot be listed, so what is in it cannot be protected; mend its permissions",
-            });
-        }
-
-        let workspace = self.survey.workspace.clone();
-        // Scaffolding tools insist on an empty folder.
-        let has_entries = workspace
-            .read_dir()
-            .is_ok_and(|mut all| all.next().is_some());
-        for root in &roots {
-            for name in data::PROTECTED.iter().filter(|name| **name != ".git") {
-                let reserved = *root == workspace && has_entries && self.is_reserved(name);
-                self.protect_name(&root.join(name), Origin::ProtectedName, reserved)?;
-            }
-        }
-        self.protect_repositories(&roots, has_entries)
-    }
-
-    fn is_reserved(&mut self, name: &str) -> bool {
-        let is_in_home = |this: &mut Self| {
-            let found = this.locate_template(&format!("~/{name}"));
-            found.is_some_and(|found| found.object == Object::Folder)
-        };
-        data::RESERVED.contains(&name)
-            || (data::RESERVED_IF_IN_HOME.contains(&name) && is_in_home(self))
-    }
-
-    fn protect_name(&mut self, path: &Path, origin: Origin, reserved: bool) -> Result<(), Error> {
-        let found = self.locator.locate(path)?;
-        let is_link = !found.links.is_empty();
-        if found.object == Object::Absent && !is_link && !reserved && found.obstacle.is_none() {
-            self.survey.unreserved.push(found.path);
-        } else {
-            let stand_in = (reserved || is_link).then_some(StandIn::Folder);
-            self.restrict(found, Action::Protect, origin, stand_in);
-        }
-        Ok(())
     }
 
     fn locate_template(&mut self, template: &str) -> Option<Located> {

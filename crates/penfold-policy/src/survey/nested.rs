@@ -109,3 +109,34 @@ impl<'a> Search<'a> {
         folders
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn hints_never_hide_a_repository() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path();
+        for number in 0..LARGE_FOLDER + 10 {
+            fs::write(root.join(number.to_string()), "").unwrap();
+        }
+        let mut hints = Hints {
+            paths: BTreeSet::from([root.join("0"), root.join("gone")]),
+            changed: false,
+        };
+        let mut expected = Vec::new();
+        for name in ["a", "b/c", "b/d", "e"] {
+            fs::create_dir_all(root.join(name).join(".git")).unwrap();
+            fs::create_dir_all(root.join("too/far/down/.git")).unwrap();
+            expected.push(root.join(name));
+            for _ in 0..2 {
+                let mut found = Search::repositories_below(root, &mut hints);
+                found.sort();
+                assert_eq!(found, expected);
+            }
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! `penfold why`
 
-use penfold::{Origin, Question};
+use penfold::Question;
 
 use super::args::WhyArgs;
 use super::print::{self, BAD, BOLD, GOOD, PLAIN, cell};
@@ -14,8 +14,7 @@ pub fn answer(args: WhyArgs) -> Result<u32, Failure> {
         _ if text.contains('/') && !text.contains("://") => Question::ConnectSocket(args.target),
         _ => Question::Connect(text.parse().map_err(penfold::Error::Policy)?),
     };
-    let policy = args.policy.into_policy();
-    let plan = policy.plan()?;
+    let plan = args.policy.into_policy().plan()?;
     plan.notices().for_each(print::notice);
     let verdict = plan.why(&question)?;
 
@@ -28,17 +27,6 @@ pub fn answer(args: WhyArgs) -> Result<u32, Failure> {
         vec![word, cell(BOLD, format_args!("{} {text}", args.operation))],
         vec![cell(PLAIN, "rule"), cell(PLAIN, &verdict.reason)],
     ];
-    let config = policy.config()?;
-    let comes_from = |origin: Origin| verdict.reason.contains(&origin.to_string());
-    let file = if comes_from(Origin::UserConfig) {
-        config.files.first()
-    } else {
-        config
-            .files
-            .last()
-            .filter(|_| comes_from(Origin::WorkspaceConfig))
-    };
-    rows.extend(file.map(|file| vec![cell(PLAIN, "file"), cell(PLAIN, file.display())]));
     if !verdict.allowed {
         rows.push(vec![
             cell(PLAIN, "remedy"),

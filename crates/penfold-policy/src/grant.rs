@@ -1,0 +1,93 @@
+//! The flags that widen a policy, as data.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serializer;
+
+use crate::{HostPattern, Mode, Settings};
+
+/// One flag that widens a policy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Grant {
+    /// `--mode workspace-write`
+    WorkspaceWrite,
+    /// `--write PATH`
+    Write(PathBuf),
+    /// `--read PATH`
+    Read(PathBuf),
+    /// `--git-write`
+    GitWrite,
+    /// `--net`
+    Net,
+    /// `--allow-host HOST[:PORT]`
+    Host(HostPattern),
+    /// `--host-port N`
+    HostPort(u16),
+    /// `--allow-socket PATH`
+    Socket(PathBuf),
+}
+
+impl Grant {
+    /// The flag and its value, as a command line takes them.
+    pub fn arguments(&self) -> Vec<String> {
+        let (flag, value) = match self {
+            Self::WorkspaceWrite => ("--mode", Some(Mode::WorkspaceWrite.to_string())),
+            Self::Write(path) => ("--write", Some(path.display().to_string())),
+            Self::Read(path) => ("--read", Some(path.display().to_string())),
+            Self::GitWrite => ("--git-write", None),
+            Self::Net => ("--net", None),
+            Self::Host(pattern) => ("--allow-host", Some(pattern.to_string())),
+            Self::HostPort(port) => ("--host-port", Some(port.to_string())),
+            Self::Socket(path) => ("--allow-socket", Some(path.display().to_string())),
+        };
+        [flag.to_owned()].into_iter().chain(value).collect()
+    }
+
+    /// Adds the grant to a layer of settings.
+    pub fn apply(&self, settings: &mut Settings) {
+        match self.clone() {
+            Self::WorkspaceWrite => settings.mode = Some(Mode::WorkspaceWrite),
+            Self::Write(path) => {
+                // Within one layer the tighter rule would win.
+                settings.protect.retain(|other| *other != path);
+                settings.hide.retain(|other| *other != path);
+                settings.writable_roots.push(path);
+            }
+            Self::Read(path) => {
+                settings.hide.retain(|other| *other != path);
+                settings.read.push(path);
+            }
+            Self::GitWrite => settings.git_write = Some(true),
+            Self::Net => settings.network.all = Some(true),
+            Self::Host(pattern) => settings.network.allow_hosts.push(pattern.to_string()),
+            Self::HostPort(port) => settings.network.host_ports.push(port),
+            Self::Socket(path) => settings.network.sockets.push(path),
+        }
+    }
+
+    pub(crate) fn serialize_as_arguments<S: Serializer>(
+        grants: &[Self],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(grants.iter().flat_map(Self::arguments))
+    }
+}
+
+/// Prints the flag, with its value in single quotes unless every shell would take it as it is.
+impl fmt::Display for Grant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_plain =
+            |c: char| c.is_alphanumeric() || "-_./:".contains(c) || (cfg!(windows) && c == '\\');
+        let quote = if cfg!(windows) { "''" } else { r"'\''" };
+        let words = self
+            .arguments()
+            .into_iter()
+            .map(|word| match word.chars().all(is_plain) {
+                true => word,
+                false => format!("'{}'", word.replace('\'', quote)),
+            });
+        f.write_str(&words.collect::<Vec<_>>().join(" "))
+    }
+}

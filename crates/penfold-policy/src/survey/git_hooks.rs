@@ -1,0 +1,103 @@
+//! The hook folders and included files that git's config names.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::Surveyor;
+use super::git::{CONTROLS, Repository};
+use super::git_config::GitConfig;
+use crate::{Action, Error, Origin, StandIn, os};
+
+const GLOBAL_CONFIGS: [&str; 5] = [
+    "$GIT_CONFIG_SYSTEM",
+    "$GIT_CONFIG_GLOBAL",
+    "$XDG_CONFIG_HOME/git/config",
+    "~/.config/git/config",
+    "~/.gitconfig",
+];
+
+/// Git's own limit on nested includes.
+const MOST_INCLUDES: usize = 10;
+
+impl Surveyor {
+    /// Returns the relative hook folders, which apply to every repository.
+    pub(super) fn protect_global_config(&mut self) -> Vec<PathBuf> {
+        let templates = [os::SYSTEM_GIT_CONFIGS, &GLOBAL_CONFIGS].concat();
+        let files: Vec<PathBuf> = self.survey.host.expand_all(&templates).collect();
+        let mut hooks = self.protect_includes(files);
+        for folder in hooks.extract_if(.., |path| path.is_absolute() || path.starts_with("~")) {
+            self.protect_named_by_git(None, &folder, StandIn::Folder);
+        }
+        hooks
+    }
+
+    pub(super) fn protect_hooks_and_includes(
+        &mut self,
+        repository: &Repository,
+        global_hooks: &[PathBuf],
+    ) -> Result<(), Error> {
+        let common = &repository.common.path;
+        for (name, stand_in) in &CONTROLS[..2] {
+            let found = self.locator.locate(&common.join(name))?;
+            if !found.links.is_empty() {
+                self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
+            }
+        }
+        let files = vec![
+            common.join("config"),
+            repository.gitdir.path.join("config.worktree"),
+        ];
+        for folder in self.protect_includes(files).iter().chain(global_hooks) {
+            self.protect_named_by_git(Some(&repository.worktree), folder, StandIn::Folder);
+        }
+        Ok(())
+    }
+
+    /// Protects what the files include, and returns the hook folders that any of them names.
+    fn protect_includes(&mut self, mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+        let (mut hooks, mut seen) = (Vec::new(), BTreeSet::new());
+        for _ in 0..=MOST_INCLUDES {
+            for file in std::mem::take(&mut files) {
+                let config = self.read_git_config(&file);
+                hooks.extend(config.hooks);
+                for include in config.includes {
+                    let included =
+                        self.protect_named_by_git(file.parent(), &include, StandIn::File(""));
+                    files.extend(
+                        included
+                            .filter(|(_, real)| seen.insert(real.clone()))
+                            .map(|(path, _)| path),
+                    );
+                }
+            }
+        }
+        hooks
+    }
+
+    /// Returns the path as git spells it, and with its links resolved.
+    fn protect_named_by_git(
+        &mut self,
+        base: Option<&Path>,
+        named: &Path,
+        stand_in: StandIn,
+    ) -> Option<(PathBuf, PathBuf)> {
+        let path = self.survey.host.absolute_from(base, named).ok()?;
+        let found = self.follow(Some(path.clone()))?;
+        let real = found.path.clone();
+        self.restrict(found, Action::Protect, Origin::GitControl, Some(stand_in));
+        Some((path, real))
+    }
+
+    /// Git refuses a file that it cannot parse, so such a file makes it run nothing.
+    pub(super) fn read_git_config(&mut self, path: &Path) -> GitConfig {
+        GitConfig::read(path).unwrap_or_else(|error| {
+            if path.is_file() {
+                self.survey.notices.push(format!(
+                    "cannot read {}: {error}; hooks and submodules that it names are not protected",
+                    path.display()
+                ));
+            }
+            GitConfig::default()
+        })
+    }
+}
