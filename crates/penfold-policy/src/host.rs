@@ -1,7 +1,8 @@
 //! The caller's surroundings.
 
-use std::env;
+use std::ffi::CStr;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use crate::locate::Locator;
 use crate::{Environment, Error, Store, data, locate, os, paths};
@@ -18,6 +19,9 @@ pub struct Host {
 }
 
 impl Host {
+    /// The name of PID 1 in a run that has its own, by which it is known even without its variables.
+    pub const SUPERVISOR_NAME: &CStr = c"penfold-init";
+
     /// The surroundings of this process.
     pub fn current() -> Result<Self, Error> {
         let home = env::home_dir().filter(|home| home.is_absolute());
@@ -30,7 +34,9 @@ impl Host {
 
     /// Whether this process is itself confined by penfold.
     pub fn is_inside_a_run(&self) -> bool {
+        let is_ours = |name: Vec<u8>| name.trim_ascii_end() == Self::SUPERVISOR_NAME.to_bytes();
         self.environment.get(Environment::INSIDE).is_some()
+            || (cfg!(unix) && fs::read("/proc/1/comm").is_ok_and(is_ours))
     }
 
     /// Where the user's config file is looked for.

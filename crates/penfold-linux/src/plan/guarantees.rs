@@ -69,7 +69,7 @@ pub fn state(policy: &Policy, is_namespaced: bool, abi: u32) -> Guarantees {
             loopback,
             (
                 true,
-                "the host's processes can be listed, and the user's terminals and System V IPC reached",
+                "the host's processes can be listed, and the user's terminals, System V IPC and processes' resource limits reached",
             ),
             (abi < ABI_SOCKETS, "the host's Unix sockets can be reached"),
             (abi < ABI_SCOPES, "the user's processes can be signalled"),

@@ -54,9 +54,10 @@ impl Stacks {
         let is_traced = basis.restarts.is_some() && sys::trace::CAN_RESTART;
         let shares_its_group = basis.is_foreground && basis.terminal.is_none();
         Self {
-            command: Stack::default(),
-            restarter: is_traced.then(Stack::default),
-            witness: shares_its_group.then(Stack::default),
+            command: Stack::in_shared_memory(),
+            restarter: is_traced.then(Stack::in_shared_memory),
+            // It starts too late for its entry in `/proc` to be covered first.
+            witness: shares_its_group.then(Stack::in_a_copy_of_memory),
         }
     }
 }
@@ -171,6 +172,9 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         if self.basis.hides_memory {
             process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
                 .map_err(Step::Privileges.failed())?;
+        }
+        if let Some(restarter) = restarter.filter(|_| self.namespace.is_some()) {
+            mounts::cover_process(restarter).map_err(Step::Proc.failed())?;
         }
         self.gate.send(Message::Started);
         // The gate closes when the program has been executed.

@@ -15,7 +15,8 @@ use rustix::io::{Errno, Result};
 use rustix::mount::{
     self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
 };
-use rustix::process;
+use rustix::path::DecInt;
+use rustix::process::{self, Pid};
 
 use super::blueprint::{Basis, Mounts, Operation, Ruleset};
 use super::scratch::{Node, Scratch};
@@ -60,6 +61,16 @@ pub fn mount_proc() -> Result<()> {
         )
     };
     mount_with(MountFlags::empty()).or_else(|_| mount_with(MountFlags::NOATIME))
+}
+
+/// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
+pub fn cover_process(process: Pid) -> Result<()> {
+    let entry = open_exactly(
+        open(c"proc")?.as_fd(),
+        DecInt::new(process.as_raw_pid()).as_c_str(),
+        OFlags::PATH,
+    )?;
+    bind_read_only(entry.as_fd(), entry.as_fd())
 }
 
 /// Opens an object itself, even a link, through no link.
@@ -131,6 +142,7 @@ impl<'a> Mounter<'a> {
         };
         process::fchdir(view)
             .and_then(|()| mounter.proc(basis.identity.is_root))
+            .and_then(|()| cover_process(Pid::INIT))
             .map_err(Step::Proc.failed())?;
         mounter
             .dev(basis.console.as_deref())

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::os::fd::OwnedFd;
 
+use penfold_policy::Host;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io;
 use rustix::process::{self, DumpableBehavior};
@@ -26,6 +27,7 @@ impl Namespace {
             process::set_dumpable_behavior(DumpableBehavior::Dumpable)
                 .map_err(Step::UserNamespace.failed())?;
         }
+        let _unnamed = rustix::thread::set_name(Host::SUPERVISOR_NAME);
         let proc = mounts::open(c"/proc").map_err(Step::UserNamespace.failed())?;
         write_setting(&proc, c"self/setgroups", "deny")?;
         map_ids(&proc, identity)?;

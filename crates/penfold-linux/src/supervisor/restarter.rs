@@ -58,10 +58,10 @@ fn fingerprint(number: i64, arguments: &[u64]) -> u64 {
 pub fn run(restarts: &Restarts, command: Pid, supervisor: &Channel) -> i32 {
     let _orphaned = process::set_parent_process_death_signal(Some(Signal::KILL));
     let seized = trace::seize(command);
-    supervisor.send(Message::Started);
     if seized.is_err() {
         return 1;
     }
+    supervisor.send(Message::Started);
     let every_thread = WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
     while let Ok(Some((thread, status))) = process::wait(every_thread) {
         let Some(signal) = status.stopping_signal() else {

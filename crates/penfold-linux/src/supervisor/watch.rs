@@ -98,7 +98,10 @@ impl<'a> Watch<'a> {
             self.requests.unwrap_or(channel).as_fd(),
         ];
         let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
-        let _interrupted = poll(&mut sources, timeout.as_ref());
+        // The command can lower this process's descriptor limit until `poll` fails.
+        if poll(&mut sources, timeout.as_ref()).is_err_and(|errno| errno != Errno::INTR) {
+            return Some(KILLED);
+        }
         let [has_signal, has_message, is_orphaned, has_request] =
             sources.map(|source| !source.revents().is_empty());
 

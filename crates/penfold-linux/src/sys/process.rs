@@ -11,19 +11,30 @@ use rustix::thread::UnshareFlags;
 
 use super::{address, call, word};
 
-/// The stack of a process that shares memory. Its code has no recursion and only small buffers.
-pub struct Stack(Box<[MaybeUninit<u128>]>);
-
-impl Default for Stack {
-    fn default() -> Self {
-        const BYTES: usize = 96 << 10;
-        Self(Box::new_uninit_slice(BYTES / size_of::<u128>()))
-    }
+/// The stack of a new process. Its code has no recursion and only small buffers.
+pub struct Stack {
+    space: Box<[MaybeUninit<u128>]>,
+    sharing: c_int,
 }
 
 impl Stack {
+    pub fn in_shared_memory() -> Self {
+        Self {
+            sharing: libc::CLONE_VM,
+            ..Self::in_a_copy_of_memory()
+        }
+    }
+
+    pub fn in_a_copy_of_memory() -> Self {
+        const BYTES: usize = 96 << 10;
+        Self {
+            space: Box::new_uninit_slice(BYTES / size_of::<u128>()),
+            sharing: 0,
+        }
+    }
+
     fn top(&mut self) -> *mut c_void {
-        self.0.as_mut_ptr_range().end.cast()
+        self.space.as_mut_ptr_range().end.cast()
     }
 }
 
@@ -63,7 +74,7 @@ impl Process {
             exit(unsafe { ((*life.cast::<Life>()).body)() })
         }
         let mut life = Box::new(Life {
-            stack: Stack::default(),
+            stack: Stack::in_shared_memory(),
             body: Box::new(body),
         });
         let top = life.stack.top();
@@ -120,7 +131,7 @@ impl Drop for Process {
     }
 }
 
-/// Runs `child` in a new process that shares this one's memory, and `parent` here, with the child's
+/// Runs `child` in a new process, and `parent` here, with the child's
 /// id. Each process then exits with what its closure returns.
 pub fn split<F: Fn() -> c_int + Sync>(
     stack: &mut Stack,
@@ -132,7 +143,7 @@ pub fn split<F: Fn() -> c_int + Sync>(
         exit((unsafe { &*child.cast::<F>() })())
     }
     let (flags, argument) = (
-        libc::CLONE_VM | libc::SIGCHLD,
+        stack.sharing | libc::SIGCHLD,
         ptr::from_ref(child).cast_mut(),
     );
     // SAFETY: the stack is aligned and borrowed for good, and `F: Sync` lets both processes use what
