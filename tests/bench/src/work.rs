@@ -61,7 +61,7 @@ pub fn cargo_build(bench: &Bench) -> Result<()> {
         )
     });
     let package = if bench.quick {
-        "penfold-behaviour"
+        "cfg-if"
     } else {
         "penfold-policy"
     };

@@ -334,3 +334,15 @@ fn git_init_works_while_another_run_holds_the_stand_in(scene: &mut Scene) {
     other.leave();
     assert_eq!(scene.host("git ls-files"), "file");
 }
+
+#[apply(case)]
+fn a_run_that_disguises_a_git_folder_does_not_open_its_hooks_for_the_next(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    let hooks = [".git", ".git/modules/deep/down/in/lib"].map(|up| format!("write {up}/hooks/new"));
+    for disguise in ["write .git/modules/deep/HEAD", "remove .git/HEAD"] {
+        scene.probe(WRITE, disguise).ok();
+        scene.stops_in(&mut scene.enter(WRITE), &hooks);
+    }
+    scene.host((probe_path(), hooks.join(" + ")));
+}

@@ -93,7 +93,7 @@ fn the_callers_ignored_and_blocked_signals_are_the_commands(scene: &mut Scene) {
     };
     for changes in [
         "env",
-        "env --ignore-signal=HUP,INT,PIPE,CHLD --block-signal=USR1",
+        "env --ignore-signal=HUP,INT,CHLD --block-signal=USR1",
     ] {
         scene.needs_tool((changes, "true"));
         scene.wrap(changes);

@@ -10,8 +10,15 @@ fn runs_as_usual(scene: &Scene, tool: &str, name: &str, source: &str) {
     scene.put(name, source);
     let expected = scene.host((tool, name));
     assert_ne!(expected, "");
-    assert_eq!(scene.run("", (tool, name)).ok(), expected);
-    assert_eq!(scene.run(EXPLAIN, (tool, name)).ok(), expected);
+    // With no `/dev/shm` of its own, this backend needs the host's for semaphores.
+    let uses_semaphores = backend() == "linux-landlock" && source.contains("multiprocessing");
+    let flags = if uses_semaphores {
+        "--write /dev/shm"
+    } else {
+        ""
+    };
+    assert_eq!(scene.run(flags, (tool, name)).ok(), expected);
+    assert_eq!(scene.run((EXPLAIN, flags), (tool, name)).ok(), expected);
     assert_eq!(scene.denials(), [""; 0]);
 }
 
@@ -63,8 +70,11 @@ fn everyday_commands_keep_their_metadata_and_find_their_user(scene: &mut Scene) 
 #[apply(case)]
 fn a_debugger_can_trace_its_own_child(scene: &mut Scene) {
     scene.needs_tool("strace -o /dev/null true");
-    scene.run("", "strace -f -o trace cat file").ok();
-    assert!(scene.text("trace").contains("\"file\""));
+    for flags in ["", "--explain"] {
+        scene.run(flags, "strace -f -o trace cat file").ok();
+        assert!(scene.text("trace").contains("\"file\""), "{flags}");
+        scene.remove("trace");
+    }
 }
 
 #[apply(case)]
@@ -73,10 +83,15 @@ fn curl_finds_the_proxy_and_a_host_port_by_itself(scene: &mut Scene) {
     let server = Server::tcp(scene);
     let url = format!("http://{}/", server.address());
     scene.needs_flags(("--allow-host", server.address()));
+    let listed = ("--allow-host", server.address());
+    // Loopback is exempt from the proxy, which is the only way out.
+    scene.run((EXPLAIN, &listed), ("curl -sS", &url)).exits(7);
     assert_eq!(
-        scene
-            .run(("--allow-host", server.address()), ("curl -sS", &url))
-            .ok(),
+        scene.suggested_flags(),
+        ("--host-port", server.port()).texts()
+    );
+    assert_eq!(
+        scene.run(&listed, ("curl -sS --noproxy", [""], &url)).ok(),
         "served 1"
     );
     let by_name = format!("curl -sS http://localhost:{}/", server.port());
