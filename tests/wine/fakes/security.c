@@ -63,8 +63,8 @@ NTSTATUS fake_NtSetSecurityObject(HANDLE object, SECURITY_INFORMATION parts,
          sets_dacl = parts & DACL_SECURITY_INFORMATION;
     REQUIRE(descriptor && !(parts & ~(OWNER_SECURITY_INFORMATION | DACL_SECURITY_INFORMATION)),
             invalid);
-    REQUIRE(has_rights(object, (sets_owner ? WRITE_OWNER : 0) | (sets_dacl ? WRITE_DAC : 0)),
-            invalid);
+    if (!has_rights(object, (sets_owner ? WRITE_OWNER : 0) | (sets_dacl ? WRITE_DAC : 0)))
+        return nt_status(ERROR_ACCESS_DENIED);
     MESSAGE call = question("NtSetSecurityObject");
     put_object(&call, object);
     put(&call, "uDu", parts, descriptor, ((SECURITY_DESCRIPTOR *)descriptor)->Control);
