@@ -1,19 +1,14 @@
-//! Cargo cannot read through to a second home, so a moved one is given what `Cargo.lock` names.
+//! The layout of cargo's home.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::seed::{Seeder, entries, files_below};
-use crate::locate::read_untrusted;
+use super::seed::{entries, files_below};
 use crate::{Policy, paths};
 
 pub const NAME: &str = "cargo";
-const LOCK_FILE: &str = "Cargo.lock";
-const LOCK_LIMIT_MIB: u64 = 16;
-/// How many entries of the workspace are tried as a project's folder.
-const MOST_SUBFOLDERS: usize = 64;
 
 #[derive(Deserialize)]
 struct LockFile {
@@ -21,7 +16,7 @@ struct LockFile {
     package: Vec<Package>,
 }
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Deserialize)]
 struct Package {
     name: String,
     version: String,
@@ -34,28 +29,11 @@ pub fn reads_config_anyway(policy: &Policy, users: &Path) -> bool {
     users.ends_with(".cargo") && users.parent().is_some_and(is_above)
 }
 
-/// The nearest lock file at or above the starting folder, or else those one folder below it.
-pub fn lock_files(policy: &Policy) -> Vec<PathBuf> {
-    let lock_file = |folder: &Path| Some(folder.join(LOCK_FILE)).filter(|file| file.is_file());
-    if let Some(nearest) = policy.cwd.ancestors().find_map(lock_file) {
-        return vec![nearest];
-    }
-    let below = policy.cwd.read_dir().into_iter().flatten().flatten();
-    below
-        .take(MOST_SUBFOLDERS)
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .filter_map(|entry| lock_file(&entry.path()))
-        .collect()
-}
-
-/// The files in which the user's home would hold the locked packages. Cargo unpacks them itself.
-pub(super) fn packages(seeder: &mut Seeder<'_>, users: &Path, locks: &[PathBuf]) -> Vec<PathBuf> {
-    let mut read = |path: &PathBuf| {
-        let bytes = read_untrusted(&seeder.readable(path)?.0, LOCK_LIMIT_MIB).ok()?;
-        toml::from_slice::<LockFile>(&bytes).ok()
-    };
-    let locked = locks.iter().filter_map(&mut read);
-    let locked: BTreeSet<Package> = locked.flat_map(|lock| lock.package).collect();
+/// The files in which a home would hold the locked packages. Cargo unpacks them itself.
+pub fn files(lock: &str, users: &Path) -> Vec<PathBuf> {
+    let locked = toml::from_str(lock)
+        .map(|lock: LockFile| lock.package)
+        .unwrap_or_default();
     let mut files = Vec::new();
     let mut repositories = BTreeSet::new();
     let registries: Vec<PathBuf> = entries(&users.join("registry/index")).collect();

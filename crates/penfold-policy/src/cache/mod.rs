@@ -6,10 +6,12 @@
 
 mod cargo;
 mod find;
+mod locked;
 mod npmrc;
 mod seed;
 mod settings;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 mod variables;
 

@@ -3,7 +3,7 @@
 //! Earlier and concurrent commands control that folder. Every write goes through a handle that no
 //! link leads out of, to a new file, and every source is one that the command may read anyway.
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -14,12 +14,16 @@ use std::time::SystemTime;
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
 
+use super::locked::LockFormat;
 use super::{Cache, cargo, npmrc};
-use crate::locate::Locator;
-use crate::{Access, Error, Object, Policy, os};
+use crate::locate::{Locator, read_untrusted};
+use crate::{Access, Error, Located, Object, Policy, os};
 
 /// Holds one file, whose name stands for the state of all that a cache was seeded from.
 const STAMP_FOLDER: &str = ".penfold-seeded";
+/// The lock that lets one run seed at a time, out of the commands' reach.
+const TURN: &str = "seeding";
+const LOCK_LIMIT_MIB: u64 = 32;
 
 impl Policy {
     /// Prepares the caches of the tools that are moved. When nothing has changed, this only looks
@@ -49,8 +53,8 @@ pub(super) fn fingerprint(input: impl Hash) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-pub(super) struct Seeder<'a> {
-    pub policy: &'a Policy,
+struct Seeder<'a> {
+    policy: &'a Policy,
     folder: PathBuf,
     locator: Locator<'static>,
     handle: Option<Dir>,
@@ -69,72 +73,116 @@ impl Seeder<'_> {
     }
 
     fn cache(&mut self, cache: &Cache) -> io::Result<()> {
-        let copied = cache.wiring().copied;
-        let Some(users) = cache.users.as_deref().filter(|_| !copied.is_empty()) else {
+        let Some(users) = cache.users.as_deref() else {
             return Ok(());
         };
-        let (own, is_cargo) = (Path::new(cache.name), cache.name == cargo::NAME);
-        let is_wanted = !(is_cargo && cargo::reads_config_anyway(self.policy, users));
+        let is_wanted =
+            cache.name != cargo::NAME || !cargo::reads_config_anyway(self.policy, users);
+        let copied = cache.wiring().copied.iter().filter(|_| is_wanted);
         let settings: Vec<PathBuf> = copied
-            .iter()
-            .filter(|_| is_wanted)
             .flat_map(|name| files_below(&users.join(name)))
             .collect();
-        let lock_files = is_cargo.then(|| cargo::lock_files(self.policy));
-        let lock_files = lock_files.unwrap_or_default();
+        let format = LockFormat::of(cache.name);
+        let locks = format
+            .map(|format| format.find(&self.policy.cwd))
+            .unwrap_or_default();
+        if locks.is_empty() && cache.wiring().copied.is_empty() {
+            return Ok(());
+        }
 
-        let activity = cache.signs_of_activity().filter(|_| !lock_files.is_empty());
-        let sources = settings.iter().chain(&lock_files).cloned().chain(activity);
+        let activity = cache.signs_of_activity().filter(|_| !locks.is_empty());
+        let sources = settings.iter().chain(&locks).cloned().chain(activity);
         let states: Vec<_> = sources.map(|path| self.state(&path)).collect();
-        let stamp = own.join(STAMP_FOLDER).join(fingerprint(states));
+        let stamps = Path::new(cache.name).join(STAMP_FOLDER);
+        let stamp = stamps.join(fingerprint(states));
         if self.has(&stamp) {
             return Ok(());
         }
-        for name in copied.iter().chain(&[STAMP_FOLDER]) {
-            self.remove(&own.join(name))?;
+        let turn = File::create(self.policy.store.folder().join(TURN))?;
+        turn.lock()?;
+        if self.has(&stamp) {
+            return Ok(());
         }
-        let packages = cargo::packages(self, users, &lock_files);
-        for file in settings.iter().chain(&packages) {
-            self.copy(file, &own.join(file.strip_prefix(users).unwrap_or(file)))?;
+        self.remove(&stamps)?;
+        self.copy_settings(cache, users, &settings)?;
+        if let Some(format) = format {
+            self.copy_packages(cache, users, format, &locks)?;
         }
         self.write(&stamp, io::empty())
     }
 
-    /// The file that a path leads to, if the command may read it.
-    pub fn readable(&mut self, path: &Path) -> Option<(PathBuf, Access)> {
+    /// A file that stays is replaced in one step, since another run may be about to read it.
+    fn copy_settings(&mut self, cache: &Cache, users: &Path, files: &[PathBuf]) -> io::Result<()> {
+        for name in cache.wiring().copied {
+            let source = users.join(name);
+            if !files.contains(&source) || self.open(&source).is_none() {
+                self.remove(&place(cache, users, &source))?;
+            }
+        }
+        for source in files {
+            if let Some(file) = self.open(source) {
+                self.write(&place(cache, users, source), file)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy_packages(
+        &mut self,
+        cache: &Cache,
+        users: &Path,
+        format: &LockFormat,
+        locks: &[PathBuf],
+    ) -> io::Result<()> {
+        let mut sources = Vec::new();
+        for lock in locks {
+            let bytes = self
+                .readable(lock)
+                .and_then(|(lock, _)| read_untrusted(&lock.path, LOCK_LIMIT_MIB).ok());
+            sources.extend((format.files)(
+                &String::from_utf8_lossy(&bytes.unwrap_or_default()),
+                users,
+            ));
+        }
+        for source in sources {
+            let Some(file) = self.open(&source) else {
+                continue;
+            };
+            let (name, changed) = (place(cache, users, &source), file.metadata()?.modified()?);
+            let is_as_new = self.handle()?.symlink_metadata(&name).is_ok_and(|ours| {
+                ours.is_file() && ours.modified().is_ok_and(|time| time.into_std() > changed)
+            });
+            if !is_as_new {
+                self.write(&name, file)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What a path leads to, if the command may read it.
+    fn readable(&mut self, path: &Path) -> Option<(Located, Access)> {
         let found = self.locator.locate(path).ok()?;
         let access = self.policy.access(&found.path);
-        (found.object == Object::File && access != Access::None).then_some((found.path, access))
+        (found.object != Object::Absent && access != Access::None).then_some((found, access))
     }
 
     fn state(&mut self, path: &Path) -> Option<(PathBuf, u64, Option<SystemTime>)> {
-        let (path, _) = self.readable(path)?;
+        let path = self.readable(path)?.0.path;
         let found = path.symlink_metadata().ok()?;
         Some((path, found.len(), found.modified().ok()))
     }
 
-    fn has(&self, name: &Path) -> bool {
-        self.folder.join(name).symlink_metadata().is_ok()
+    /// Opens a file to copy. A running command could swap a writable one for a link to a hidden one.
+    fn open(&mut self, source: &Path) -> Option<File> {
+        let (found, _) = self
+            .readable(source)
+            .filter(|(_, access)| *access == Access::Read)?;
+        let file = os::open_without_waiting(&found.path).ok()?;
+        file.metadata().ok()?.is_file().then_some(file)
     }
 
-    /// Copies one of the user's files, unless the workspace's is as new.
-    fn copy(&mut self, source: &Path, name: &Path) -> io::Result<()> {
-        // A running command could swap a writable source for a link to a hidden one.
-        let Some((source, Access::Read)) = self.readable(source) else {
-            return Ok(());
-        };
-        let Ok(file) = os::open_without_waiting(&source) else {
-            return Ok(());
-        };
-        let (theirs, ours) = (file.metadata()?, self.handle()?.symlink_metadata(name));
-        let changed = theirs.modified()?;
-        let is_as_new = ours.is_ok_and(|ours| {
-            ours.is_file() && ours.modified().is_ok_and(|time| time.into_std() > changed)
-        });
-        if is_as_new || !theirs.is_file() {
-            return Ok(());
-        }
-        self.write(name, file)
+    fn has(&self, name: &Path) -> bool {
+        self.folder.join(name).symlink_metadata().is_ok()
     }
 
     fn write(&mut self, name: &Path, mut contents: impl Read) -> io::Result<()> {
@@ -186,6 +234,11 @@ impl Seeder<'_> {
         };
         Ok(self.handle.insert(handle))
     }
+}
+
+/// Where the copy of one of the user's files belongs, from the folder of the workspace's caches.
+fn place(cache: &Cache, users: &Path, source: &Path) -> PathBuf {
+    Path::new(cache.name).join(source.strip_prefix(users).unwrap_or(source))
 }
 
 fn remove(handle: &Dir, name: &Path) -> io::Result<()> {

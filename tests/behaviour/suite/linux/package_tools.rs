@@ -95,7 +95,6 @@ fn cargo_builds_from_a_registry_and_a_repository_that_are_gone(scene: &mut Scene
 
 #[apply(case)]
 fn npm_installs_from_the_users_cache(scene: &mut Scene) {
-    needs_namespaces();
     scene.needs_tool("npm --version");
     pack_a_node_package(scene);
     scene.put("package.json", "{}");
