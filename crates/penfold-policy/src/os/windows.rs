@@ -179,19 +179,32 @@ impl Folder {
         Ok(Self(path.to_owned()))
     }
 
-    pub fn holds(&self, relative: &Path) -> bool {
-        self.0.join(relative).symlink_metadata().is_ok()
+    /// Whether a subfolder holds a `.git`.
+    pub fn may_hold_git(&self, subfolder: &OsStr) -> bool {
+        self.0
+            .join(subfolder)
+            .join(".git")
+            .symlink_metadata()
+            .is_ok()
     }
 
     /// NTFS keeps no such count.
-    pub fn count_subfolders(&self, _relative: &Path) -> Option<usize> {
+    pub fn count_subfolders(&self, _name: &OsStr) -> Option<usize> {
         None
     }
 
-    /// Every entry's name, and whether it is a folder.
-    pub fn entries(&self, relative: &Path) -> impl Iterator<Item = (OsString, bool)> {
-        super::entries(&self.0.join(relative))
+    /// The subfolders' names, and the number of all entries.
+    pub fn list_subfolders(&self) -> (Vec<OsString>, usize) {
+        let entries: Vec<_> = super::entries(&self.0).collect();
+        let count = entries.len();
+        let subfolders = entries.into_iter().filter(|(_, is_folder)| *is_folder);
+        (subfolders.map(|(name, _)| name).collect(), count)
     }
+}
+
+/// The command has no right to change a folder's ACL, so it can neither lock nor unlock one.
+pub fn is_locked(_folder: &Path) -> bool {
+    false
 }
 
 #[cfg(test)]
@@ -249,9 +262,4 @@ mod tests {
         assert_ne!(order(r"C:\src", r"C:\ſrc"), Ordering::Equal);
         assert_eq!(order(r"C:\a\b", r"C:\a b"), Ordering::Less);
     }
-}
-
-/// The command has no right to change a folder's ACL, so it can neither lock nor unlock one.
-pub fn is_locked(_folder: &Path) -> bool {
-    false
 }

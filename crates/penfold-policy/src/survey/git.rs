@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Surveyor;
 use super::git_config::{GitConfig, read_pointer};
-use super::nested::{Hints, Search};
+use super::nested::{Findings, Hints};
 use crate::{Action, Error, Located, Object, Origin, StandIn, os, paths};
 
 /// How many folders deep a submodule's name may lead below `modules`.
@@ -107,16 +107,17 @@ impl Surveyor {
     }
 
     fn find_nested(&mut self, roots: &[PathBuf]) -> Vec<PathBuf> {
-        let mut hints = Hints {
-            paths: self.survey.store.subfolder_hints().into_iter().collect(),
-            changed: false,
-        };
-        let found = roots
+        let mut hints: Hints = self.survey.store.subfolder_hints().into_iter().collect();
+        let mut findings = Findings::default();
+        roots
             .iter()
-            .flat_map(|root| Search::repositories_below(root, &mut hints));
-        let found = found.collect();
-        self.survey.store.new_hints = hints.changed.then(|| hints.paths.into_iter().collect());
-        found
+            .for_each(|root| findings.search_below(root, &hints));
+        if !findings.hints.is_subset(&hints) {
+            hints.extend(findings.hints);
+            self.survey.store.new_hints =
+                Some(hints.into_iter().filter(|hint| hint.is_dir()).collect());
+        }
+        findings.worktrees
     }
 
     fn open_repository(&mut self, worktree: &Path) -> Result<Option<Repository>, Error> {

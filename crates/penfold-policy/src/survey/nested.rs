@@ -1,113 +1,131 @@
 //! Finding repositories up to two folders below a root, without listing its files.
 
 use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use crate::data;
 use crate::os::{self, Folder};
 
 /// A folder with more entries than this has its subfolders remembered for the next run.
 const LARGE_FOLDER: usize = 2000;
-
-/// A search below one root.
-pub(super) struct Search<'a> {
-    root: &'a Path,
-    folder: Folder,
-    hints: &'a mut Hints,
-}
+/// With fewer subfolders in a root, starting a thread costs more than it saves.
+const MANY_SUBFOLDERS: usize = 64;
+const MOST_THREADS: usize = 4;
 
 /// The subfolders of large folders. They are only candidates: each is checked, and they are used
 /// only when the folder's link count shows that there is no other.
-pub(super) struct Hints {
-    pub paths: BTreeSet<PathBuf>,
-    pub changed: bool,
+pub(super) type Hints = BTreeSet<PathBuf>;
+
+#[derive(Default)]
+pub(super) struct Findings {
+    /// Each folder that holds a `.git`, or is locked against the search.
+    pub worktrees: Vec<PathBuf>,
+    pub hints: Hints,
 }
 
-impl<'a> Search<'a> {
-    /// Also returns the folders that are locked against the search.
-    pub fn repositories_below(root: &'a Path, hints: &'a mut Hints) -> Vec<PathBuf> {
+impl Findings {
+    pub fn search_below(&mut self, root: &Path, hints: &Hints) {
         let Ok(folder) = Folder::open(root) else {
-            return Vec::new();
+            return;
         };
-        let mut search = Self {
-            root,
-            folder,
-            hints,
+        let children = self.subfolders(&folder, root, hints);
+        let threads = match children.len() {
+            ..MANY_SUBFOLDERS => 1,
+            _ => thread::available_parallelism()
+                .map_or(1, NonZero::get)
+                .min(MOST_THREADS),
         };
-        let mut found = Vec::new();
-        for child in search.subfolders(Path::new("")) {
-            let grandchildren = search.subfolders(&child);
-            if grandchildren.is_empty()
-                && search.folder.count_subfolders(&child) != Some(0)
-                && os::is_locked(&root.join(&child))
-            {
-                found.push(root.join(&child));
+        let search = |share: &[OsString]| {
+            let mut findings = Self::default();
+            share
+                .iter()
+                .for_each(|child| findings.search_child(&folder, root, child, hints));
+            findings
+        };
+        thread::scope(|scope| {
+            let mut shares = children.chunks(children.len().div_ceil(threads).max(1));
+            let own = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares
+                .map(|share| {
+                    (
+                        share,
+                        thread::Builder::new().spawn_scoped(scope, || search(share)),
+                    )
+                })
+                .collect();
+            self.add(search(own));
+            for (share, thread) in others {
+                let found = thread.ok().and_then(|thread| thread.join().ok());
+                self.add(found.unwrap_or_else(|| search(share)));
             }
-            for candidate in grandchildren.into_iter().chain([child]) {
-                if search.folder.holds(&candidate.join(".git")) {
-                    found.push(root.join(candidate));
-                }
-            }
-        }
-        found
+        });
     }
 
-    fn subfolders(&mut self, parent: &Path) -> Vec<PathBuf> {
-        let count = self.folder.count_subfolders(parent);
-        let mut found = match count {
+    fn add(&mut self, other: Self) {
+        self.worktrees.extend(other.worktrees);
+        self.hints.extend(other.hints);
+    }
+
+    fn search_child(&mut self, parent: &Folder, root: &Path, name: &OsStr, hints: &Hints) {
+        if parent.may_hold_git(name) {
+            self.worktrees.push(root.join(name));
+        }
+        if parent.count_subfolders(name) == Some(0) {
+            return;
+        }
+        let path = root.join(name);
+        match Folder::open(&path) {
+            Ok(folder) => {
+                let grandchildren = self.subfolders(&folder, &path, hints);
+                let worktrees = grandchildren
+                    .iter()
+                    .filter(|name| folder.may_hold_git(name));
+                self.worktrees.extend(worktrees.map(|name| path.join(name)));
+            }
+            Err(_) if os::is_locked(&path) => self.worktrees.push(path),
+            Err(_) => {}
+        }
+    }
+
+    fn subfolders(&mut self, folder: &Folder, path: &Path, hints: &Hints) -> Vec<OsString> {
+        let count = folder.count_subfolders(OsStr::new(""));
+        let mut names = match count {
             Some(0) => Vec::new(),
             _ => count
-                .and_then(|count| self.guess(parent, count))
-                .unwrap_or_else(|| self.list(parent, count)),
+                .and_then(|count| guess(folder, path, count, hints))
+                .unwrap_or_else(|| {
+                    let (names, entries) = folder.list_subfolders();
+                    if entries > names.len() + LARGE_FOLDER && count.is_some() {
+                        self.hints.extend(names.iter().map(|name| path.join(name)));
+                    }
+                    names
+                }),
         };
-        found.retain(|path| !path.ends_with(".git"));
-        found
+        names.retain(|name| name != ".git");
+        names
     }
+}
 
-    fn guess(&self, parent: &Path, count: usize) -> Option<Vec<PathBuf>> {
-        let absolute = self.root.join(parent);
-        let below = self.hints.paths.range(absolute.clone()..);
-        let mut names: BTreeSet<&Path> = below
-            .map_while(|hint| hint.strip_prefix(&absolute).ok())
-            .filter(|name| name.components().count() == 1)
-            .collect();
-        if names.is_empty() {
-            return None;
-        }
-        // Stand-ins come and go.
-        names.extend(data::PROTECTED.iter().map(Path::new));
-        let folders: Vec<PathBuf> = names
-            .iter()
-            .map(|name| parent.join(name))
-            .filter(|path| self.folder.count_subfolders(path).is_some())
-            .collect();
-        (folders.len() == count).then_some(folders)
+fn guess(folder: &Folder, path: &Path, count: usize, hints: &Hints) -> Option<Vec<OsString>> {
+    let below = hints
+        .range(path.to_owned()..)
+        .take_while(|hint| hint.starts_with(path));
+    let mut names: BTreeSet<&OsStr> = below
+        .filter(|hint| hint.parent() == Some(path))
+        .filter_map(|hint| hint.file_name())
+        .collect();
+    if names.is_empty() {
+        return None;
     }
-
-    fn list(&mut self, parent: &Path, count: Option<usize>) -> Vec<PathBuf> {
-        let (mut folders, mut files) = (Vec::new(), 0);
-        for (name, is_folder) in self.folder.entries(parent) {
-            if is_folder {
-                folders.push(parent.join(name));
-            } else {
-                files += 1;
-            }
-            // Stopping at `count` in a small folder would save nothing, and could miss an entry
-            // when another run has just added a stand-in.
-            if files > LARGE_FOLDER
-                && count == Some(folders.len())
-                && count == self.folder.count_subfolders(parent)
-            {
-                break;
-            }
-        }
-        if files > LARGE_FOLDER && count.is_some() {
-            for folder in &folders {
-                self.hints.changed |= self.hints.paths.insert(self.root.join(folder));
-            }
-        }
-        folders
-    }
+    // Stand-ins come and go, so the count must be the same after the look as before.
+    names.extend(data::PROTECTED.iter().map(OsStr::new));
+    names.retain(|name| folder.count_subfolders(name).is_some());
+    let is_complete =
+        names.len() == count && folder.count_subfolders(OsStr::new("")) == Some(count);
+    is_complete.then(|| names.into_iter().map(OsStr::to_owned).collect())
 }
 
 #[cfg(test)]
@@ -123,17 +141,20 @@ mod tests {
         for number in 0..LARGE_FOLDER + 10 {
             fs::write(root.join(number.to_string()), "").unwrap();
         }
-        let mut hints = Hints {
-            paths: BTreeSet::from([root.join("0"), root.join("gone")]),
-            changed: false,
-        };
+        let mut hints = Hints::from([root.join("0"), root.join("gone")]);
         let mut expected = Vec::new();
         for name in ["a", "b/c", "b/d", "e"] {
+            for number in 0..MANY_SUBFOLDERS / 2 {
+                fs::create_dir_all(root.join(format!("{}-{number}", &name[..1]))).unwrap();
+            }
             fs::create_dir_all(root.join(name).join(".git")).unwrap();
             fs::create_dir_all(root.join("too/far/down/.git")).unwrap();
             expected.push(root.join(name));
             for _ in 0..2 {
-                let mut found = Search::repositories_below(root, &mut hints);
+                let mut findings = Findings::default();
+                findings.search_below(root, &hints);
+                hints.extend(findings.hints);
+                let mut found = findings.worktrees;
                 found.sort();
                 assert_eq!(found, expected);
             }
