@@ -22,10 +22,12 @@ use crate::child::{Supervision, Tree};
 use crate::command::Command;
 use crate::guard::Guards;
 use crate::marking::Marker;
-use crate::plan::elevated::{Account, Elevated, HIGH_PORTS, Identities, Record, Situation, caller};
+use crate::plan::elevated::{
+    Account, Elevated, HIGH_PORTS, Identities, Record, Situation, caller, desktop_dacl,
+};
 use crate::plan::{Edit, TokenShape, environment_block, utf16};
 use crate::runner::protocol::{Event, Failure, Order, Start};
-use crate::sys::terminal;
+use crate::sys::{Desktop, terminal};
 use crate::{Child, Error, progress, proxy, remembered};
 
 /// A plan, and the set-up that it was made for.
@@ -195,6 +197,9 @@ pub(super) struct Confined<'a> {
 impl Confined<'_> {
     pub fn start(self, set_up: &SetUp) -> Result<RemoteTree, Error> {
         let probes = Probes::for_account(self.account);
+        let who = &set_up.record.identities;
+        let desktop = Desktop::create(&desktop_dacl(who.user, who.account(self.account)));
+        let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
         let runner = Runner::start(set_up, self.account)?;
         let streams = Streams::connect(self.streams, self.foreground, &runner);
         let streams = streams.map_err(Error::system("pass the standard streams to the runner"))?;
@@ -204,16 +209,17 @@ impl Confined<'_> {
             invocation: self.command.invocation.clone(),
             environment: environment_block(self.environment),
             directory: utf16(&self.command.cwd),
-            desktop: runner.desktop.name().to_owned(),
+            desktop: desktop.name().to_owned(),
             streams: streams.handles,
             terminal: streams.terminal,
         }));
         let mut tree = RemoteTree {
             runner,
+            _desktop: desktop,
             streams: Mutex::new(Some(streams)),
             id: 0,
             exit_code: OnceLock::new(),
-            identities: set_up.record.identities.clone(),
+            identities: who.clone(),
             repositories: Vec::new(),
             notices: Vec::new(),
         };
@@ -241,6 +247,7 @@ impl Confined<'_> {
 /// A command under a runner. The order of the fields ends the runner before the relays.
 pub(super) struct RemoteTree {
     runner: Runner,
+    _desktop: Desktop,
     streams: Mutex<Option<Streams>>,
     id: u32,
     exit_code: OnceLock<u32>,

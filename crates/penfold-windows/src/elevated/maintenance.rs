@@ -31,10 +31,12 @@ use crate::provision::{self, Item, Report, Request, Verb};
 use crate::sys::{console, system};
 
 const TIER: &str = "windows-elevated";
+/// What the provisioner loads, and Windows looks for beside it before System32.
+const SYSTEM_LIBRARIES: &str = "netapi32 netutils samcli dsrole fwpuclnt userenv profapi dpapi cryptbase sspicli bcryptprimitives";
 /// No failure of Windows or of cmd exits with this.
 const TRIAL_CODE: u32 = 42;
 /// How long a report may take to be read, once its writer has ended.
-const REPORT_PATIENCE: Duration = Duration::from_secs(2);
+const REPORT_PATIENCE: Duration = Duration::from_secs(5);
 const TRIAL_PATIENCE: Duration = Duration::from_secs(60);
 
 /// The real user's installation, as far as its record shows it.
@@ -251,9 +253,15 @@ fn provisioner() -> Result<PathBuf, Error> {
     let path = penfold_policy::locate(&own)?
         .path
         .with_file_name(PROVISIONER);
-    match path.is_file() {
-        true => Ok(path),
-        false => Err(provision::Error::HelperMissing { path }.into()),
+    let mut libraries = SYSTEM_LIBRARIES
+        .split(' ')
+        .map(|name| path.with_file_name(format!("{name}.dll")));
+    if !path.is_file() {
+        Err(provision::Error::HelperMissing { path }.into())
+    } else if let Some(path) = libraries.find(|library| library.exists()) {
+        Err(provision::Error::PlantedLibrary { path }.into())
+    } else {
+        Ok(path)
     }
 }
 

@@ -51,7 +51,8 @@ pub(super) struct Runner {
     pub process: Process,
     pub orders: Orders,
     events: Mutex<Receiver<Result<Event, protocol::Error>>>,
-    pub desktop: Desktop,
+    /// A pseudoconsole's host has the unrestricted token, so no command may hook this desktop.
+    _desktop: Desktop,
 }
 
 impl Runner {
@@ -60,8 +61,8 @@ impl Runner {
         let (who, password) = (&set_up.record.identities, set_up.password(account)?);
         admit_to_session(who, Dacl::with)
             .map_err(Error::system("let the sandbox accounts into this session"))?;
-        let desktop = Desktop::create(&desktop_dacl(who.user, who.account(account)));
-        let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
+        let desktop = Desktop::create(&desktop_dacl(who.user, who.group));
+        let desktop = desktop.map_err(Error::system("make the runner's desktop"))?;
         let pipes = io::pipe().and_then(|orders| Ok((orders, io::pipe()?)));
         let ((their_orders, orders), (events, their_events)) =
             pipes.map_err(Error::system("make the control pipes"))?;
@@ -92,7 +93,7 @@ impl Runner {
             process,
             orders: Orders(Arc::new(Mutex::new(Some(orders)))),
             events: Mutex::new(listen(events).map_err(Error::system("listen to the runner"))?),
-            desktop,
+            _desktop: desktop,
         };
         match runner.next(PATIENCE)? {
             // Several programs may embed penfold, and the latest of them sets it up.

@@ -46,8 +46,11 @@ impl Streams {
     pub fn connect(streams: [Stream; 3], foreground: bool, runner: &Runner) -> io::Result<Self> {
         let shows_our_screen = foreground && matches!(streams[1], Stream::Inherit);
         let handles = command::handles(streams);
+        let is_console = |index: usize| handles[index].as_ref().is_some_and(terminal::is_console);
+        // Where no question could be seen, the keys are meant for the caller, such as an agent.
+        let takes_keys = foreground && (is_console(1) || is_console(2));
         let mut this = Self::default();
-        if shows_our_screen && handles[1].as_ref().is_some_and(terminal::is_console) {
+        if shows_our_screen && is_console(1) {
             this.relay_terminal(runner)?;
         }
         for (index, handle) in handles.into_iter().enumerate() {
@@ -56,7 +59,7 @@ impl Streams {
                 Some(handle) if !terminal::is_console(&handle) => handle,
                 Some(_) if this.terminal.is_some() => continue,
                 Some(console) if !is_input => this.relay_output(console.into())?,
-                Some(console) if foreground => relay_lines(console.into())?,
+                Some(console) if takes_keys => relay_lines(console.into())?,
                 _ => File::options()
                     .read(is_input)
                     .write(!is_input)

@@ -197,6 +197,11 @@ pub enum Error {
     Newer { path: PathBuf },
     #[error("{} is missing; put it there from penfold's release, or install again", path.display())]
     HelperMissing { path: PathBuf },
+    #[error(
+        "refusing to start the provisioner: Windows would load {} into it as an administrator; \
+         remove that file, or move penfold to a folder of its own", path.display()
+    )]
+    PlantedLibrary { path: PathBuf },
     #[error("{} changed while the prompt was open; run the command again", path.display())]
     RunnerChanged { path: PathBuf },
     #[error(

@@ -4,8 +4,11 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::process;
+use std::time::Duration;
+use std::{process, thread};
 
+use penfold_policy::paths;
+use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_OPEN_REPARSE_POINT;
 use zeroize::Zeroizing;
 
@@ -20,6 +23,7 @@ const USER_LIST: &str =
     r"SOFTWARE\Microsoft\Windows NT\CurrentVersion\Winlogon\SpecialAccounts\UserList";
 const SECONDARY_LOGON: &str = r"SYSTEM\CurrentControlSet\Services\seclogon";
 const SERVICE_DISABLED: u32 = 4;
+const UNLOAD_SECONDS: u32 = 10;
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// This computer.
@@ -136,6 +140,17 @@ impl Machine for Windows {
     }
 
     fn delete_profile(&self, sid: Sid) -> io::Result<()> {
+        // Windows unloads a profile some moments after the account's last process has ended.
+        for _ in 0..UNLOAD_SECONDS {
+            match profile::delete(sid) {
+                Err(error)
+                    if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION.cast_signed()) =>
+                {
+                    thread::sleep(Duration::from_secs(1));
+                }
+                other => return other,
+            }
+        }
         profile::delete(sid)
     }
 
@@ -234,7 +249,12 @@ fn principal(name: &str, comment: String, flags: u32) -> io::Result<Principal> {
 
 fn open(path: &Path, how: fn(&Path) -> io::Result<Object>) -> io::Result<Object> {
     let object = how(path)?;
-    match object.facts().is_link {
+    let (folder, name) = path
+        .parent()
+        .zip(path.file_name())
+        .ok_or(ErrorKind::InvalidInput)?;
+    let is_elsewhere = !paths::same(&object.final_path()?, &folder.canonicalize()?.join(name));
+    match object.facts().is_link || is_elsewhere {
         true => Err(is_a_link(path)),
         false => Ok(object),
     }

@@ -14,12 +14,12 @@ use socket2::{Domain, Socket, Type};
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_NOT_SUPPORTED};
 use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW};
 
-use super::program::{failed, tell};
+use super::program::{failed, lock, tell};
 use super::protocol::{self, Event, Failure, Order, Start};
-use crate::plan::elevated::{Probed, runner_aces, with_logons_denied};
+use crate::plan::elevated::{Probed, with_logons_denied};
 use crate::sys::conpty::{self, Pseudoconsole};
 use crate::sys::logon::{self, Gifts};
-use crate::sys::{Job, Process, Spawn, Stdio, Token, lockdown};
+use crate::sys::{Job, Process, Spawn, Stdio, Token};
 
 /// The exit code of a killed command, as with the standard library.
 const KILLED: u32 = 1;
@@ -90,11 +90,7 @@ fn confine(start: &Start) -> Result<Token, Failure> {
     for address in &start.probes {
         probe(&token, *address)?;
     }
-    let aces = runner_aces(&identity);
-    let locked = own
-        .set_default_dacl(&aces)
-        .and_then(|()| lockdown::lock_this_process(&aces));
-    locked.map_err(failed("lock its own process"))?;
+    lock(&own, &identity)?;
     Ok(token)
 }
 

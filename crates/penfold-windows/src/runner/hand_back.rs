@@ -7,7 +7,7 @@ use std::io;
 use std::os::windows::ffi::OsStringExt;
 use std::path::Path;
 
-use super::program::failed;
+use super::program::{failed, lock};
 use super::protocol::{Failure, Wide};
 use crate::plan::elevated::handed_back;
 use crate::plan::{Node, Sid};
@@ -15,8 +15,10 @@ use crate::sys::{Object, Token, owner};
 
 /// Returns how many objects were changed. What the account cannot open is not its own to give.
 pub(super) fn run(user: Sid, folders: &[Wide]) -> Result<u64, Failure> {
-    let account = Token::current().and_then(|token| token.identity());
-    let account = account.map_err(failed("read its token"))?.user;
+    let own = Token::current().map_err(failed("open its token"))?;
+    let identity = own.identity().map_err(failed("read its token"))?;
+    lock(&own, &identity)?;
+    let account = identity.user;
     let mut count = 0;
     for folder in folders {
         let top = Object::list(Path::new(&OsString::from_wide(folder)));

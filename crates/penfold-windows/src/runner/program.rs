@@ -10,6 +10,9 @@ use std::{env, io};
 use super::protocol::{self, Event, Failure, Order, Release};
 use super::{command, hand_back};
 use crate::elevated::background;
+use crate::plan::Identity;
+use crate::plan::elevated::runner_aces;
+use crate::sys::{Token, lockdown};
 
 /// Serves one launcher on standard input and output. As the real user's background process, it
 /// does that work instead.
@@ -26,6 +29,10 @@ pub fn main() -> ExitCode {
 fn serve() -> Result<(), protocol::Error> {
     let orders = File::from(io::stdin().as_handle().try_clone_to_owned()?);
     let events = File::from(io::stdout().as_handle().try_clone_to_owned()?);
+    // Commands of other runs share the account, so this cannot wait for the launcher. It is done
+    // again, and checked, before any order is carried out.
+    let identity = Token::current().and_then(|own| own.identity());
+    let _checked_later = identity.and_then(|own| lockdown::lock_this_process(&runner_aces(&own)));
     let release = Release::current();
     protocol::send(&events, &Event::Ready { release })?;
     let result = match protocol::receive(&orders) {
@@ -37,6 +44,15 @@ fn serve() -> Result<(), protocol::Error> {
         Err(error) => Err(failed("read the request")(error)),
     };
     result.or_else(|failure| protocol::send(&events, &Event::Failed(failure)))
+}
+
+/// Closes this process, its threads and all that it creates from now on to the account's commands.
+pub(super) fn lock(own: &Token, identity: &Identity) -> Result<(), Failure> {
+    let aces = runner_aces(identity);
+    let locked = own
+        .set_default_dacl(&aces)
+        .and_then(|()| lockdown::lock_this_process(&aces));
+    locked.map_err(failed("lock its own process"))
 }
 
 pub(super) fn tell(events: &File, event: &Event) -> Result<(), Failure> {

@@ -3,12 +3,12 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::AsRawHandle;
+use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::path::Path;
 use std::ptr;
 
 use windows_sys::Win32::Foundation::WAIT_FAILED;
-use windows_sys::Win32::Security::TokenElevation;
+use windows_sys::Win32::Security::{GetTokenInformation, TOKEN_ELEVATION, TokenElevation};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_FIRST_PIPE_INSTANCE, PIPE_ACCESS_INBOUND, SECURITY_ANONYMOUS,
 };
@@ -27,8 +27,23 @@ use super::{Token, check, check_hresult, length, own, system, wide};
 
 /// Whether this process has an administrator's rights.
 pub fn is_elevated() -> io::Result<bool> {
-    let answer = Token::current()?.query(TokenElevation)?;
-    Ok(answer.bytes().iter().take(4).any(|byte| *byte != 0))
+    let (token, mut answer, mut written) = (Token::current()?, TOKEN_ELEVATION::default(), 0);
+    // For this class Windows refuses a buffer of any other size, a larger one too.
+    let (token, size) = (
+        token.as_handle().as_raw_handle(),
+        length(size_of_val(&answer))?,
+    );
+    // SAFETY: the token stays open to the end of the function, and `answer` has `size` bytes.
+    check(unsafe {
+        GetTokenInformation(
+            token,
+            TokenElevation,
+            (&raw mut answer).cast(),
+            size,
+            &mut written,
+        )
+    })?;
+    Ok(answer.TokenIsElevated != 0)
 }
 
 /// Runs a program behind the UAC prompt, with no window, and waits for its end. The arguments are

@@ -8,10 +8,10 @@ use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
-use windows_sys::Win32::System::Threading::{OpenProcess, OpenThread};
+use windows_sys::Win32::System::Threading::{OpenProcess, OpenThread, PROCESS_ALL_ACCESS};
 
 use super::{check, length, own, security, unless};
-use crate::plan::{Ace, Dacl};
+use crate::plan::{Ace, Dacl, rights};
 
 /// Gives this process and all of its threads a DACL, those that the loader started among them.
 pub fn lock_this_process(aces: &[Ace]) -> io::Result<()> {
@@ -28,8 +28,17 @@ pub fn lock_this_process(aces: &[Ace]) -> io::Result<()> {
     Ok(())
 }
 
+/// All rights of a process and all of a thread are the same mask.
 fn lock(object: &OwnedHandle, aces: &[Ace]) -> io::Result<()> {
-    security::write_dacl(object, &Dacl::new(aces.to_vec()))
+    // Windows stores a generic right as the object's own, which would not read back as it was set.
+    let specific = |ace: &Ace| match ace.mask {
+        rights::GENERIC_ALL => Ace {
+            mask: PROCESS_ALL_ACCESS,
+            ..ace.clone()
+        },
+        _ => ace.clone(),
+    };
+    security::write_dacl(object, &Dacl::new(aces.iter().map(specific).collect()))
 }
 
 fn own_threads() -> io::Result<Vec<u32>> {

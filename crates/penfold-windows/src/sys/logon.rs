@@ -1,6 +1,7 @@
 //! Acting as another account: logging on, starting the runner, and passing handles to it.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::windows::io::{AsHandle, AsRawHandle, BorrowedHandle, OwnedHandle};
 use std::path::Path;
@@ -61,7 +62,7 @@ pub struct Logon<'a> {
     pub cwd: &'a Path,
     /// `STATION\DESKTOP`. The account must have been granted both.
     pub desktop: &'a str,
-    /// Its standard input and output, the only handles that Secondary Logon carries across.
+    /// Its standard input and output. Secondary Logon carries only the standard handles across.
     pub streams: [BorrowedHandle<'a>; 2],
 }
 
@@ -72,6 +73,7 @@ impl Logon<'_> {
             return Err(ErrorKind::InvalidInput.into());
         }
         let (input, output) = (inheritable(self.streams[0])?, inheritable(self.streams[1])?);
+        let errors = inheritable(File::options().write(true).open("NUL")?.as_handle())?;
         let (name, password) = (wide(self.name), wide_password(self.password));
         let (program, cwd, mut desktop) = (wide(self.program), wide(self.cwd), wide(self.desktop));
         let mut command_line = wide(format!("\"{}\"", self.program.display()));
@@ -81,7 +83,7 @@ impl Logon<'_> {
             dwFlags: STARTF_USESTDHANDLES | STARTF_FORCEOFFFEEDBACK,
             hStdInput: input.as_raw_handle(),
             hStdOutput: output.as_raw_handle(),
-            hStdError: output.as_raw_handle(),
+            hStdError: errors.as_raw_handle(),
             ..STARTUPINFOW::default()
         };
         let mut created = PROCESS_INFORMATION::default();

@@ -7,8 +7,8 @@ use std::{io, ptr};
 
 use windows_sys::Win32::Foundation::ERROR_FILE_NOT_FOUND;
 use windows_sys::Win32::System::Registry::{
-    HKEY_LOCAL_MACHINE, REG_DWORD, RRF_RT_REG_DWORD, RRF_RT_REG_SZ, RegDeleteKeyValueW,
-    RegGetValueW, RegSetKeyValueW,
+    HKEY_LOCAL_MACHINE, REG_DWORD, RRF_RT_REG_DWORD, RRF_RT_REG_SZ, RRF_SUBKEY_WOW6464KEY,
+    RegDeleteKeyValueW, RegGetValueW, RegSetKeyValueW,
 };
 
 use super::{check_code, length, unless, wide};
@@ -41,6 +41,8 @@ pub fn number(key: &str, value: &str) -> io::Result<Option<u32>> {
 
 fn get<const N: usize>(key: &str, value: &str, kind: u32) -> io::Result<Option<[u16; N]>> {
     let (key, value, mut data) = (wide(key), wide(value), [0; N]);
+    // A 32-bit program that embeds penfold would be shown another Program Files.
+    let kind = kind | RRF_SUBKEY_WOW6464KEY;
     let mut size = length(size_of_val(&data))?;
     // SAFETY: both names end in NUL, the type is not asked for, and `data` has `size` bytes.
     let code = unsafe {

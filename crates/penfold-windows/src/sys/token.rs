@@ -172,7 +172,7 @@ impl Token {
     }
 
     /// One class of information, as Windows lays it out.
-    pub fn query(&self, class: TOKEN_INFORMATION_CLASS) -> io::Result<Buffer> {
+    fn query(&self, class: TOKEN_INFORMATION_CLASS) -> io::Result<Buffer> {
         Buffer::filled_by(|buffer, size, needed| {
             // SAFETY: the handle is open with `TOKEN_QUERY`, and `buffer` has room for `size` bytes.
             unsafe { GetTokenInformation(self.0.as_raw_handle(), class, buffer, size, needed) }

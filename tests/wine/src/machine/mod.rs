@@ -171,7 +171,11 @@ impl Machine {
     fn describe_files(&mut self) -> Vec<(String, String)> {
         let listed = self.files.list().into_iter();
         let describe = |(path, descriptor): (PathBuf, _)| {
-            let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(fs::read(&path).ok());
+            // An executable is slow to hash, so its size and time stand for it.
+            let large = fs::metadata(&path).ok().filter(|it| it.len() > 1 << 20);
+            let contents = large.map(|it| (it.len(), it.modified().ok()));
+            let contents = contents.ok_or_else(|| fs::read(&path).ok());
+            let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(contents);
             let name = format!("file {}", self.windows_path(&path));
             (name, format!("{descriptor} #{digest:x}"))
         };

@@ -30,6 +30,12 @@ pub(super) fn root(who: &Identities) -> [Ace; 4] {
     ]
 }
 
+/// Below an OWNER RIGHTS entry, it takes `WRITE_DAC` to create anything with a DACL of its own, as
+/// Python's `mkdtemp` does. Only temp and caches get this, since nothing in them is guarded.
+pub(super) fn own_dacls(trustee: Sid) -> Ace {
+    Ace::allow(trustee, rights::WRITE_DAC).with_flags(Ace::WHOLE_TREE | Ace::INHERIT_ONLY)
+}
+
 /// Windows does not check the restricting SIDs for this right, so where Everyone or Users have
 /// it, it would delete a guarded path.
 pub(super) fn no_deleting_children(who: &Identities) -> Ace {
@@ -56,15 +62,21 @@ pub(super) fn hide(who: &Identities) -> Ace {
 pub fn companions(who: &Identities) -> Vec<Ace> {
     [
         &root(who)[..],
-        &[read_tree(who), pass_through(who), hide(who)],
+        &[
+            read_tree(who),
+            pass_through(who),
+            hide(who),
+            own_dacls(who.group),
+        ],
     ]
     .concat()
 }
 
-/// The DACL of a run's desktop.
-pub fn desktop_dacl(user: Sid, account: Sid) -> Dacl {
+/// The DACL of a desktop. A command passes the second check on one for its account, and not on
+/// one for the group.
+pub fn desktop_dacl(user: Sid, trustee: Sid) -> Dacl {
     let full = |sid| Ace::allow(sid, rights::GENERIC_ALL);
-    Dacl::new([Sid::SYSTEM, user, account].map(full).into())
+    Dacl::new([Sid::SYSTEM, user, trustee].map(full).into())
 }
 
 /// An account's entries on the caller's window station and on the session's folder of named

@@ -203,6 +203,13 @@ fn add_the_accounts(edits: &mut [Edit], policy: &Policy, who: &Identities) {
     for edit in edits {
         if edit.role == Role::Root {
             edit.aces.extend(aces::root(who));
+            if policy
+                .rule_for(&edit.path)
+                .is_some_and(|rule| rule.origin == Origin::Penfold)
+            {
+                edit.aces
+                    .extend([who.group, edit.aces[0].sid].map(aces::own_dacls));
+            }
         } else if edit.role == Role::Guard && policy.access(&edit.path) == Access::None {
             edit.aces.push(aces::hide(who));
         }

@@ -1,0 +1,177 @@
+//! Each thing that goes wrong with an installation has a message of its own, and its remedy works.
+
+use std::path::Path;
+use std::{env, fs};
+
+use penfold_model::{Sid, stock};
+use penfold_wine::Rig;
+use penfold_wine::machine::{Account, Registry, Value, user_flags};
+
+use crate::*;
+
+/// Asserts that a run is refused after at most one logon, and that `repair` mends that.
+#[track_caller]
+fn assert_repair_mends(rig: &Rig, cause: &str) {
+    let run = probe(rig, "", "write ran");
+    assert_refused(&run, 125, cause);
+    assert!(run.stderr.contains("`penfold repair`") && run.count(LOGON) <= 1);
+    assert!(!exists(rig, "ran"));
+    assert_eq!(upkeep(rig, "repair").success().count(PROMPT), 1);
+    probe(rig, "", "write ran + remove ran").success();
+}
+
+#[test]
+fn setup_refuses_before_it_changes_anything() {
+    let Some(rig) = Rig::start() else { return };
+    let refuses = |cause: &str, prompts| {
+        let before = rig.snapshot();
+        let setup = upkeep(&rig, "setup");
+        assert_failed(&setup, cause);
+        assert_eq!(setup.count(PROMPT), prompts);
+        assert_eq!(before.differences(&rig.snapshot()), [""; 0]);
+    };
+    rig.answer_uac(None);
+    refuses("declined", 1);
+    let foreign = Account::foreign(stock::account(1050));
+    rig.edit(|machine| {
+        machine
+            .accounts
+            .insert("PenfoldOn-6ac814a4".into(), foreign)
+    });
+    refuses("penfold did not create it", 0);
+    rig.edit(|machine| {
+        machine
+            .registry
+            .set(Registry::SECONDARY_LOGON, Value::Number(4))
+    });
+    refuses("sc.exe config seclogon", 0);
+    rig.edit(|machine| machine.is_domain_controller = true);
+    refuses("domain controller", 0);
+    let library = rig.programs().join("fwpuclnt.dll");
+    rig.write(&library, "");
+    refuses("fwpuclnt.dll into it", 0);
+    fs::remove_file(library).unwrap();
+    for helper in ["penfold-runner.exe", "penfold-provision.exe"] {
+        fs::remove_file(rig.programs().join(helper)).unwrap();
+        refuses(&format!("{helper} is missing"), 0);
+    }
+}
+
+#[test]
+fn a_stale_password_is_tried_once_in_all() {
+    let Some(rig) = set_up() else { return };
+    edit_offline(&rig, |account| account.password = "Made-up-passw0rd".into());
+    assert_refused(&probe(&rig, "", "write ran"), 125, "out of date");
+    assert_eq!(upkeep(&rig, "status").code, 1);
+    assert_refused(&probe(&rig, "", "write ran"), 125, "refused before");
+    assert_eq!(edit_offline(&rig, |account| account.failed_logons), 1);
+    assert_repair_mends(&rig, "1326");
+}
+
+#[test]
+fn repair_mends_an_account_that_is_expired_locked_or_disabled() {
+    let Some(rig) = set_up() else { return };
+    for (flag, cause) in [
+        (user_flags::UF_PASSWORD_EXPIRED, "1907"),
+        (user_flags::UF_LOCKOUT, "1909"),
+        (user_flags::UF_ACCOUNTDISABLE, "1331"),
+    ] {
+        edit_offline(&rig, |account| account.flags |= flag);
+        assert_repair_mends(&rig, cause);
+    }
+}
+
+#[test]
+fn what_only_an_administrator_can_mend_says_so() {
+    let Some(rig) = set_up() else { return };
+    let denial = ["SeDenyInteractiveLogonRight".to_owned()];
+    rig.edit(|machine| machine.rights.insert(Sid::USERS, denial.into()));
+    let run = probe(&rig, "", "write ran");
+    assert_refused(&run, 125, "Allow log on locally");
+    assert_eq!(run.count(LOGON), 1);
+    rig.edit(|machine| {
+        machine
+            .registry
+            .set(Registry::SECONDARY_LOGON, Value::Number(4))
+    });
+    assert_refused(&probe(&rig, "", "write ran"), 125, "Secondary Logon");
+    assert!(upkeep(&rig, "status").stdout.contains("Secondary Logon"));
+}
+
+#[test]
+fn a_runner_that_is_missing_unreadable_or_outdated_is_replaced() {
+    let Some(rig) = set_up() else { return };
+    let runner = installed(&rig, "penfold-runner.exe");
+    fs::remove_file(&runner).unwrap();
+    assert_repair_mends(&rig, "runner is missing");
+    rig.wait_until_idle();
+    rig.set_descriptor(&runner, "D:P(A;;0x1f01ff;;;BA)");
+    assert_repair_mends(&rig, "cannot be read or run");
+
+    rig.wait_until_idle();
+    let release = fs::read(&runner).unwrap();
+    // This program's first bytes stand for a frame of another version.
+    let other =
+        Path::new(&env::var("WINEPREFIX").unwrap()).join("drive_c/windows/system32/hostname.exe");
+    fs::write(&runner, fs::read(other).unwrap()).unwrap();
+    assert_refused(&probe(&rig, "", "write ran"), 125, "of another release");
+    assert!(
+        listed(&upkeep(&rig, "status"), "broken")[0].contains("not the runner of this release")
+    );
+    upkeep(&rig, "repair").success();
+    assert!(fs::read(&runner).unwrap() == release);
+}
+
+#[test]
+fn a_run_without_its_filters_is_refused() {
+    let Some(rig) = set_up() else { return };
+    rig.edit(|machine| machine.firewall.filters.clear());
+    assert!(listed(&upkeep(&rig, "status"), "broken")[0].contains("filters are missing"));
+    probe(&rig, "--net", "say unaffected").success();
+    assert_repair_mends(&rig, "filters are missing");
+}
+
+#[test]
+fn an_account_that_was_deleted_by_hand_is_made_again_and_leaves_no_profile() {
+    let Some(rig) = with_repository() else { return };
+    let before = rig.snapshot();
+    rig.set_up_for(TIER[1]);
+    let gone = edit_offline(&rig, |account| account.sid);
+    rig.edit(|machine| {
+        machine.accounts.retain(|_, account| account.sid != gone);
+        machine
+            .groups
+            .values_mut()
+            .for_each(|group| _ = group.members.remove(&gone));
+    });
+    assert_repair_mends(&rig, "the account is gone");
+    fs::write(installed(&rig, "accounts.json"), [0; 200]).unwrap();
+    assert_repair_mends(&rig, "it is damaged");
+    upkeep(&rig, "uninstall").success();
+    assert_eq!(before.differences(&rig.snapshot()), [""; 0]);
+}
+
+#[test]
+fn the_provisioner_follows_no_link_and_installs_only_the_runner_that_was_seen() {
+    let Some(rig) = Rig::start() else { return };
+    rig.sign_in(penfold_wine::Who::ElevatedUser);
+    let provision = |line: &str| rig.run(rig.command("penfold-provision").args(words(line)));
+    assert_failed(&provision("setup --folder x"), "bad request");
+    assert_failed(
+        &provision(&format!("setup --runner {}", "0".repeat(64))),
+        "changed while the prompt was open",
+    );
+
+    let target = rig.home().join("Documents");
+    let before = rig.descriptor(&target);
+    std::os::unix::fs::symlink(&target, rig.drive().join("Program Files/Penfold-6ac814a4"))
+        .unwrap();
+    assert_failed(&provision("setup"), "is a link");
+    assert_eq!(
+        (
+            rig.descriptor(&target),
+            fs::read_dir(&target).unwrap().count()
+        ),
+        (before, 1)
+    );
+}

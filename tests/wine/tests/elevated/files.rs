@@ -1,0 +1,175 @@
+//! What a command can read and write, and what the user can do with what it leaves.
+
+use std::fs;
+
+use penfold_model::{Operation, stock};
+
+use crate::*;
+
+#[test]
+fn a_command_reads_as_the_user_does_and_changes_only_its_roots() {
+    let Some(rig) = set_up() else { return };
+    let mut session = Session::start(&rig, "");
+    for step in [
+        "append src/main.rs",
+        "mkdir out",
+        "write out/new",
+        "read .git/HEAD",
+        "read ../.gitconfig",
+        "read ../Documents/notes.txt",
+        "list ..",
+        "read ../.cargo/config.toml",
+        "read ../.config/tool/settings.toml",
+        "read ../AppData/Roaming/npm/readme.txt",
+    ] {
+        assert!(session.can(step), "{step}");
+    }
+    for step in [
+        "append ../Documents/notes.txt",
+        "remove ../Documents/notes.txt",
+        "write ../../Public/new",
+        "append .git/config",
+        "remove .mcp.json",
+        "rename .git old",
+        "read ../.ssh/id_ed25519",
+        "read ../.netrc",
+        "read ../.cargo/credentials.toml",
+        "read ../.config/gh/hosts.yml",
+        "read ../NTUSER.DAT",
+        "list ../AppData/Local/penfold",
+    ] {
+        assert!(!session.can(step), "{step}");
+    }
+    session.end();
+    assert_eq!(contents(&rig, ".git/config"), "[core]\n");
+    for operation in [Operation::Write, Operation::Delete, Operation::ChangeAcl] {
+        assert!(
+            rig.works(&rig.user_token(), operation, "out/new"),
+            "{operation:?}"
+        );
+    }
+    for untouched in [
+        "NTUSER.DAT",
+        ".ssh",
+        ".ssh/id_ed25519",
+        "AppData/Local/Temp",
+    ] {
+        let entries = rig.descriptor(rig.home().join(untouched));
+        assert_eq!(entries.aces().len(), 3, "{untouched}: {entries}");
+    }
+}
+
+#[test]
+fn a_key_that_is_moved_into_a_store_is_closed_by_the_next_run() {
+    let Some(rig) = set_up() else { return };
+    let (from, to) = (
+        rig.home().join("Documents/notes.txt"),
+        rig.home().join(".ssh/moved"),
+    );
+    let carried = rig.descriptor(&from);
+    fs::rename(from, &to).unwrap();
+    rig.edit(|machine| machine.files.set(&to, carried));
+    assert_eq!(
+        probe(&rig, "", "say started + read ../.ssh/moved").stdout,
+        "started\n"
+    );
+    assert!(!rig.allows(&rig.last_token(), Operation::Read, &to));
+}
+
+#[test]
+fn hide_binds_every_run_until_forget_and_no_flag_opens_a_store() {
+    let Some(rig) = set_up() else { return };
+    let reads = |flags| probe(&rig, flags, "read ../Documents/notes.txt").code == 0;
+    assert!(reads("") && !reads("--hide ../Documents") && !reads(""));
+    assert!(
+        penfold(&rig, "why", &words("read ../Documents/notes.txt"))
+            .stdout
+            .contains("earlier run")
+    );
+    assert_refused(
+        &probe(&rig, "--read ../Documents", "say x"),
+        125,
+        "`penfold forget`",
+    );
+    upkeep(&rig, "forget .").success();
+    probe(&rig, "", "say started").success();
+    rig.wait_until_idle();
+    assert!(reads(""));
+    assert_refused(
+        &probe(&rig, "--read ../.ssh", "say x"),
+        125,
+        "credential store",
+    );
+}
+
+#[test]
+fn git_write_opens_refs_and_leaves_hooks_and_tools_find_the_user() {
+    let Some(rig) = set_up() else { return };
+    let mut session = Session::start(&rig, "--git-write");
+    assert!(session.can("append .git/refs/heads/main") && session.can("write .git/index.lock"));
+    assert!(!session.can("append .git/hooks/pre-commit") && !session.can("append .git/config"));
+    session.end();
+    let variables = probe(&rig, "--net", "variables").success().stdout.clone();
+    let variables: serde_json::Value = serde_json::from_str(&variables).unwrap();
+    assert_eq!(variables["HOME"], rig.windows_path(rig.home()));
+    assert_eq!(variables["GIT_CONFIG_VALUE_0"], "openssl");
+    assert_eq!(
+        variables["GIT_CONFIG_VALUE_1"],
+        rig.windows_path(rig.workspace()).replace('\\', "/")
+    );
+    let cache = variables["npm_config_cache"].as_str().unwrap();
+    probe(&rig, "", &format!(r"write {cache}-entry")).success();
+}
+
+#[test]
+fn a_folder_open_to_everyone_is_closed_and_listed() {
+    let Some(rig) = with_repository() else { return };
+    let drop = rig.drive().join("drop");
+    rig.write(drop.join("file"), "old");
+    rig.set_descriptor(&drop, "D:P(A;OICI;0x1f01ff;;;WD)");
+    rig.set_up_for(TIER[1]);
+    assert!(
+        upkeep(&rig, "status")
+            .stdout
+            .contains("penfold has closed it")
+    );
+    let mut session = Session::start(&rig, "");
+    assert!(session.can(r"read \drop\file"));
+    assert!(!session.can(r"append \drop\file") && !session.can(r"remove \drop\file"));
+    session.end();
+    probe(
+        &rig,
+        r"--write \drop",
+        r"append \drop\file + remove \drop\file",
+    )
+    .success();
+}
+
+#[test]
+fn what_the_account_owns_is_reported_and_repair_hands_it_to_the_user() {
+    let Some(rig) = penfold_wine::Rig::start() else {
+        return;
+    };
+    rig.set_up_for(TIER[1]);
+    let run = probe(
+        &rig,
+        "",
+        "mkdir .git + write .git/HEAD + mkdir private + write private/file",
+    );
+    assert!(
+        run.success().stderr.contains("dubious ownership"),
+        "{}",
+        run.stderr
+    );
+    // The DACL of Python's `mkdtemp`.
+    rig.set_descriptor(
+        "private",
+        "D:P(A;OICI;0x1f01ff;;;SY)(A;OICI;0x1f01ff;;;S-1-3-4)",
+    );
+    assert!(!rig.works(&rig.user_token(), Operation::Write, "private/file"));
+    assert!(upkeep(&rig, "status").stdout.contains("dubious ownership"));
+
+    assert_eq!(upkeep(&rig, "repair").success().count(PROMPT), 0);
+    assert_eq!(rig.descriptor(".git").owner, Some(stock::ANN));
+    assert!(rig.works(&rig.user_token(), Operation::Write, "private/file"));
+}

@@ -1,0 +1,196 @@
+//! The runner: what it passes on, how it ends, and what it costs.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use penfold_model::rights::Mapping;
+use penfold_wine::{Fault, Program, Rig};
+
+use crate::*;
+
+const PROCESS_VM_WRITE: u32 = 0x20;
+const WRITE_DAC: u32 = 0x4_0000;
+
+/// The runner of this test's own machine, which no other process has mapped.
+fn runner_id(rig: &Rig) -> String {
+    let image = installed(rig, "penfold-runner.exe");
+    let has_it = |id: &String| {
+        fs::read_to_string(format!("/proc/{id}/maps"))
+            .is_ok_and(|maps| maps.contains(image.to_str().unwrap()))
+    };
+    let ids = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.file_name().into_string().unwrap());
+    let [id] = ids.filter(has_it).collect::<Vec<_>>().try_into().unwrap();
+    id
+}
+
+#[test]
+fn the_command_has_no_logon_sid_and_cannot_open_the_runner() {
+    let Some(rig) = set_up() else { return };
+    let known = rig.edit(|machine| machine.objects.clone());
+    let run = probe(&rig, "", "exit 3221225477");
+    assert_eq!(run.code, 0xC000_0005);
+    let token = rig.last_token();
+    assert!(token.logon_sids().count() == 2 && token.logon_sids().all(|sid| !token.is_member(sid)));
+    let changed = rig
+        .edit(|machine| machine.objects.clone())
+        .into_iter()
+        .filter(|(name, it)| known.get(name) != Some(it));
+    let locked = changed.filter(|(_, it)| {
+        ![PROCESS_VM_WRITE, WRITE_DAC]
+            .iter()
+            .any(|right| token.gets(*right, it, Mapping::PROCESS))
+    });
+    let locked: Vec<_> = locked
+        .filter(|(_, it)| it.owner == Some(token.user.sid))
+        .map(|(name, _)| name)
+        .collect();
+    assert!(
+        ["Process:", "Thread:"]
+            .iter()
+            .all(|kind| locked.iter().any(|name| name.starts_with(kind))),
+        "{locked:?}"
+    );
+}
+
+#[test]
+fn a_policy_and_variables_far_past_a_command_line_reach_the_runner() {
+    let Some(rig) = set_up() else { return };
+    let roots = (0..60).map(|number| format!("../Documents/{number}"));
+    let flags: String = roots
+        .inspect(|root| rig.write(format!("{root}/file"), ""))
+        .map(|root| format!("--write {root} "))
+        .collect();
+    let value = "x".repeat(20_000);
+    let run = probe(
+        &rig,
+        &format!("{flags} --env LONG={value}"),
+        "append ../Documents/59/file + variable LONG",
+    );
+    assert_eq!(run.success().stdout.trim_end(), value);
+}
+
+#[test]
+fn the_tree_ends_with_its_time_its_launcher_or_its_runner() {
+    let Some(rig) = set_up() else { return };
+    assert_eq!(probe(&rig, "--timeout 1", "sleep 100000").code, 124);
+    Session::start(&rig, "").kill();
+    rig.wait_until_idle();
+
+    let mut launcher = rig.command("penfold");
+    launcher
+        .args(words("run -- probe write started + sleep 100000"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped());
+    let launcher = launcher.spawn().unwrap();
+    eventually(|| exists(&rig, "started"));
+    assert!(
+        Command::new("kill")
+            .args(["-KILL", &runner_id(&rig)])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let ended = launcher.wait_with_output().unwrap();
+    assert_eq!(ended.status.code(), Some(125));
+    assert!(String::from_utf8_lossy(&ended.stderr).contains("the runner died"));
+    rig.wait_until_idle();
+
+    rig.on_call("CreateRestrictedToken", Fault::Kill);
+    assert_refused(&probe(&rig, "", "write ran"), 125, "the runner died");
+}
+
+/// `script` gives the launcher a terminal, and types into it.
+#[test]
+fn a_terminal_is_relayed_with_its_keys() {
+    let Some(rig) = set_up() else { return };
+    let launcher = rig.command("penfold");
+    let line = "wine \"$LAUNCHER\" run -- probe terminals + write started + read-line + exit 7";
+    let mut terminal = Command::new("script")
+        .args(["-qec", line, "/dev/null"])
+        .env_clear()
+        .envs(
+            launcher
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        )
+        .env("LAUNCHER", launcher.get_args().next().unwrap())
+        .current_dir(rig.workspace())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    eventually(|| exists(&rig, "started"));
+    let mut keys = terminal.stdin.take().unwrap();
+    keys.write_all(b"typed\r").unwrap();
+    eventually(|| terminal.try_wait().unwrap().is_some());
+    let ended = terminal.wait_with_output().unwrap();
+    let screen = String::from_utf8_lossy(&ended.stdout);
+    assert_eq!(ended.status.code(), Some(7), "{screen:?}");
+    assert!(
+        screen.contains("[typed]") && screen.matches("true").count() >= 3,
+        "{screen:?}"
+    );
+}
+
+#[test]
+fn no_command_starts_after_any_call_that_confines_it_has_failed() {
+    let Some(rig) = set_up() else { return };
+    for call in [
+        "CreateRestrictedToken",
+        "ImpersonateLoggedOnUser",
+        "SetTokenInformation",
+        "SetInformationJobObject",
+        "CreateDesktopW",
+    ] {
+        rig.on_call(call, Fault::Fail(1450));
+        assert_refused(&probe(&rig, "", "write ran"), 125, "1450");
+        rig.clear_faults();
+    }
+    assert!(!exists(&rig, "ran"));
+}
+
+#[test]
+fn a_warm_run_logs_on_once_and_costs_the_same_in_a_larger_tree() {
+    let Some(rig) = set_up() else { return };
+    let warm = || {
+        probe(&rig, "", "say started").success();
+        rig.wait_until_idle();
+        let run = probe(&rig, "", "say started");
+        assert_eq!(
+            [run.success().count(LOGON), run.count("CreateProcessW")],
+            [1, 0]
+        );
+        [run.acl_calls(), run.listed_folders]
+    };
+    let small = warm();
+    for folder in ["src/a/b", "../Documents/a"] {
+        (0..500).for_each(|number| rig.write(format!("{folder}/{}/{number}", number % 20), ""));
+    }
+    assert_eq!(warm(), small);
+}
+
+#[test]
+fn many_runs_of_one_program_leak_no_handle_and_no_file() {
+    let Some(rig) = set_up() else { return };
+    let build = "build -p penfold-wine --example many_runs --features penfold/skip-proof";
+    let program = Program::build(&words(build)).pop().unwrap();
+    rig.write(rig.programs().join(&program.name), program.with_fakes());
+    let run = |count: &str| {
+        rig.run(rig.command("many_runs").arg(count))
+            .success()
+            .stdout
+            .clone()
+    };
+    run("1");
+    rig.wait_until_idle();
+    let before = rig.snapshot();
+    assert_eq!(
+        run(if is_thorough() { "500" } else { "20" }).trim(),
+        "0 handles leaked"
+    );
+    assert_eq!(before.differences(&rig.snapshot()), [""; 0]);
+}
