@@ -32,7 +32,8 @@ pub enum Property {
     ProtectNames,
     /// Nothing hidden can be read.
     Hide,
-    /// No ACL in a root can be changed, unless the command's account was given it by name.
+    /// No ACL in a root can be changed, unless the command's account was given it by name, or it
+    /// lies in the temp or caches of a run that has an account of its own.
     KeepAcls,
     /// What the user can read and the policy allows can be read.
     Reads,
@@ -203,12 +204,14 @@ impl Confinement {
         let users = token_of(&[Sid::USERS]);
         let is_the_users = |folder| users.gets(FILE_DELETE_CHILD, folder, Mapping::FILE);
         if self.allowed(object.path) == Allowed::Writing {
+            let is_kept = |up: &Path| up.ends_with("AppData/Local/penfold");
+            let may_set_acls = account != stock::ANN && object.path.ancestors().any(is_kept);
             let is_inner = object.path.parent().is_some_and(|up| self.is_in_a_root(up));
             match operation {
                 Operation::Delete if is_inner && self.leads_to_a_boundary(object.path, listing) => {
                     Some(Property::ProtectNames)
                 }
-                Operation::ChangeAcl if !is_open => Some(Property::KeepAcls),
+                Operation::ChangeAcl if !is_open && !may_set_acls => Some(Property::KeepAcls),
                 _ => None,
             }
         } else if self.is_in_a_root(object.path) {

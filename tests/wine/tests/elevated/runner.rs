@@ -103,12 +103,14 @@ fn the_tree_ends_with_its_time_its_launcher_or_its_runner() {
     assert_refused(&probe(&rig, "", "write ran"), 125, "the runner died");
 }
 
-/// `script` gives the launcher a terminal, and types into it.
+/// `script` gives the launcher a terminal. Wine leaves a pseudoconsole's process without standard
+/// handles, so the command opens its screen by name.
 #[test]
-fn a_terminal_is_relayed_with_its_keys() {
+fn a_terminal_shows_the_screen_and_passes_ctrl_c_on() {
     let Some(rig) = set_up() else { return };
     let launcher = rig.command("penfold");
-    let line = "wine \"$LAUNCHER\" run -- probe terminals + write started + read-line + exit 7";
+    let line =
+        "wine \"$LAUNCHER\" run -- probe write 'CONOUT$' relayed + write started + sleep 100000";
     let mut terminal = Command::new("script")
         .args(["-qec", line, "/dev/null"])
         .env_clear()
@@ -125,13 +127,12 @@ fn a_terminal_is_relayed_with_its_keys() {
         .unwrap();
     eventually(|| exists(&rig, "started"));
     let mut keys = terminal.stdin.take().unwrap();
-    keys.write_all(b"typed\r").unwrap();
+    keys.write_all(b"\x03").unwrap();
     eventually(|| terminal.try_wait().unwrap().is_some());
     let ended = terminal.wait_with_output().unwrap();
     let screen = String::from_utf8_lossy(&ended.stdout);
-    assert_eq!(ended.status.code(), Some(7), "{screen:?}");
     assert!(
-        screen.contains("[typed]") && screen.matches("true").count() >= 3,
+        screen.contains("relayed") && !screen.contains("runner") && !ended.status.success(),
         "{screen:?}"
     );
 }
