@@ -98,10 +98,11 @@ fn a_hidden_program_does_not_run(scene: &mut Scene) {
     needs_hidden_files();
     let copy = scene.path(format!("../out/tool{EXE_SUFFIX}"));
     scene.host((probe_path(), "copy", probe_path(), &copy));
+    // The control comes first: under windows-elevated, what one run hides stays hidden.
+    assert_eq!(scene.run("--read ../out", (&copy, "say ran")).ok(), "ran");
     let done = scene.run("--hide ../out", (&copy, "say ran"));
     assert!(
         matches!(done.mentions(&["tool"]).status.code(), Some(126 | 127)),
         "{done}"
     );
-    assert_eq!(scene.run("--read ../out", (&copy, "say ran")).ok(), "ran");
 }

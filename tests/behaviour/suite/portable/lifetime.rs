@@ -6,7 +6,9 @@ use crate::harness::*;
 fn a_daemon_lives_as_long_as_the_command_and_no_longer(scene: &mut Scene) {
     needs("lifetime");
     let mut inside = scene.enter("");
-    inside.does("child daemon lock");
+    // On Windows a daemon inherits the pipe that `child` would read to its end.
+    let parent = if cfg!(windows) { "" } else { "child " };
+    inside.does(format!("{parent}daemon lock"));
     assert!(scene.is_held("lock"));
     inside.leave();
     eventually("the daemon has ended", || !scene.is_held("lock"));
