@@ -201,12 +201,19 @@ BOOL fake_MoveFileW(LPCWSTR from, LPCWSTR to) {
 FAKE(SetFileInformationByHandle);
 BOOL fake_SetFileInformationByHandle(HANDLE file, FILE_INFO_BY_HANDLE_CLASS class, LPVOID value,
                                      DWORD size) {
-    const FILE_INFO_BY_HANDLE_CLASS rename_ex = 22;
+    const FILE_INFO_BY_HANDLE_CLASS disposition_ex = 21, rename_ex = 22;
+    const DWORD ignore_read_only = 0x10;
     wchar_t path[LONGEST_PATH];
     if (class == FileRenameInfo || class == rename_ex) {
         path_of(file, path);
         if (!may_move(path, ((FILE_RENAME_INFO *)value)->FileName))
             return FALSE;
+    }
+    /* Wine lacks this class, by which Rust's library deletes a read-only file. */
+    if (class == disposition_ex && *(DWORD *)value & ignore_read_only) {
+        path_of(file, path);
+        if (GetFileAttributesW(path) & FILE_ATTRIBUTE_READONLY)
+            SetFileAttributesW(path, FILE_ATTRIBUTE_NORMAL);
     }
     return SetFileInformationByHandle(file, class, value, size);
 }

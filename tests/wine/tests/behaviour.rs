@@ -1,0 +1,58 @@
+//! The portable cases of the behaviour suite, built for Windows and run on the fake machine.
+
+#![cfg(test)]
+#![cfg(target_os = "linux")]
+
+use std::sync::LazyLock;
+
+use penfold_wine::{Program, Rig};
+
+static SUITE: LazyLock<Vec<Program>> = LazyLock::new(|| {
+    Program::build(&[
+        "test",
+        "--no-run",
+        "-p",
+        "penfold-behaviour",
+        "--test",
+        "behaviour",
+    ])
+});
+
+fn passes(backend: &str, topic: &str) {
+    let Some(rig) = Rig::start() else { return };
+    let suite = SUITE.iter().find(|it| it.name.starts_with("behaviour"));
+    rig.write(
+        rig.programs().join("behaviour.exe"),
+        suite.unwrap().with_fakes(),
+    );
+    for (name, program) in [
+        ("PENFOLD_EXE", "penfold.exe"),
+        ("PENFOLD_TEST_PROBE", "probe.exe"),
+    ] {
+        rig.set_variable(name, &rig.windows_path(rig.programs().join(program)));
+    }
+    rig.set_variable("PENFOLD_TEST_BACKEND", backend);
+    rig.set_up_for(backend);
+    let mut suite = rig.command("behaviour");
+    suite.args(["--test-threads", "1", &format!("portable::{topic}::")]);
+    let report = rig.run(&mut suite);
+    print!("{}", report.success().stdout);
+    assert!(!report.stdout.contains(" 0 passed"), "no case ran");
+}
+
+macro_rules! topics {
+    ($tier:ident: $($topic:ident)*) => {
+        mod $tier {$(
+            #[test]
+            fn $topic() {
+                super::passes(concat!("windows-", stringify!($tier)), stringify!($topic));
+            }
+        )*}
+    };
+    ($($topic:ident)*) => {
+        topics!(unelevated: $($topic)*);
+        topics!(elevated: $($topic)*);
+    };
+}
+
+topics!(arguments environment exit_codes lifetime stdio timeout);
