@@ -1,4 +1,4 @@
-//! Folders and small files that take the place of absent protected paths, since an ACE needs an object.
+//! Folders and small files in the place of absent protected paths, since an ACE needs an object.
 //!
 //! A stand-in bears an entry that says it is penfold's. Each run that relies on it keeps it open
 //! without sharing deletion, so only the last of them can remove it.
@@ -6,6 +6,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use penfold_policy::{StandIn, WorkspaceStore, paths};
 
@@ -16,6 +17,8 @@ use crate::sys::Object;
 use crate::{Error, remembered, target};
 
 const MARK: Ace = Ace::deny(Sid::STAND_IN, rights::DELETE);
+/// Names a stand-in from before it is made until it bears the mark.
+const UNFINISHED: &str = "unfinished-stand-in";
 /// `git clean -fd` and `git stash -u` fail on an empty folder that they cannot remove, and leave
 /// alone one that holds an ignored file. This one ignores only itself.
 const IGNORE_FILE: (&str, &str) = (
@@ -40,6 +43,7 @@ impl StandIns {
         is_seen_by_git: bool,
     ) -> Result<Option<Object>, Error> {
         let (path, turn) = (&edit.path, self.marker.journal.wait_for_turn()?);
+        self.claim_unfinished(&turn)?;
         match target::open(path, Object::inspect)? {
             Some(found) if !is_marked(&found) => return Ok(None),
             Some(_) => remembered::STAND_INS.add(&self.store, &turn, [path.as_path()])?,
@@ -78,19 +82,38 @@ impl StandIns {
         let held = target::open(folder, Object::hold)?.filter(|held| held.facts().has_children());
         let _held = held.ok_or_else(|| Error::Replaced(folder.to_owned()))?;
         remembered::STAND_INS.add(&self.store, turn, [path.as_path()])?;
+        self.store.write_list(UNFINISHED, slice::from_ref(path))?;
         let made = match kind {
             StandIn::Folder => fs::create_dir(path),
             StandIn::File(contents) => create_file(path, contents),
         };
         match made {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                return self.finish(turn).map(|()| false);
+            }
             other => other.map_err(Error::file("make a stand-in at", path))?,
         }
         let object =
             target::open(path, Object::edit)?.ok_or_else(|| Error::Replaced(path.clone()))?;
         let aces = edit.aces_for(kind == StandIn::Folder);
         marking::change(&object, path, |dacl| dacl.with(&aces).with(&[MARK]))?;
-        Ok(true)
+        self.finish(turn).map(|()| true)
+    }
+
+    /// Marks what a run had made when it was killed.
+    fn claim_unfinished(&self, turn: &Turn) -> Result<(), Error> {
+        for path in self.store.read_list(UNFINISHED)? {
+            if let Ok(Some(object)) = target::open(&path, Object::edit) {
+                marking::change(&object, &path, |dacl| dacl.with(&[MARK]))?;
+            }
+            self.finish(turn)?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, _turn: &Turn) -> Result<(), Error> {
+        let file = self.store.folder().join(UNFINISHED);
+        fs::remove_file(&file).map_err(Error::file("remove", &file))
     }
 
     /// Removes each stand-in of the workspace that no run holds, whichever run made it.
@@ -100,7 +123,8 @@ impl StandIns {
         if listed.is_empty() {
             return Ok(());
         }
-        let _turn = self.marker.journal.wait_for_turn()?;
+        let turn = self.marker.journal.wait_for_turn()?;
+        self.claim_unfinished(&turn)?;
         let mut in_use: Vec<&PathBuf> = Vec::new();
         for path in listed.iter().rev() {
             if in_use.iter().any(|below| paths::contains(path, below)) || !remove(path)? {

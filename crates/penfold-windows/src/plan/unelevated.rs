@@ -169,7 +169,7 @@ fn guarantees(policy: &Policy) -> Guarantees {
         gap: gap.to_owned(),
     };
     let deletes = "a protected path or what is in it can be deleted or renamed through the user's right \
-        on its folder, and another made in its place; a file that the user moves into a \
+        on its folder, and another made in its place; a file that is moved into a \
         protected folder stays writable until `penfold repair`";
     let git_write = policy.git_write.then_some(Guarantees::GIT_WRITE_GAP);
     Guarantees {

@@ -113,7 +113,8 @@ fn the_network_is_discouraged_unless_it_is_granted() {
         "PATHEXT=.BAT;.CMD;",
         r"\denybin;",
         r"\tmp",
-        r"\cache\cargo",
+        r"\cache\npm",
+        r"ann\.cargo",
     ] {
         assert!(closed.contains(expected), "{expected} in {closed}");
     }
