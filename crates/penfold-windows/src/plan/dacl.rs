@@ -60,6 +60,18 @@ impl Dacl {
         result
     }
 
+    /// Whether Windows has kept this list, given what it stored. NTFS may drop an exact repeat.
+    pub fn is_kept_as(&self, stored: &Self) -> bool {
+        fn distinct(aces: &[Ace]) -> impl Iterator<Item = &Ace> {
+            let firsts = aces
+                .iter()
+                .enumerate()
+                .filter(|(at, ace)| !aces[..*at].contains(ace));
+            firsts.map(|(_, ace)| ace)
+        }
+        self.protected == stored.protected && distinct(&self.aces).eq(distinct(&stored.aces))
+    }
+
     /// Whether inherited entries lie in it without the flag that says so.
     pub(super) fn is_unflagged(&self) -> bool {
         !self.auto_inherited && !self.aces.iter().any(|ace| ace.has(Ace::INHERITED))
@@ -195,6 +207,14 @@ mod tests {
                 None
             );
         }
+    }
+
+    #[test]
+    fn a_stored_list_may_lack_a_repeat_and_nothing_else() {
+        let (mut repeating, mut shorter) = (sample(), sample());
+        repeating.aces.extend(shorter.aces.pop());
+        assert!(repeating.is_kept_as(&sample()));
+        assert!(!repeating.is_kept_as(&shorter));
     }
 
     #[test]

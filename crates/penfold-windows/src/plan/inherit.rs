@@ -86,6 +86,14 @@ impl<'a> Sweep<'a> {
                 .for_each(|ace| ace.flags &= !Ace::INHERITED);
         }
         heritage.retain(|ace| self.may_give(ace, old, place));
+        // A root inside a root hands some entries down twice, and NTFS may store only the first.
+        let all = heritage.clone();
+        let mut earlier = (0..).map(|count| &all[..count]);
+        heritage.retain(|ace| {
+            !earlier
+                .next()
+                .is_some_and(|earlier| self.is_ours(ace) && earlier.contains(ace))
+        });
 
         let mut new = old.clone();
         new.aces.retain(|ace| !self.retires(ace, &heritage, place));

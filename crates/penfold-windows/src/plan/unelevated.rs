@@ -188,7 +188,7 @@ fn guarantees(policy: &Policy) -> Guarantees {
             "advisory: proxy variables and failing ssh scripts, which a program can ignore",
         ),
         host: absent(
-            "the command runs as the user, and reaches the user's loopback services and processes",
+            "the command runs as the user, and reaches the user's loopback services, processes and console",
         ),
         lifetime: Level::with_gaps([
             "a process that WMI, COM or Task Scheduler starts for the command is outside the job",

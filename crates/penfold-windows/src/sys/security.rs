@@ -22,13 +22,14 @@ pub fn read_dacl(object: &impl AsHandle) -> io::Result<Option<Dacl>> {
 /// Stores exactly this DACL and reads it back. The handle needs `WRITE_DAC` and `READ_CONTROL`.
 ///
 /// `SetSecurityInfo` would recompute the inherited entries, and walk a folder's whole tree.
+/// The kernel maps the generic rights of an entry that applies, so such a one fails to read back.
 pub fn write_dacl(object: &impl AsHandle, dacl: &Dacl) -> io::Result<()> {
     let (handle, descriptor) = (object.as_handle().as_raw_handle(), descriptor(dacl)?);
     // SAFETY: the handle is borrowed, and the descriptor is self-relative and outlives the call.
     check_status(unsafe {
         NtSetSecurityObject(handle, DACL_SECURITY_INFORMATION, descriptor.as_input())
     })?;
-    let is_kept = |stored: Dacl| stored.aces == dacl.aces && stored.protected == dacl.protected;
+    let is_kept = |stored: Dacl| dacl.is_kept_as(&stored);
     confirm(read_dacl(object)?.is_some_and(is_kept), "the ACL")
 }
 
