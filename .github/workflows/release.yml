@@ -1,0 +1,97 @@
+name: Release
+
+# A tag makes a draft release. A run by hand builds and tries the packages, and releases nothing.
+on:
+  push:
+    tags: ["v*"]
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  RUSTUP_TOOLCHAIN: "1.95"
+
+defaults:
+  run:
+    shell: bash
+
+jobs:
+  dependencies:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo install --locked cargo-deny@0.19.0
+      - run: cargo deny --locked check
+
+  build:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: sudo apt-get update && sudo apt-get install --yes gcc-mingw-w64-x86-64 zip
+      - run: pipx install uv
+      - run: scripts/package
+      - name: Compare the tag with the version, and take the notes from the changelog
+        if: github.ref_type == 'tag'
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          ls dist/penfold-"$version"-*
+          awk -v version="$version" '/^## / { keep = $2 == version; next } keep' CHANGELOG.md >dist/notes.md
+          test -s dist/notes.md
+      - uses: actions/upload-artifact@v4
+        with:
+          name: packages
+          path: dist
+          if-no-files-found: error
+
+  try:
+    name: try the wheel on ${{ matrix.os }}
+    needs: build
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-22.04, ubuntu-24.04, windows-2022, windows-2025]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: packages
+          path: dist
+      - run: pipx install penfold --pip-args='--no-index --find-links dist'
+      - name: Set up
+        if: runner.os == 'Linux'
+        run: sudo "$(command -v penfold)" setup
+      - name: Set up
+        if: runner.os == 'Windows'
+        run: penfold setup
+      - run: penfold check
+
+  draft:
+    if: github.event_name == 'push'
+    needs: [dependencies, try]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      attestations: write
+      contents: write
+      id-token: write
+    steps:
+      - uses: actions/download-artifact@v4
+        with:
+          name: packages
+      - uses: actions/attest-build-provenance@v2
+        with:
+          subject-path: penfold-*
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --notes-file notes.md penfold-* SHA256SUMS
+        env:
+          GH_REPO: ${{ github.repository }}
+          GH_TOKEN: ${{ github.token }}
