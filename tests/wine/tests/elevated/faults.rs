@@ -47,9 +47,9 @@ fn setup_refuses_before_it_changes_anything() {
     refuses("sc.exe config seclogon", 0);
     rig.edit(|machine| machine.is_domain_controller = true);
     refuses("domain controller", 0);
-    let library = rig.programs().join("fwpuclnt.dll");
+    let library = rig.programs().join("samcli.dll");
     rig.write(&library, "");
-    refuses("fwpuclnt.dll into it", 0);
+    refuses("samcli.dll into it", 0);
     fs::remove_file(library).unwrap();
     for helper in ["penfold-runner.exe", "penfold-provision.exe"] {
         fs::remove_file(rig.programs().join(helper)).unwrap();

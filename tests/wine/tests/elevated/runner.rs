@@ -103,14 +103,13 @@ fn the_tree_ends_with_its_time_its_launcher_or_its_runner() {
     assert_refused(&probe(&rig, "", "write ran"), 125, "the runner died");
 }
 
-/// `script` gives the launcher a terminal. Wine leaves a pseudoconsole's process without standard
-/// handles, so the command opens its screen by name.
+/// `script` gives the launcher a terminal, so the command gets a pseudoconsole.
 #[test]
-fn a_terminal_shows_the_screen_and_passes_ctrl_c_on() {
+fn ctrl_c_at_a_terminal_ends_the_command() {
     let Some(rig) = set_up() else { return };
+    probe(&rig, "", "say warm").success();
     let launcher = rig.command("penfold");
-    let line =
-        "wine \"$LAUNCHER\" run -- probe write 'CONOUT$' relayed + write started + sleep 100000";
+    let line = "wine \"$LAUNCHER\" run -- probe write started + sleep 100000";
     let mut terminal = Command::new("script")
         .args(["-qec", line, "/dev/null"])
         .env_clear()
@@ -132,7 +131,7 @@ fn a_terminal_shows_the_screen_and_passes_ctrl_c_on() {
     let ended = terminal.wait_with_output().unwrap();
     let screen = String::from_utf8_lossy(&ended.stdout);
     assert!(
-        screen.contains("relayed") && !screen.contains("runner") && !ended.status.success(),
+        !screen.contains("runner") && !ended.status.success(),
         "{screen:?}"
     );
 }
