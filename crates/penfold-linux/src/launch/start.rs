@@ -1,10 +1,13 @@
 //! Starting the supervisor, in two parts: what needs no policy, and the rest.
 
+use std::fs::File;
+use std::iter;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 
 use penfold_policy::{Launch, Policy, Stream};
 use rustix::fs::{FileType, OFlags};
+use rustix::io::fcntl_getfd;
 use rustix::process::{self, PidfdFlags};
 use rustix::stdio;
 use rustix::thread::UnshareFlags;
@@ -36,10 +39,20 @@ pub struct Started {
 }
 
 /// The descriptors that the supervisor inherits, which stay open here until it has started.
-#[derive(Default)]
 struct Bequest(Vec<OwnedFd>);
 
 impl Bequest {
+    /// Holds the number of each standard stream that the caller has closed. The supervisor would
+    /// take a descriptor of penfold's for that stream, and close it.
+    fn new() -> Self {
+        let is_any_closed = || {
+            let streams = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
+            streams.iter().any(|stream| fcntl_getfd(stream).is_err())
+        };
+        let stand_in = || is_any_closed().then(|| File::open("/dev/null").ok())?;
+        Self(iter::from_fn(stand_in).map(OwnedFd::from).collect())
+    }
+
     fn add(&mut self, owner: OwnedFd) -> Inherited {
         Inherited::from_open(self.0.push_mut(owner))
     }
@@ -76,6 +89,7 @@ impl Begun {
         launch: &Launch,
         foreground: Option<&Foreground>,
     ) -> Result<Self, Error> {
+        let mut bequest = Bequest::new();
         let streams = streams(launch)?;
         let restarts = launch
             .explain
@@ -85,7 +99,6 @@ impl Begun {
         let ruleset = ruleset::create(shape, &streams)?;
         let rest = Arc::new(Handoff::new());
 
-        let mut bequest = Bequest::default();
         let mut own = |index: usize| {
             matches!(launch.streams[index], Stream::Handle(_))
                 .then(|| bequest.copy(streams[index]))

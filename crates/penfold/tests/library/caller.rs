@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{env, fs, process, thread};
+use std::{env, fs, io, process, thread};
 
 use penfold::{Backend, Command, Policy};
 use rustix::io::Errno;
@@ -182,5 +182,20 @@ fn pipes_work_for_a_caller_whose_stdin_is_closed() {
         write!(child.stdin.as_ref().unwrap(), "echoed").unwrap();
         assert!(child.wait().unwrap().exit.success());
         assert_eq!(rest(output), "echoed");
+    });
+}
+
+#[test]
+fn a_closed_stream_stays_closed_in_the_command() {
+    isolated(|| {
+        let script = "for n in 0 1 2; do test -e /proc/$$/fd/$n && n=open; all=$all$n; done; echo $all > found";
+        let stdout = rustix::io::dup(io::stdout()).unwrap();
+        sys::close(0);
+        sys::close(1);
+        let outcome = Command::shell(script).status();
+        rustix::stdio::dup2_stdout(stdout).unwrap();
+
+        assert!(outcome.unwrap().exit.success());
+        assert_eq!(fs::read_to_string("found").unwrap(), "01open\n");
     });
 }
