@@ -61,7 +61,7 @@ impl Surveyor {
             if !seen.insert(worktree.clone()) {
                 continue;
             }
-            let dot_git = worktree.join(".git");
+            let (dot_git, reserved) = (worktree.join(".git"), reserved && worktree == workspace);
             if self.protect_if_locked(&worktree) || self.protect_if_locked(&dot_git) {
                 continue;
             }
@@ -72,11 +72,7 @@ impl Surveyor {
                 if git_write && !dot_git.is_file() {
                     self.survey.unreserved.push(dot_git);
                 } else {
-                    self.protect_name(
-                        &dot_git,
-                        Origin::GitFolder,
-                        reserved && worktree == workspace,
-                    )?;
+                    self.protect_name(&dot_git, Origin::GitFolder, reserved)?;
                 }
                 continue;
             };
@@ -84,11 +80,7 @@ impl Surveyor {
             if git_write && self.may_open(&repository, roots) {
                 self.open_for_commits(&repository, &git_folders)?;
             } else {
-                self.protect_name(
-                    &dot_git,
-                    Origin::GitFolder,
-                    reserved && worktree == workspace,
-                )?;
+                self.protect_name(&dot_git, Origin::GitFolder, reserved)?;
                 for folder in [&repository.gitdir, &repository.common] {
                     self.restrict(
                         folder.clone(),
