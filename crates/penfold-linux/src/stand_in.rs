@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use penfold_policy::StandIn;
 use rustix::fs::{
     self, AtFlags, CWD, FileType, FlockOperation, Mode, OFlags, RawDir, RenameFlags, ResolveFlags,
-    Stat, Timespec, Timestamps,
+    SeekFrom, Stat, Timespec, Timestamps,
 };
 use rustix::io::{self, Errno, Result};
 
@@ -101,6 +101,17 @@ fn make_file(folder: BorrowedFd<'_>, name: &CStr, contents: &str, draft: &CStr) 
     placed
 }
 
+/// Moves a folder that [`Held::put_away`] kept into a path that is free.
+pub fn take_out(spare: &CStr, path: &CStr) -> Result<()> {
+    let found = fs::lstat(spare)?;
+    if !is_marked(&found) || FileType::from_raw_mode(found.st_mode) != FileType::Directory {
+        return Err(Errno::NOTDIR);
+    }
+    in_folder_of(path, |folder, name| {
+        fs::renameat_with(CWD, spare, folder, name, RenameFlags::NOREPLACE)
+    })
+}
+
 /// Holds the stand-in at a path, if that is what is there. With `kind`, makes one where nothing is.
 pub fn hold(path: &CStr, kind: Option<StandIn>, draft: &CStr) -> Result<Option<Held>> {
     for _ in 0..ATTEMPTS {
@@ -131,6 +142,9 @@ pub fn hold(path: &CStr, kind: Option<StandIn>, draft: &CStr) -> Result<Option<H
 impl Held {
     pub fn is_an_empty_folder(&self) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 512];
+        if fs::seek(&self.lock, SeekFrom::Start(0)).is_err() {
+            return false;
+        }
         let mut entries = RawDir::new(&self.lock, &mut buffer);
         while let Some(entry) = entries.next() {
             if !entry.is_ok_and(|entry| matches!(entry.file_name().to_bytes(), b"." | b"..")) {
@@ -143,6 +157,21 @@ impl Held {
     /// Whether no other run holds it. Either way this one's shared lock is gone.
     pub fn is_last(&self) -> bool {
         fs::flock(&self.lock, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK)
+    }
+
+    /// Keeps an empty folder for the next run, after [`Self::is_last`]. A rename costs a fraction of
+    /// removing a mount point and making a folder again.
+    pub fn put_away(&self, path: &CStr, spare: &CStr) -> bool {
+        let rename = |folder: BorrowedFd<'_>, name: &CStr| {
+            fs::renameat_with(folder, name, CWD, spare, RenameFlags::NOREPLACE)
+        };
+        let is_ours = fs::fstat(&self.lock).is_ok_and(|found| is_marked(&found))
+            && is_at(self.lock.as_fd(), path);
+        if !is_ours || !self.is_an_empty_folder() || in_folder_of(path, rename).is_err() {
+            return false;
+        }
+        // The host may have put something into it at the last moment.
+        self.is_an_empty_folder() || take_out(spare, path).is_err()
     }
 
     /// Removes it, after [`Self::is_last`]. One that has been filled is the user's from now on.

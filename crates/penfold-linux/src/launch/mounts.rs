@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use penfold_policy::{Access, Object, Origin, Policy, paths, seems_absent};
+use penfold_policy::{Access, Object, Origin, Policy, StandIn, paths, seems_absent};
 
 use super::c_string;
 use crate::Error;
@@ -120,11 +120,24 @@ fn operations(policy: &Policy, view: &View, nodes: &mut Nodes) -> Result<Vec<Ope
             object: mount.object,
             needs_mount_point: outer
                 .is_some_and(|(_, outer)| matches!(outer.kind, MountKind::Temp | MountKind::Dev)),
+            spare: spare(policy, mount).map(c_string).transpose()?,
             end: index + 1,
         });
         enclosing.push(index);
     }
     Ok(operations)
+}
+
+/// The stand-ins of the workspace's reserved names are needed by every run.
+fn spare(policy: &Policy, mount: &Mount) -> Option<PathBuf> {
+    let is_reserved = mount.stand_in == Some(StandIn::Folder)
+        && mount.object == Object::Absent
+        && mount.path.parent() == Some(&policy.workspace)
+        && policy
+            .rule_for(&mount.path)
+            .is_some_and(|rule| !rule.origin.is_explicit());
+    let name = [OsStr::new("spare"), mount.path.file_name()?].join(OsStr::new(""));
+    is_reserved.then(|| policy.store.folder().join(name))
 }
 
 /// Gives a mask the mount point of one exception, behind folders that cannot be listed.

@@ -112,6 +112,8 @@ pub struct Operation {
     pub object: Object,
     /// Whether the path is in a private folder, where nothing is there to mount on yet.
     pub needs_mount_point: bool,
+    /// Where this path's stand-in waits between runs.
+    pub spare: Option<CString>,
     /// The index after the last operation below this path.
     pub end: usize,
 }

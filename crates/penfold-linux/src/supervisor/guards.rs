@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, OwnedFd};
 use penfold_policy::{Object, StandIn};
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::mount::{self, UnmountFlags};
 
 use super::blueprint::{Action, Mounts, Operation};
 use super::graveyard::Graveyard;
@@ -88,6 +87,10 @@ impl<'a> Guards<'a> {
         Ok(())
     }
 
+    pub fn mounter(&self) -> &'a Mounter<'a> {
+        self.mounter
+    }
+
     pub fn has_overlays(&self) -> bool {
         !self.plan.overlays.is_empty()
     }
@@ -96,6 +99,9 @@ impl<'a> Guards<'a> {
         const ATTEMPTS: usize = 20;
         let plan = self.plan;
         let path = plan.operations[index].path.as_c_str();
+        if let Some(spare) = &plan.operations[index].spare {
+            let _made_anew = stand_in::take_out(spare, path);
+        }
         let mut held = stand_in::hold(path, kind, &plan.draft_name);
         // The folders leading to it are absent too, or another run has just removed them.
         for _ in 0..ATTEMPTS {
@@ -208,18 +214,22 @@ impl<'a> Guards<'a> {
         })
     }
 
-    /// Removes the stand-ins that no other run holds. Every process of the run must have ended.
+    /// Removes the stand-ins that no other run holds. Every process of the run must have ended, and
+    /// this one must have left its mounts.
     pub fn remove_stand_ins(self, graveyard: &mut Graveyard) {
         let plan = self.plan;
         let mut has_removed = false;
         for (slot, operation) in self.state.slots.iter_mut().zip(&plan.operations).rev() {
             if let Some(held) = slot.held.take().filter(Held::is_last) {
-                if !has_removed && self.mounter.detach().is_err() {
-                    return;
-                }
                 has_removed = true;
-                held.remove(&operation.path);
-                graveyard.add(held.as_fd());
+                if !operation
+                    .spare
+                    .as_ref()
+                    .is_some_and(|spare| held.put_away(&operation.path, spare))
+                {
+                    held.remove(&operation.path);
+                    graveyard.add(held.as_fd());
+                }
             }
         }
         for folder in plan.pinned.iter().rev().filter(|_| has_removed) {
@@ -233,7 +243,6 @@ fn remove_leading_folder(path: &CStr) -> Result<()> {
     if !stand_in::is_marked(&found) {
         return Ok(());
     }
-    let _not_pinned = mount::unmount(path, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW);
     stand_in::in_folder_of(path, |folder, name| {
         fs::unlinkat(folder, name, AtFlags::REMOVEDIR)
     })

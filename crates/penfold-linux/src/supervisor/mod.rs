@@ -11,6 +11,7 @@ mod guards;
 mod mounts;
 mod namespace;
 mod network;
+mod proc;
 mod restarter;
 mod scratch;
 mod watch;
@@ -30,7 +31,7 @@ use namespace::Namespace;
 pub use namespace::rehearse;
 use penfold_policy::Exit;
 pub use restarter::Restarts;
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::Mode;
 use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Pid, Resource};
 use rustix::stdio;
@@ -92,7 +93,8 @@ pub fn run(basis: &Basis, stacks: &mut Stacks) -> i32 {
         close_inherited(&commands_gate);
         step_aside(basis, stacks.witness.is_none());
         let mounter = namespace
-            .map(|namespace| Mounter::begin(basis, namespace.view.as_fd()))
+            .zip(command)
+            .map(|(namespace, command)| Mounter::begin(basis, namespace.view.as_fd(), command))
             .transpose();
         let mut run = Run {
             basis,
@@ -173,13 +175,20 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
             process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
                 .map_err(Step::Privileges.failed())?;
         }
-        if let Some(restarter) = restarter.filter(|_| self.namespace.is_some()) {
-            mounts::cover_process(restarter).map_err(Step::Proc.failed())?;
+        let mounter = self.guards.as_ref().map(Guards::mounter);
+        if let Some((restarter, mounter)) = restarter.zip(mounter) {
+            mounter.proc.cover(restarter).map_err(Step::Proc.failed())?;
         }
         self.gate.send(Message::Started);
         // The gate closes when the program has been executed.
         self.expect(None)?;
         self.basis.channel.send(Message::Started);
+        if let Some(mounter) = mounter {
+            mounter
+                .proc
+                .open_processes(mounter.view)
+                .map_err(Step::Proc.failed())?;
+        }
         Watch::new(self.basis, command, restarter).map_err(Step::Process.failed())
     }
 
@@ -211,17 +220,11 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         if let Some((guards, namespace)) = self.guards.zip(self.namespace) {
             let mut graveyard = Graveyard::new();
             // An overlay must be gone before the next run takes its upper folder.
-            let has_overlays = guards.has_overlays();
-            guards.remove_stand_ins(&mut graveyard);
-            for name in [c"self/ns/ipc", c"self/ns/mnt"]
-                .into_iter()
-                .take(if has_overlays { 1 } else { 2 })
+            if namespace
+                .leave(guards.has_overlays(), &mut graveyard)
+                .is_ok()
             {
-                if let Ok(handle) =
-                    rustix::fs::openat(&namespace.proc, name, OFlags::RDONLY, Mode::empty())
-                {
-                    graveyard.add(handle.as_fd());
-                }
+                guards.remove_stand_ins(&mut graveyard);
             }
         }
         report(self.basis, ended)

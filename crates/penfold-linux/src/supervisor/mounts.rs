@@ -4,21 +4,16 @@
 //! supervisor an absolute path still means the host's object, and a relative one the view's.
 
 use std::ffi::CStr;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use penfold_policy::FileId;
-use rustix::fs::{
-    self, AtFlags, CWD, FileType, Mode, OFlags, RawDir, Stat, StatxAttributes, StatxFlags,
-};
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat, StatxAttributes, StatxFlags};
 use rustix::io::{Errno, Result};
-use rustix::mount::{
-    self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
-};
-use rustix::path::DecInt;
+use rustix::mount::{self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::process::{self, Pid};
 
 use super::blueprint::{Basis, Mounts, Operation, Ruleset};
+use super::proc::Proc;
 use super::scratch::{Node, Scratch};
 use super::{Failure, Step};
 use crate::stand_in::open_exactly;
@@ -47,30 +42,6 @@ pub fn copy_tree() -> Result<OwnedFd> {
     // What the host mounts later must reach neither the view nor the sources of its mounts.
     sys::misc::restrict_mounts(root.as_fd(), MountAttrFlags::empty())?;
     bind(root.as_fd(), root.as_fd(), READ_ONLY)
-}
-
-pub fn mount_proc() -> Result<()> {
-    // The access-time flag must be that of the host's.
-    let mount_with = |flags| {
-        mount::mount(
-            c"proc",
-            c"proc",
-            c"proc",
-            PLAIN | MountFlags::NOEXEC | flags,
-            None,
-        )
-    };
-    mount_with(MountFlags::empty()).or_else(|_| mount_with(MountFlags::NOATIME))
-}
-
-/// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
-pub fn cover_process(process: Pid) -> Result<()> {
-    let entry = open_exactly(
-        open(c"proc")?.as_fd(),
-        DecInt::new(process.as_raw_pid()).as_c_str(),
-        OFlags::PATH,
-    )?;
-    bind_read_only(entry.as_fd(), entry.as_fd())
 }
 
 /// Opens an object itself, even a link, through no link.
@@ -114,6 +85,10 @@ fn bind(
     Ok(tree)
 }
 
+pub fn bind_writable(source: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
+    bind(source, target, WRITABLE).map(drop)
+}
+
 pub fn bind_read_only(source: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
     bind(source, target, READ_ONLY).map(drop)
 }
@@ -126,24 +101,32 @@ pub fn pin(folder: &CStr) -> Result<()> {
 }
 
 pub struct Mounter<'a> {
-    view: BorrowedFd<'a>,
+    pub view: BorrowedFd<'a>,
+    pub proc: Proc,
     ruleset: Option<&'a Ruleset>,
     pub scratch: Scratch,
 }
 
 impl<'a> Mounter<'a> {
     /// Makes the mounts that every policy has, and leaves the view as the current directory.
-    pub fn begin(basis: &'a Basis, view: BorrowedFd<'a>) -> std::result::Result<Self, Failure> {
+    pub fn begin(
+        basis: &'a Basis,
+        view: BorrowedFd<'a>,
+        command: Pid,
+    ) -> std::result::Result<Self, Failure> {
         let scratch = Scratch::mount().map_err(Step::Scratch.failed())?;
+        let proc = process::fchdir(view)
+            .and_then(|()| Proc::mount(basis.identity.is_root, command))
+            .map_err(Step::Proc.failed())?;
         let mounter = Self {
             view,
             ruleset: basis.ruleset.as_ref(),
             scratch,
+            proc,
         };
-        process::fchdir(view)
-            .and_then(|()| mounter.proc(basis.identity.is_root))
-            .and_then(|()| cover_process(Pid::INIT))
-            .map_err(Step::Proc.failed())?;
+        mounter
+            .allow_writing_files(mounter.proc.as_fd())
+            .map_err(Step::Landlock.failed())?;
         mounter
             .dev(basis.console.as_deref())
             .map_err(Step::Scratch.failed())?;
@@ -169,31 +152,6 @@ impl<'a> Mounter<'a> {
         });
         process::fchdir(self.view).map_err(Step::Tree.failed())?;
         mounted.map_err(Step::Overlay.failed())
-    }
-
-    fn proc(&self, is_root: bool) -> Result<()> {
-        mount_proc()?;
-        let proc = open_exactly(CWD, c"proc", OFlags::RDONLY | OFlags::DIRECTORY)?;
-        self.allow_writing_files(proc.as_fd())?;
-        if !is_root {
-            let settings = open(c"proc/sys")?;
-            return bind_read_only(settings.as_fd(), settings.as_fd());
-        }
-        // Root owns every entry, and even without capabilities could write it or change its mode
-        // for the whole machine.
-        process::fchdir(&proc)?;
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        let mut entries = RawDir::new(&proc, &mut buffer);
-        while let Some(entry) = entries.next().transpose()? {
-            let name = entry.file_name();
-            let is_the_systems = name.to_bytes().first().is_some_and(u8::is_ascii_alphabetic);
-            if is_the_systems && entry.file_type() != FileType::Symlink {
-                mount::mount_bind(name, name)?;
-            }
-        }
-        sys::misc::restrict_mounts(proc.as_fd(), READ_ONLY)?;
-        mount::mount_remount(c".", MountFlags::BIND | PLAIN | MountFlags::NOEXEC, c"")?;
-        process::fchdir(self.view)
     }
 
     fn dev(&self, console: Option<&CStr>) -> Result<()> {
@@ -260,11 +218,6 @@ impl<'a> Mounter<'a> {
             FileType::Directory => self.allow_writing_in(source.as_fd()),
             _ => self.allow_writing_files(source.as_fd()),
         }
-    }
-
-    /// Unmounts the view, so that its mount points can be removed.
-    pub fn detach(&self) -> Result<()> {
-        mount::unmount(c".", UnmountFlags::DETACH)
     }
 
     fn allow_writing_in(&self, folder: BorrowedFd<'_>) -> Result<()> {

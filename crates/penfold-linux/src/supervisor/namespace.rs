@@ -1,14 +1,17 @@
 //! Entering the run's two user namespaces: the supervisor's, and the command's inside it.
 
 use std::ffi::CStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use penfold_policy::Host;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io;
-use rustix::process::{self, DumpableBehavior};
+use rustix::process::{self, DumpableBehavior, Pid};
+use rustix::thread::{self, LinkNameSpaceType, UnshareFlags};
 
 use super::blueprint::Identity;
+use super::graveyard::Graveyard;
+use super::proc::Proc;
 use super::{Channel, Failure, Message, Step, mounts, network};
 use crate::sys::{self, Inherited};
 
@@ -16,7 +19,9 @@ pub struct Namespace {
     /// The root of the command's view.
     pub view: OwnedFd,
     /// The host's `/proc`, which the scratch file system is about to cover.
-    pub proc: OwnedFd,
+    proc: OwnedFd,
+    /// A mount namespace with the host's tree and none of the run's mounts.
+    plain: OwnedFd,
 }
 
 impl Namespace {
@@ -27,14 +32,28 @@ impl Namespace {
             process::set_dumpable_behavior(DumpableBehavior::Dumpable)
                 .map_err(Step::UserNamespace.failed())?;
         }
-        let _unnamed = rustix::thread::set_name(Host::SUPERVISOR_NAME);
+        let _unnamed = thread::set_name(Host::SUPERVISOR_NAME);
         let proc = mounts::open(c"/proc").map_err(Step::UserNamespace.failed())?;
         write_setting(&proc, c"self/setgroups", "deny")?;
         map_ids(&proc, identity)?;
+        let plain = open_namespace(&proc, c"self/ns/mnt").map_err(Step::Tree.failed())?;
+        sys::process::unshare(UnshareFlags::NEWNS).map_err(Step::Tree.failed())?;
         Ok(Self {
+            plain,
             view: mounts::copy_tree().map_err(Step::Tree.failed())?,
             proc,
         })
+    }
+
+    /// Leaves the run's mounts behind, so that their mount points can be moved or removed. Unmounting
+    /// would wait for the kernel's readers, and so would ending the namespace here.
+    pub fn leave(&self, ends_it_now: bool, graveyard: &mut Graveyard) -> io::Result<()> {
+        graveyard.add(open_namespace(&self.proc, c"self/ns/ipc")?.as_fd());
+        graveyard.add(self.plain.as_fd());
+        if !ends_it_now {
+            graveyard.add(open_namespace(&self.proc, c"self/ns/mnt")?.as_fd());
+        }
+        thread::move_into_link_name_space(self.plain.as_fd(), Some(LinkNameSpaceType::Mount))
     }
 
     /// For the command. A mount guards its name only within its own namespace, so the command may
@@ -45,7 +64,9 @@ impl Namespace {
         process::fchdir(&self.view)
             .and_then(|()| process::chroot(c"."))
             .map_err(Step::Tree.failed())?;
-        sys::process::enter_inner_namespaces(with_network).map_err(Step::UserNamespace.failed())?;
+        let mut namespaces = UnshareFlags::NEWUSER;
+        namespaces.set(UnshareFlags::NEWNET, with_network);
+        sys::process::unshare(namespaces).map_err(Step::UserNamespace.failed())?;
         map_ids(&self.proc, identity)?;
         write_setting(&self.proc, c"sys/user/max_mnt_namespaces", "0")?;
         if with_network {
@@ -60,12 +81,16 @@ pub fn rehearse(identity: &Identity, channel: &Channel<Inherited>) -> i32 {
     let steps = || {
         let namespace = Namespace::enter(identity, !sys::process::can_share_memory())?;
         process::fchdir(&namespace.view)
-            .and_then(|()| mounts::mount_proc())
+            .and_then(|()| Proc::mount(false, Pid::INIT))
             .map_err(Step::Proc.failed())?;
         namespace.enter_inner(identity, false)
     };
     channel.send(steps().map_or_else(Message::Failed, |()| Message::Started));
     0
+}
+
+fn open_namespace(proc: &OwnedFd, name: &CStr) -> io::Result<OwnedFd> {
+    fs::openat(proc, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
 }
 
 fn map_ids(proc: &OwnedFd, identity: &Identity) -> Result<(), Failure> {

@@ -152,12 +152,10 @@ pub fn split<F: Fn() -> c_int + Sync>(
     exit(parent(Pid::from_raw(id.max(0))))
 }
 
-/// Moves this process into a new user namespace, and perhaps a new network namespace.
-pub fn enter_inner_namespaces(with_network: bool) -> Result<()> {
-    let mut flags = UnshareFlags::NEWUSER;
-    flags.set(UnshareFlags::NEWNET, with_network);
-    // SAFETY: only unsharing the descriptor table is unsafe, and that is not among the flags.
-    unsafe { rustix::thread::unshare_unsafe(flags) }
+/// Moves this process into new namespaces.
+pub fn unshare(namespaces: UnshareFlags) -> Result<()> {
+    // SAFETY: only unsharing the descriptor table is unsafe, and that flag is taken out.
+    unsafe { rustix::thread::unshare_unsafe(namespaces - UnshareFlags::FILES) }
 }
 
 /// Strings with the null-terminated array of pointers that `execve` takes.

@@ -1,0 +1,96 @@
+//! The view's `/proc`, in which only the run's own processes can be changed.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{CWD, FileType, OFlags, RawDir};
+use rustix::io::Result;
+use rustix::mount::{self, MountFlags};
+use rustix::path::DecInt;
+use rustix::process::{self, Pid};
+
+use super::mounts::{self, bind_read_only};
+use crate::stand_in::open_exactly;
+
+const FLAGS: MountFlags = MountFlags::NOSUID
+    .union(MountFlags::NODEV)
+    .union(MountFlags::NOEXEC);
+
+pub struct Proc {
+    root: OwnedFd,
+    /// Root owns every entry, and even without capabilities could write it or change its mode for
+    /// the whole machine. So for root all starts read-only, until [`Self::open_processes`].
+    is_closed: bool,
+}
+
+impl Proc {
+    /// Mounts it, with the view as the current directory.
+    pub fn mount(is_root: bool, command: Pid) -> Result<Self> {
+        // The access-time flag must be that of the host's.
+        let mount_with = |more| mount::mount(c"proc", c"proc", c"proc", FLAGS | more, None);
+        mount_with(MountFlags::empty()).or_else(|_| mount_with(MountFlags::NOATIME))?;
+        let proc = Self {
+            root: open_exactly(CWD, c"proc", OFlags::RDONLY | OFlags::DIRECTORY)?,
+            is_closed: is_root,
+        };
+        if is_root {
+            let entry = proc.entry(command)?;
+            mounts::bind_writable(entry.as_fd(), entry.as_fd())?;
+            mount::mount_remount(c"proc", MountFlags::BIND | MountFlags::RDONLY | FLAGS, c"")?;
+        } else {
+            let settings = mounts::open(c"proc/sys")?;
+            bind_read_only(settings.as_fd(), settings.as_fd())?;
+        }
+        proc.cover(Pid::INIT)?;
+        Ok(proc)
+    }
+
+    /// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
+    pub fn cover(&self, process: Pid) -> Result<()> {
+        let entry = self.entry(process)?;
+        bind_read_only(entry.as_fd(), entry.as_fd())
+    }
+
+    /// Gives each entry of the system's a read-only mount of its own, and makes the rest writable.
+    /// That is some fifty mounts, so it is done while the command's program is loading.
+    pub fn open_processes(&self, view: BorrowedFd<'_>) -> Result<()> {
+        if !self.is_closed {
+            return Ok(());
+        }
+        process::fchdir(&self.root)?;
+        let _stays_closed = self
+            .cover_the_systems()
+            .and_then(|()| mount::mount_remount(c".", MountFlags::BIND | FLAGS, c""));
+        process::fchdir(view)
+    }
+
+    fn cover_the_systems(&self) -> Result<()> {
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut entries = RawDir::new(&self.root, &mut buffer);
+        while let Some(entry) = entries.next().transpose()? {
+            let name = entry.file_name();
+            let is_a_process_or_dots = name
+                .to_bytes()
+                .iter()
+                .all(|byte| byte.is_ascii_digit() || *byte == b'.');
+            if !is_a_process_or_dots && entry.file_type() != FileType::Symlink {
+                mount::mount_bind_recursive(name, name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn entry(&self, process: Pid) -> Result<OwnedFd> {
+        open_exactly(
+            self.root.as_fd(),
+            DecInt::new(process.as_raw_pid()).as_c_str(),
+            OFlags::PATH,
+        )
+    }
+}
+
+impl AsFd for Proc {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.root.as_fd()
+    }
+}
