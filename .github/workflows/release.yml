@@ -66,7 +66,9 @@ jobs:
         with:
           name: packages
           path: dist
-      - run: pipx install penfold --pip-args='--no-index --find-links dist'
+      - run: pipx install dist/*"$PLATFORM"*.whl
+        env:
+          PLATFORM: ${{ runner.os == 'Windows' && 'win_amd64' || 'manylinux' }}
       - name: Set up
         if: runner.os == 'Linux'
         run: sudo "$(command -v penfold)" setup
