@@ -186,7 +186,7 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         if let Some(mounter) = mounter {
             mounter
                 .proc
-                .open_processes(mounter.view)
+                .open_processes(&mounter.scratch, mounter.view)
                 .map_err(Step::Proc.failed())?;
         }
         Watch::new(self.basis, command, restarter).map_err(Step::Process.failed())

@@ -68,7 +68,7 @@ pub fn file_type(found: &Stat) -> FileType {
     FileType::from_raw_mode(found.st_mode)
 }
 
-fn bind(
+pub fn bind(
     source: BorrowedFd<'_>,
     target: BorrowedFd<'_>,
     attributes: MountAttrFlags,
@@ -79,10 +79,15 @@ fn bind(
         | OpenTreeFlags::AT_RECURSIVE;
     let tree = mount::open_tree(source, c"", flags)?;
     sys::misc::restrict_mounts(tree.as_fd(), attributes)?;
+    attach(tree.as_fd(), target)?;
+    Ok(tree)
+}
+
+/// Puts a mount, with all below it, on top of an object.
+pub fn attach(tree: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
     let by_descriptor =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    mount::move_mount(&tree, c"", target, c"", by_descriptor)?;
-    Ok(tree)
+    mount::move_mount(tree, c"", target, c"", by_descriptor)
 }
 
 pub fn bind_writable(source: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {

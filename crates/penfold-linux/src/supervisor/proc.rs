@@ -5,11 +5,12 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{CWD, FileType, OFlags, RawDir};
 use rustix::io::Result;
-use rustix::mount::{self, MountFlags};
+use rustix::mount::{self, MountAttrFlags, MountFlags};
 use rustix::path::DecInt;
 use rustix::process::{self, Pid};
 
 use super::mounts::{self, bind_read_only};
+use super::scratch::Scratch;
 use crate::stand_in::open_exactly;
 
 const FLAGS: MountFlags = MountFlags::NOSUID
@@ -51,20 +52,28 @@ impl Proc {
         bind_read_only(entry.as_fd(), entry.as_fd())
     }
 
-    /// Gives each entry of the system's a read-only mount of its own, and makes the rest writable.
-    /// That is some fifty mounts, so it is done while the command's program is loading.
-    pub fn open_processes(&self, view: BorrowedFd<'_>) -> Result<()> {
+    /// Covers the read-only `/proc` with a writable copy in which each entry of the system's has a
+    /// read-only mount. That is some fifty mounts, so it is done while the command's program loads.
+    ///
+    /// It must be a copy, finished out of sight: a descriptor that the command already holds would
+    /// stay on the writable mount, under the covers.
+    pub fn open_processes(&self, scratch: &Scratch, view: BorrowedFd<'_>) -> Result<()> {
         if !self.is_closed {
             return Ok(());
         }
-        process::fchdir(&self.root)?;
         let _stays_closed = self
-            .cover_the_systems()
-            .and_then(|()| mount::mount_remount(c".", MountFlags::BIND | FLAGS, c""));
+            .writable_copy(scratch)
+            .and_then(|copy| mounts::attach(copy.as_fd(), self.root.as_fd()));
         process::fchdir(view)
     }
 
-    fn cover_the_systems(&self) -> Result<()> {
+    fn writable_copy(&self, scratch: &Scratch) -> Result<OwnedFd> {
+        let copy = mounts::bind(
+            self.root.as_fd(),
+            scratch.open(c"proc")?.as_fd(),
+            MountAttrFlags::empty(),
+        )?;
+        process::fchdir(&copy)?;
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut entries = RawDir::new(&self.root, &mut buffer);
         while let Some(entry) = entries.next().transpose()? {
@@ -77,7 +86,8 @@ impl Proc {
                 mount::mount_bind_recursive(name, name)?;
             }
         }
-        Ok(())
+        mount::mount_remount(c".", MountFlags::BIND | FLAGS, c"")?;
+        Ok(copy)
     }
 
     fn entry(&self, process: Pid) -> Result<OwnedFd> {

@@ -288,6 +288,18 @@ fn orphans_are_reaped_while_the_command_runs(scene: &mut Scene) {
     scene.sh("", script).ok();
 }
 
+/// For root, `/proc` is still being covered as the command starts. The kernel is only asked.
+#[apply(case)]
+fn a_folder_of_proc_that_was_opened_at_once_never_becomes_writable(scene: &mut Scene) {
+    needs_namespaces();
+    let script = "until (echo mine > /proc/self/comm) 2> /dev/null; do :; done; test -w hostname || echo closed";
+    for _ in 0..10 {
+        scene
+            .sh("--cwd /proc/sys/kernel", script)
+            .prints(&["closed"]);
+    }
+}
+
 /// The kernel is only asked, since a write through a failed guard would change the machine.
 #[apply(case)]
 fn no_system_knob_is_writable(scene: &mut Scene) {
