@@ -9,6 +9,7 @@ use rustix::fs::{self, CWD, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::c_string;
+use super::start::is_a_file_for_reading;
 use crate::machine::ABI_SOCKETS;
 use crate::plan::{Files, PathRight, Right, Shape};
 use crate::stand_in::open_exactly;
@@ -25,11 +26,16 @@ pub fn create(
         return Ok(None);
     }
     let abi = ABI::from(shape.landlock_abi.cast_signed());
-    let handled = match shape.is_namespaced {
+    let mut handled = match shape.is_namespaced {
         // Mounts do the hiding, and `/dev` holds nothing to protect from `ioctl`.
         true => AccessFs::from_write(abi) & !AccessFs::IoctlDev,
         false => AccessFs::from_write(abi) | AccessFs::ReadFile,
     };
+    // This right costs a walk up the path at every open. Read-only mounts stop truncation, except
+    // of a file that the command holds from outside.
+    if shape.is_namespaced && !streams.iter().any(|stream| is_a_file_for_reading(*stream)) {
+        handled.remove(AccessFs::Truncate);
+    }
     let mut builder = landlock::Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(handled)?;

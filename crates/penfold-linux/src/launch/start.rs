@@ -259,7 +259,7 @@ fn file_type(stream: BorrowedFd<'_>) -> FileType {
     })
 }
 
-fn is_a_file_for_reading(stream: BorrowedFd<'_>) -> bool {
+pub fn is_a_file_for_reading(stream: BorrowedFd<'_>) -> bool {
     file_type(stream) == FileType::RegularFile
         && rustix::fs::fcntl_getfl(stream)
             .is_ok_and(|flags| flags & OFlags::RWMODE == OFlags::RDONLY)

@@ -183,12 +183,6 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         // The gate closes when the program has been executed.
         self.expect(None)?;
         self.basis.channel.send(Message::Started);
-        if let Some(mounter) = mounter {
-            mounter
-                .proc
-                .open_processes(&mounter.scratch, mounter.view)
-                .map_err(Step::Proc.failed())?;
-        }
         Watch::new(self.basis, command, restarter).map_err(Step::Process.failed())
     }
 
@@ -204,6 +198,11 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         // Many commands end at once, and are spared the cost of what follows.
         if let Some(exit) = watch.briefly() {
             return self.finish(Ok(exit));
+        }
+        if let Some(mounter) = self.guards.as_ref().map(Guards::mounter)
+            && let Err(errno) = mounter.proc.open_processes(&mounter.scratch, mounter.view)
+        {
+            return self.finish(Err(Step::Proc.failed()(errno)));
         }
         with_helper(witness, witness::run, |witness| {
             if witness.is_some() {

@@ -53,7 +53,7 @@ impl Proc {
     }
 
     /// Covers the read-only `/proc` with a writable copy in which each entry of the system's has a
-    /// read-only mount. That is some fifty mounts, so it is done while the command's program loads.
+    /// read-only mount. That is some fifty mounts, so a command that ends at once is spared it.
     ///
     /// It must be a copy, finished out of sight: a descriptor that the command already holds would
     /// stay on the writable mount, under the covers.
