@@ -41,6 +41,12 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
     if let Some(namespace) = birth.namespace {
         namespace.enter_inner(&basis.identity, basis.shape.has_own_network)?;
     }
+    if let Some(supervisor) = process::getppid().filter(|_| basis.restarts.is_some()) {
+        let _without_yama = process::set_ptracer(PTracer::ProcessID(supervisor));
+    }
+    // The supervisor needs no more than this, so the gate is usually open when it is reached.
+    gate.send(Message::Started);
+
     sys::signal::drop_handlers();
     // Rust's runtime ignores it, and programs expect it.
     sys::signal::set_ignored(libc::SIGPIPE, false);
@@ -49,9 +55,6 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
     empty_bounding_set();
     // Without a PID namespace, this is all that ties the command to a killed supervisor.
     process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(Step::Process.failed())?;
-    if let Some(supervisor) = process::getppid().filter(|_| basis.restarts.is_some()) {
-        let _without_yama = process::set_ptracer(PTracer::ProcessID(supervisor));
-    }
     thread::set_no_new_privs(true).map_err(Step::Privileges.failed())?;
     let listener = sys::notify::install_filter(&basis.filter, basis.restarts.is_some())
         .map_err(Step::Seccomp.failed())?;
@@ -61,7 +64,6 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
             .send_with(Message::Observer, Some(listener.as_fd()));
     }
 
-    gate.send(Message::Started);
     let program = gate
         .receive()
         .and_then(|_| birth.program.get())
