@@ -103,6 +103,24 @@ fn hide_binds_every_run_until_forget_and_no_flag_opens_a_store() {
 }
 
 #[test]
+fn hide_is_stated_as_partial_while_another_workspace_has_state() {
+    let Some(rig) = set_up() else { return };
+    let admits_the_gap = || {
+        let plan = penfold(&rig, "plan", &[]);
+        plan.success().stdout.contains("other workspaces")
+    };
+    probe(&rig, "", "say started").success();
+    assert!(!admits_the_gap());
+    let mut elsewhere = rig.command("penfold");
+    elsewhere.current_dir(rig.home().join("Documents"));
+    rig.run(elsewhere.args(words("run -- probe say started")))
+        .success();
+    assert!(admits_the_gap());
+    upkeep(&rig, "forget ../Documents").success();
+    assert!(!admits_the_gap());
+}
+
+#[test]
 fn git_write_opens_refs_and_leaves_hooks_and_tools_find_the_user() {
     let Some(rig) = set_up() else { return };
     let mut session = Session::start(&rig, "--git-write");

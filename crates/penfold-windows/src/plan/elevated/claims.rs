@@ -9,7 +9,11 @@ use penfold_policy::{
 use super::reads::Profile;
 use super::{Disk, Elevated, Loopback, Sighting};
 
-pub(super) fn guarantees(policy: &Policy, loopback: Loopback) -> Guarantees {
+/// Reads are not checked against the restricting SIDs, so no entry can tell one run's from another's.
+const SHARED_STATE: &str =
+    "the temp and caches of other workspaces are readable, since all runs share the sandbox group";
+
+pub(super) fn guarantees(policy: &Policy, loopback: Loopback, disk: &impl Disk) -> Guarantees {
     let open = "folders open to Everyone that the scan has not closed, FAT and exFAT volumes, and \
         what is granted to the sandbox account by name, such as its own profile and registry";
     let moved = "a file that was moved out of a root with its ACL";
@@ -29,11 +33,18 @@ pub(super) fn guarantees(policy: &Policy, loopback: Loopback) -> Guarantees {
             "what lies in a folder that gives Users full control",
         ]),
         protect: Level::with_gaps(policy.git_write.then_some(Guarantees::GIT_WRITE_GAP)),
-        hide: Level::Enforced,
+        hide: Level::with_gaps(has_neighbours(policy, disk).then_some(SHARED_STATE)),
         network: Level::with_gaps((!policy.network.all).then_some(leaks)),
         host: Level::with_gaps([host.as_str()]),
         lifetime: Level::Enforced,
     }
+}
+
+/// Whether penfold keeps state for another workspace.
+fn has_neighbours(policy: &Policy, disk: &impl Disk) -> bool {
+    let own = policy.store.folder();
+    let mut kept = own.parent().into_iter().flat_map(|all| disk.children(all));
+    kept.any(|one| !paths::same(&one, own))
 }
 
 impl Elevated {
@@ -74,9 +85,7 @@ impl Elevated {
         let is_shared = |seen: Sighting| seen.is_readable_by(&[self.identities.group]);
         let is_in_the_store = paths::contains(policy.store.store().folder(), path);
         if !verdict.allowed && is_in_the_store && disk.look(path).is_some_and(is_shared) {
-            Verdict::allow(
-                "the temp and caches of other workspaces are readable, since all runs share the sandbox group",
-            )
+            Verdict::allow(SHARED_STATE)
         } else if !verdict.allowed {
             if self
                 .closed

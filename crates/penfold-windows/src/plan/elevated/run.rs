@@ -102,7 +102,7 @@ impl Elevated {
             reads: reads.edits,
             variables: variables(policy, disk),
             proxy: !policy.network.allow_hosts.is_empty(),
-            guarantees: guarantees(policy, loopback),
+            guarantees: guarantees(policy, loopback, disk),
             notices: Variables::tls_notice(policy).into_iter().collect(),
             closed,
         })
