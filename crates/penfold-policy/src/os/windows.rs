@@ -20,6 +20,8 @@ pub const SYSTEM_GIT_CONFIGS: &[&str] = &["$ProgramFiles/Git/etc/gitconfig"];
 
 /// Wine's answer when asked for the name of a file past `MAX_PATH`.
 const ERROR_MORE_DATA: i32 = 234;
+const FILE_ATTRIBUTE_DIRECTORY: u64 = 0x10;
+const FILE_ATTRIBUTE_REPARSE_POINT: u64 = 0x400;
 const FILE_FLAG_BACKUP_SEMANTICS: u32 = 0x0200_0000;
 const FILE_FLAG_OPEN_REPARSE_POINT: u32 = 0x0020_0000;
 
@@ -148,7 +150,16 @@ pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
         volume: information.volume_serial_number(),
         index: information.file_index(),
     };
-    Ok(match Object::of(&handle.metadata()?) {
+    let has = |attribute| information.file_attributes() & attribute != 0;
+    // Only a reparse point needs a second question, to tell a link from a cloud placeholder.
+    let object = if has(FILE_ATTRIBUTE_REPARSE_POINT) {
+        Object::of(&handle.metadata()?)
+    } else if has(FILE_ATTRIBUTE_DIRECTORY) {
+        Object::Folder
+    } else {
+        Object::File
+    };
+    Ok(match object {
         Object::Link => (path, Object::Link, id),
         object => match path.canonicalize() {
             Err(error) if error.raw_os_error() == Some(ERROR_MORE_DATA) => (path, object, id),

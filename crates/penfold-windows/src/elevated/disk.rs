@@ -3,7 +3,7 @@
 use std::os::windows::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::locate;
+use penfold_policy::{locate, paths};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_ATTRIBUTE_OFFLINE, FILE_ATTRIBUTE_PINNED, FILE_ATTRIBUTE_RECALL_ON_DATA_ACCESS,
     FILE_ATTRIBUTE_REPARSE_POINT, FILE_ATTRIBUTE_UNPINNED,
@@ -43,10 +43,13 @@ impl Disk for LocalDisk {
     }
 
     fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        // Most of these paths are absent, which one look shows.
-        path.exists()
-            .then(|| locate(path).ok())?
-            .map(|found| found.path)
+        // Most of these paths are absent or hold no link, and one look shows either.
+        let real = path.canonicalize().ok()?;
+        let plain = real.to_str().and_then(|text| text.strip_prefix(r"\\?\"));
+        match plain.map(Path::new) {
+            Some(plain) if paths::same(plain, path) => Some(plain.to_owned()),
+            _ => locate(path).ok().map(|found| found.path),
+        }
     }
 
     fn may_change(&self, path: &Path) -> bool {

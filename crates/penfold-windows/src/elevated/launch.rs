@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
-use std::{io, slice};
+use std::{io, panic, slice, thread};
 
 use penfold_policy::{
     Action, Backend, Environment, Launch, Policy, Question, Rule, Stream, Verdict, locate,
@@ -101,12 +101,19 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
         plan.reads_for_program(policy, &locate(&command.program)?.path, &LocalDisk)?;
 
     remember_named_paths(policy)?;
-    let guards = Guards::raise(policy, &plan.edits, launch.foreground)?;
-    let mut notices = grant_reads(
-        policy,
-        plan.reads.iter().chain(&for_program),
-        launch.foreground,
-    );
+    // A logon is slow, and a runner does nothing until it is given its order.
+    let (runner, guards, mut notices) = thread::scope(|scope| {
+        let logon =
+            thread::Builder::new().spawn_scoped(scope, || Runner::start(&set_up, plan.account));
+        let logon = logon.map_err(Error::system("start the runner"))?;
+        let guards = Guards::raise(policy, &plan.edits, launch.foreground)?;
+        let reads = plan.reads.iter().chain(&for_program);
+        let notices = grant_reads(policy, reads, launch.foreground);
+        let runner = logon
+            .join()
+            .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+        Ok::<_, Error>((runner, guards, notices))
+    })?;
     let gateway = plan
         .proxy
         .then(|| proxy::serve(high_port()?, policy, &mut environment));
@@ -120,7 +127,7 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
         streams: launch.streams,
         foreground: launch.foreground,
     };
-    let mut tree = confined.start(&set_up)?;
+    let mut tree = confined.start(&set_up, runner)?;
     notices.extend(
         background::keep_up(&set_up, policy, &plan.closed)
             .err()
@@ -195,12 +202,11 @@ pub(super) struct Confined<'a> {
 }
 
 impl Confined<'_> {
-    pub fn start(self, set_up: &SetUp) -> Result<RemoteTree, Error> {
+    pub fn start(self, set_up: &SetUp, runner: Runner) -> Result<RemoteTree, Error> {
         let probes = Probes::for_account(self.account);
         let who = &set_up.record.identities;
         let desktop = Desktop::create(&desktop_dacl(who.user, who.account(self.account)));
         let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
-        let runner = Runner::start(set_up, self.account)?;
         let streams = Streams::connect(self.streams, self.foreground, &runner);
         let streams = streams.map_err(Error::system("pass the standard streams to the runner"))?;
         let order = Order::Start(Box::new(Start {

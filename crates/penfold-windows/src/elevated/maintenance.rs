@@ -17,8 +17,9 @@ use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
 use super::Error::{RunnerSilent, TrialFailed};
 use super::background::{self, Pause};
 use super::launch::Confined;
+use super::ownership;
+use super::remote::{self, Runner};
 use super::set_up::{self, SetUp};
-use super::{ownership, remote};
 use crate::Error;
 use crate::child::Tree;
 use crate::command::Command;
@@ -331,7 +332,8 @@ fn trial(store: &Store) -> Result<StatusItem, Error> {
             streams: no_streams().map_err(Error::system("open NUL"))?,
             foreground: false,
         };
-        match confined.start(&set_up)?.wait(Some(TRIAL_PATIENCE))? {
+        let tree = confined.start(&set_up, Runner::start(&set_up, account)?)?;
+        match tree.wait(Some(TRIAL_PATIENCE))? {
             Some(TRIAL_CODE) => {}
             Some(code) => return Err(TrialFailed(code).into()),
             None => return Err(RunnerSilent.into()),
