@@ -4,6 +4,9 @@
  * and every decision to the fake machine in the test process. */
 #pragma once
 
+/* Windows 10 1809, the first with pseudoconsoles. */
+#define NTDDI_VERSION NTDDI_WIN10_RS5
+
 #include <winsock2.h>
 
 #include <windows.h>

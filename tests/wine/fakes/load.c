@@ -27,6 +27,19 @@ static void take_over(BYTE *image, const IMAGE_IMPORT_DESCRIPTOR *dll) {
     }
 }
 
+/* Windows gives a process on a pseudoconsole that console for each stream that has no handle.
+ * Wine attaches the process, and leaves those streams null. */
+static void open_console_streams(void) {
+    const DWORD streams[] = {STD_INPUT_HANDLE, STD_OUTPUT_HANDLE, STD_ERROR_HANDLE};
+    SECURITY_ATTRIBUTES inherited = {sizeof inherited, NULL, TRUE};
+    for (size_t n = 0; n < ARRAYSIZE(streams); n++)
+        if (!GetStdHandle(streams[n]) && GetConsoleCP())
+            SetStdHandle(streams[n],
+                         CreateFileW(n ? L"CONOUT$" : L"CONIN$", GENERIC_READ | GENERIC_WRITE,
+                                     FILE_SHARE_READ | FILE_SHARE_WRITE, &inherited, OPEN_EXISTING,
+                                     0, NULL));
+}
+
 BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
     (void)reserved;
     if (reason != DLL_PROCESS_ATTACH)
@@ -40,6 +53,7 @@ BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
         headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;
     for (const IMAGE_IMPORT_DESCRIPTOR *dll = (void *)(image + imports); dll->Name; dll++)
         take_over(image, dll);
+    open_console_streams();
     greet_machine();
     return TRUE;
 }

@@ -233,3 +233,11 @@ BOOL fake_QueryInformationJobObject(HANDLE job, JOBOBJECTINFOCLASS class, LPVOID
         ((JOBOBJECT_BASIC_LIMIT_INFORMATION *)value)->LimitFlags = *limits_of(job);
     return found;
 }
+
+/* Wine's console host exits at once when it is told to inherit the cursor. */
+FAKE(CreatePseudoConsole);
+HRESULT fake_CreatePseudoConsole(COORD size, HANDLE input, HANDLE output, DWORD flags,
+                                 HPCON *console) {
+    REQUIRE(size.X > 0 && size.Y > 0 && flags <= PSEUDOCONSOLE_INHERIT_CURSOR, E_INVALIDARG);
+    return CreatePseudoConsole(size, input, output, 0, console);
+}

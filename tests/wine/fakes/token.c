@@ -117,6 +117,9 @@ FAKE(GetTokenInformation);
 BOOL fake_GetTokenInformation(HANDLE token, TOKEN_INFORMATION_CLASS class, LPVOID buffer,
                               DWORD size, PDWORD needed) {
     REQUIRE(needed && (buffer || !size) && has_rights(token, TOKEN_QUERY), FALSE);
+    // Windows refuses a larger buffer too, which Microsoft's page does not say.
+    if (class == TokenElevation && size != sizeof(TOKEN_ELEVATION))
+        return succeeded(ERROR_BAD_LENGTH);
     if (class == TokenSessionId || class == TokenType || class == TokenStatistics)
         return GetTokenInformation(token, class, buffer, size, needed);
     MESSAGE answer =

@@ -126,12 +126,23 @@ Message question(const char *name) {
 }
 
 /* A program whose machine has gone has outlived its test. */
-static void receive(void *into, size_t length) {
-    for (size_t done = 0; done < length;) {
-        int count = recv(machine, (char *)into + done, length - done, 0);
-        if (count <= 0)
-            TerminateProcess(GetCurrentProcess(), ERROR_BROKEN_PIPE);
-        done += count;
+static int refill(char *buffer, int room) {
+    int count = recv(machine, buffer, room, 0);
+    if (count <= 0)
+        TerminateProcess(GetCurrentProcess(), ERROR_BROKEN_PIPE);
+    return count;
+}
+
+/* Each socket call is slow under Wine, and one brings a whole answer. The caller has the turn. */
+static void receive(BYTE *into, size_t length) {
+    static char buffer[16 * 1024];
+    static int taken, filled;
+    for (size_t done = 0; done < length; done++) {
+        if (taken == filled) {
+            filled = refill(buffer, sizeof buffer);
+            taken = 0;
+        }
+        into[done] = buffer[taken++];
     }
 }
 
@@ -141,7 +152,7 @@ Message submit(Message *message) {
     memcpy(message->bytes, &length, sizeof length);
     AcquireSRWLockExclusive(&turn);
     send(machine, (char *)message->bytes, message->length, 0);
-    receive(&length, sizeof length);
+    receive((BYTE *)&length, sizeof length);
     Message answer = {.bytes = malloc(length), .length = length};
     receive(answer.bytes, length);
     ReleaseSRWLockExclusive(&turn);
