@@ -1,9 +1,10 @@
 //! Each gap that a tier admits is real in the model, and no wider than it says.
 
 use std::fs;
+use std::path::PathBuf;
 
 use penfold_model::Operation::{Create, Delete, Read, Write};
-use penfold_model::rights::{Mapping, PROCESS_TERMINATE};
+use penfold_model::rights::{Mapping, PROCESS_TERMINATE, WRITE_DAC};
 use penfold_model::trial::{Sandbox, Wishes};
 use penfold_model::{Descriptor, Kind, Token, Volume, stock};
 
@@ -112,6 +113,20 @@ fn runs_of_one_account_can_read_each_others_temp_and_not_write_it() {
         (machine.disk.0.borrow_mut()).with_entry(&temp, |it| it.allows(&token, operation))
     };
     assert_eq!([Read, Create].map(allows), [true, false]);
+}
+
+/// Below an OWNER RIGHTS entry, Windows asks this right of whoever brings a DACL for a new object.
+#[test]
+fn an_account_may_choose_a_new_folders_acl_in_temp_and_not_in_the_workspace() {
+    let (machine, token) = after_a_run(Tier::Elevated);
+    let kept = Volume::children(&machine.path("~/AppData/Local/penfold/ws"));
+    let may_choose = |parent: PathBuf| {
+        let around = machine.disk.0.borrow_mut().descriptor(&parent);
+        let inherited = around.for_new(Kind::Folder, &token, None);
+        token.gets(WRITE_DAC, &inherited, Mapping::FILE)
+    };
+    let parents = [kept[0].join("tmp"), kept[0].join("cache"), machine.path("")];
+    assert_eq!(parents.map(may_choose), [true, true, false]);
 }
 
 #[test]
