@@ -70,7 +70,8 @@ fn hold(path: &Path) -> Reply {
     file.lock()?;
     println!("holding");
     for _ in 0..3000 {
-        if !path.exists() {
+        // Under Wine a file that is open cannot be removed.
+        if !path.exists() || path.with_extension("end").exists() {
             break;
         }
         thread::sleep(Duration::from_millis(100));

@@ -20,6 +20,8 @@ fn unconfined_the_same_daemon_lives_on(scene: &mut Scene) {
     outside.does("daemon lock");
     outside.process.kill();
     assert!(scene.is_held("lock"));
+    std::fs::write(scene.path("lock.end"), "").unwrap();
+    eventually("the daemon has ended", || !scene.is_held("lock"));
 }
 
 #[apply(case)]
