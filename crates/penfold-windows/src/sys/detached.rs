@@ -4,8 +4,8 @@ use std::path::Path;
 use std::{io, ptr};
 
 use windows_sys::Win32::System::Threading::{
-    BELOW_NORMAL_PRIORITY_CLASS, CreateProcessW, PROCESS_INFORMATION, STARTF_FORCEOFFFEEDBACK,
-    STARTUPINFOW,
+    BELOW_NORMAL_PRIORITY_CLASS, CreateProcessW, DETACHED_PROCESS, PROCESS_INFORMATION,
+    STARTF_FORCEOFFFEEDBACK, STARTUPINFOW,
 };
 
 use super::{Process, check, length, wide};
@@ -30,7 +30,7 @@ pub fn start(invocation: &Invocation, cwd: &Path, flags: u32) -> io::Result<Proc
             ptr::null(),
             ptr::null(),
             0,
-            flags | BELOW_NORMAL_PRIORITY_CLASS,
+            flags | DETACHED_PROCESS | BELOW_NORMAL_PRIORITY_CLASS,
             ptr::null(),
             cwd.as_ptr(),
             &startup,
