@@ -8,7 +8,7 @@ use data_encoding::BASE32_DNSSEC;
 use sha2::{Digest, Sha256};
 
 use crate::locate::read_untrusted;
-use crate::{Error, os};
+use crate::{Error, os, replace_file};
 
 /// Every state file is this, a version, a newline, and paths that each end in NUL.
 const MAGIC: &str = "penfold-state ";
@@ -198,12 +198,14 @@ impl WorkspaceStore {
             if path.is_dir() {
                 remove_tree(&path)?;
             }
-            let draft = tempfile::NamedTempFile::new_in(&self.folder)?;
+            // Opened here, since tempfile's own files are marked temporary on Windows.
+            let draft =
+                tempfile::Builder::new().make_in(&self.folder, |at| File::create_new(at))?;
             io::Write::write_all(&mut draft.as_file(), &bytes)?;
-            draft
-                .persist(&path)
-                .map(drop)
-                .map_err(|failed| failed.error)
+            let mut draft = draft.into_temp_path();
+            replace_file(&draft, &path)?;
+            draft.disable_cleanup(true);
+            Ok(())
         };
         write().map_err(self.failure())
     }

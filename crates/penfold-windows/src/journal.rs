@@ -91,7 +91,7 @@ impl Journal {
             file.write_all(&serde_json::to_vec(record)?)?;
             file.sync_all()?;
             drop(file);
-            fs::rename(&draft, &path)
+            penfold_policy::replace_file(&draft, &path)
         };
         write().map_err(Error::file("journal the change to", &record.path))
     }

@@ -268,7 +268,7 @@ fn save(store: &Store, name: &str, contents: &impl Serialize) -> Result<(), Erro
     let _turn = Marker::new(store).journal.wait_for_turn()?;
     let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&draft, encode(contents)));
     written
-        .and_then(|()| fs::rename(&draft, &path))
+        .and_then(|()| penfold_policy::replace_file(&draft, &path))
         .map_err(Error::file("write", &path))
 }
 
