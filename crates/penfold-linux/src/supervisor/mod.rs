@@ -154,8 +154,12 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         }
         self.expect(Some(Message::Started))?;
         if self.basis.shape.has_own_network {
-            network::join(&blueprint.network, command, &self.basis.channel)
-                .map_err(Step::Network.failed())?;
+            let joined = network::join(&blueprint.network, command, &self.basis.channel);
+            if joined == Err(Errno::SRCH) {
+                // The command's process has ended, and its last message says why.
+                self.expect(None)?;
+            }
+            joined.map_err(Step::Network.failed())?;
         }
         Ok((command, blueprint))
     }
