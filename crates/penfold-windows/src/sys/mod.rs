@@ -37,7 +37,7 @@ use std::os::windows::io::{FromRawHandle, OwnedHandle};
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::{
-    HANDLE, INVALID_HANDLE_VALUE, NTSTATUS, RtlNtStatusToDosError,
+    HANDLE, INVALID_HANDLE_VALUE, NTSTATUS, RtlNtStatusToDosError, UNICODE_STRING,
 };
 use windows_sys::Win32::System::Threading::INFINITE;
 use windows_sys::core::BOOL;
@@ -86,6 +86,16 @@ pub fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
     let mut units = crate::plan::utf16(text);
     units.push(0);
     units
+}
+
+/// The form in which NT calls take a name. It points into `text`, which must outlive its use.
+fn counted_text(text: &mut [u16]) -> io::Result<UNICODE_STRING> {
+    let size = u16::try_from(size_of_val(text)).map_err(io::Error::other)?;
+    Ok(UNICODE_STRING {
+        Length: size,
+        MaximumLength: size,
+        Buffer: text.as_mut_ptr(),
+    })
 }
 
 /// A size or a count as Windows takes it.

@@ -15,7 +15,7 @@ use windows_sys::Wdk::Foundation::OBJECT_ATTRIBUTES;
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_OPEN_REPARSE_POINT, FILE_SYNCHRONOUS_IO_NONALERT, NtOpenFile,
 };
-use windows_sys::Win32::Foundation::{ERROR_NO_MORE_FILES, STATUS_DELETE_PENDING, UNICODE_STRING};
+use windows_sys::Win32::Foundation::{ERROR_NO_MORE_FILES, STATUS_DELETE_PENDING};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, DELETE, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_REPARSE_POINT,
     FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_ID_BOTH_DIR_INFO,
@@ -26,7 +26,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
-use super::{Buffer, check, check_status, length, own, security, system};
+use super::{Buffer, check, check_status, counted_text, length, own, security, system};
 use crate::plan::{Dacl, Node, NodeFacts, utf16};
 
 const FILE_PERSISTENT_ACLS: u32 = 0x8;
@@ -130,12 +130,7 @@ impl Object {
     /// A name relative to a handle cannot be redirected by swapping a folder above for a junction.
     fn open_child(&self, name: &OsStr, rights: u32) -> io::Result<Self> {
         let mut name = utf16(name);
-        let size = u16::try_from(size_of_val(&name[..])).map_err(io::Error::other)?;
-        let name = UNICODE_STRING {
-            Length: size,
-            MaximumLength: size,
-            Buffer: name.as_mut_ptr(),
-        };
+        let name = counted_text(&mut name)?;
         let attributes = OBJECT_ATTRIBUTES {
             Length: length(size_of::<OBJECT_ATTRIBUTES>())?,
             RootDirectory: self.file.as_raw_handle(),

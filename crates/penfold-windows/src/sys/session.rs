@@ -5,7 +5,6 @@ use std::{io, process, ptr};
 
 use windows_sys::Wdk::Foundation::OBJECT_ATTRIBUTES;
 use windows_sys::Wdk::Storage::FileSystem::NtOpenDirectoryObject;
-use windows_sys::Win32::Foundation::UNICODE_STRING;
 use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::RemoteDesktop::ProcessIdToSessionId;
 use windows_sys::Win32::System::StationsAndDesktops::{
@@ -13,7 +12,7 @@ use windows_sys::Win32::System::StationsAndDesktops::{
 };
 
 use super::desktop::station_name;
-use super::{check, check_status, length, own, wide};
+use super::{check, check_status, counted_text, length, own, wide};
 use crate::plan::utf16;
 
 /// The window station of this process, opened for its DACL.
@@ -54,12 +53,7 @@ pub fn named_objects() -> io::Result<Option<OwnedHandle>> {
         return Ok(None);
     }
     let mut name = utf16(format!(r"\Sessions\{session}\BaseNamedObjects"));
-    let size = u16::try_from(size_of_val(&name[..])).map_err(io::Error::other)?;
-    let name = UNICODE_STRING {
-        Length: size,
-        MaximumLength: size,
-        Buffer: name.as_mut_ptr(),
-    };
+    let name = counted_text(&mut name)?;
     let attributes = OBJECT_ATTRIBUTES {
         Length: length(size_of::<OBJECT_ATTRIBUTES>())?,
         ObjectName: &name,
