@@ -169,6 +169,11 @@ impl Rig {
         self.server.state().record.calls.clone()
     }
 
+    /// The same, and starts the record anew.
+    pub fn take_calls(&self) -> Vec<Call> {
+        std::mem::take(&mut self.server.state().record.calls)
+    }
+
     /// Makes a recorded call go wrong, in whichever process. The next one is number zero.
     pub fn at_call(&self, number: usize, fault: Fault) {
         let record = &mut self.server.state().record;

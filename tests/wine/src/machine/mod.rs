@@ -1,6 +1,7 @@
 //! The state of a fake Windows machine, and what each call does to it.
 
 mod accounts;
+mod checkpoint;
 mod firewall;
 mod logon;
 mod opening;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use penfold_model::{Descriptor, Sid, Token, Volume};
 
 pub use accounts::{Account, LocalGroup, user_flags};
+pub use checkpoint::Checkpoint;
 pub use firewall::{Firewall, StoredFilter};
 pub(crate) use processes::Process;
 pub use processes::{Launch, Processes, Who};

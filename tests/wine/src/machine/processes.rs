@@ -187,8 +187,11 @@ impl Machine {
         let arguments = &mut request.arguments;
         let (key, id) = (arguments.long()?, TokenId::read(arguments)?);
         self.processes.tokens.insert(key, id);
-        self.processes.starting.insert(key, Instant::now());
         let token = self.tokens.get(id);
+        // A command may never say hello, and whoever started it outlasts it.
+        if token.restriction.is_none() {
+            self.processes.starting.insert(key, Instant::now());
+        }
         let process = created_by(token, arguments.optional(Arguments::descriptor)?);
         self.objects.insert(object_name(key), process);
         let name = format!("Thread:{}", arguments.number()?);

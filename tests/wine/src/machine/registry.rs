@@ -22,6 +22,7 @@ pub enum Value {
 }
 
 /// Values by their whole path, `KEY\NAME`, in any letter case.
+#[derive(Clone)]
 pub struct Registry(pub(super) BTreeMap<String, Value>);
 
 impl Registry {
