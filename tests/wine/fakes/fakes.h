@@ -55,6 +55,11 @@ void *next(Message *answer);
 /* A zeroed block for LocalFree, which also holds the fields that are read from now on. */
 void *keep(Message *answer, size_t size);
 
+int linux_connect(const struct sockaddr_in *address);
+INT64 linux_send(int socket, const void *bytes, size_t length);
+INT64 linux_receive(int socket, void *bytes, size_t room);
+BOOL linux_lacks(const char *path);
+
 BOOL connect_to_machine(void);
 void misuse(const char *call, const char *rule);
 /* Sets the last error, and says whether it is zero. */

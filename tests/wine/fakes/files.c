@@ -20,13 +20,23 @@ BOOL has_rights(HANDLE handle, ACCESS_MASK wanted) {
     return (rights_of(handle) & wanted) == wanted;
 }
 
+static void release(char **text) { HeapFree(GetProcessHeap(), 0, *text); }
+
+#define LINUX_PATH __attribute__((cleanup(release))) char *
+
+/* NULL if a folder on the way is absent. The call is looked up once, since that waits for any
+ * thread that is loading a DLL. */
+static char *to_linux(const wchar_t *path) {
+    static char *(*convert)(const wchar_t *);
+    if (!convert)
+        convert = (void *)GetProcAddress(GetModuleHandleW(L"kernel32"), "wine_get_unix_file_name");
+    return path ? convert(path) : NULL;
+}
+
 /* The machine is a Linux process, so it gets the Linux path. */
 void put_path(Message *message, const wchar_t *path) {
-    char *(*to_linux)(const wchar_t *) =
-        (void *)GetProcAddress(GetModuleHandleW(L"kernel32"), "wine_get_unix_file_name");
-    char *found = path ? to_linux(path) : NULL;
+    LINUX_PATH found = to_linux(path);
     put(message, "a", found ? found : "");
-    HeapFree(GetProcessHeap(), 0, found);
 }
 
 static void path_of(HANDLE file, wchar_t path[LONGEST_PATH]) {
@@ -57,9 +67,12 @@ typedef struct {
 } Verdict;
 
 static Verdict check(const char *name, const wchar_t *path, ACCESS_MASK access, DWORD how) {
+    LINUX_PATH found = to_linux(path);
+    // An unrecorded look at nothing leaves the machine nothing to judge.
+    if (!strcmp(name, "open") && !(how & MAY_CREATE) && (!found || linux_lacks(found)))
+        return (Verdict){0};
     MESSAGE call = question(name);
-    put_path(&call, path);
-    put(&call, "uu", access, how);
+    put(&call, "auu", found ? found : "", access, how);
     MESSAGE answer = submit(&call);
     if (!succeeded(answer.status))
         return (Verdict){.status = answer.status};

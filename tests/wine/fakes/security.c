@@ -6,26 +6,24 @@ typedef union {
     BYTE room[1024];
 } ObjectText;
 
-static BOOL is_a(HANDLE object, const wchar_t *type) {
-    ObjectText found;
-    return !NtQueryObject(object, ObjectTypeInformation, &found, sizeof found, NULL) &&
-           !wcscmp(found.text.Buffer, type);
+static BOOL is(const ObjectText *type, const wchar_t *name) {
+    return type->text.Buffer && !wcscmp(type->text.Buffer, name);
 }
 
 /* A type and a name, by which every process means the same object. */
 static void put_object(Message *message, HANDLE object) {
-    ObjectText type, name = {0};
+    ObjectText type = {0}, name = {0};
     HANDLE self = GetCurrentProcess(), known;
     NtQueryObject(object, ObjectTypeInformation, &type, sizeof type, NULL);
     put(message, "w", type.text.Buffer);
-    if (is_a(object, L"File")) {
+    if (is(&type, L"File")) {
         put_file(message, object);
-    } else if (is_a(object, L"Desktop") || is_a(object, L"WindowStation")) {
+    } else if (is(&type, L"Desktop") || is(&type, L"WindowStation")) {
         LAZY(L"user32", GetUserObjectInformationW)(object, UOI_NAME, &name, sizeof name, NULL);
         put(message, "w", &name);
-    } else if (is_a(object, L"Process") || is_a(object, L"Thread")) {
+    } else if (is(&type, L"Process") || is(&type, L"Thread")) {
         DuplicateHandle(self, object, self, &known, GENERIC_ALL, FALSE, 0);
-        DWORD id = is_a(object, L"Process") ? GetProcessId(known) : GetThreadId(known);
+        DWORD id = is(&type, L"Process") ? GetProcessId(known) : GetThreadId(known);
         put(message, "w", _ultow(id, (wchar_t *)&name, 10));
         CloseHandle(known);
     } else {

@@ -10,7 +10,7 @@ typedef struct {
     DWORD letter, length;
 } Field;
 
-static SOCKET machine = INVALID_SOCKET;
+static int machine;
 static SRWLOCK turn = SRWLOCK_INIT;
 
 static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
@@ -39,13 +39,9 @@ static u_short port_of_machine(void) {
 }
 
 BOOL connect_to_machine(void) {
-    WSADATA version;
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = port_of_machine()};
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    if (!address.sin_port || WSAStartup(MAKEWORD(2, 2), &version))
-        return FALSE;
-    machine = WSASocketW(AF_INET, SOCK_STREAM, 0, NULL, 0, WSA_FLAG_NO_HANDLE_INHERIT);
-    return connect(machine, (struct sockaddr *)&address, sizeof address) == 0;
+    return address.sin_port && (machine = linux_connect(&address)) >= 0;
 }
 
 static void append(Message *message, char letter, const void *bytes, size_t length) {
@@ -126,24 +122,15 @@ Message question(const char *name) {
 }
 
 /* A program whose machine has gone has outlived its test. */
-static int refill(char *buffer, int room) {
-    int count = recv(machine, buffer, room, 0);
+static size_t moved(INT64 count) {
     if (count <= 0)
         TerminateProcess(GetCurrentProcess(), ERROR_BROKEN_PIPE);
     return count;
 }
 
-/* Each socket call is slow under Wine, and one brings a whole answer. The caller has the turn. */
 static void receive(BYTE *into, size_t length) {
-    static char buffer[16 * 1024];
-    static int taken, filled;
-    for (size_t done = 0; done < length; done++) {
-        if (taken == filled) {
-            filled = refill(buffer, sizeof buffer);
-            taken = 0;
-        }
-        into[done] = buffer[taken++];
-    }
+    for (size_t done = 0; done < length;)
+        done += moved(linux_receive(machine, into + done, length - done));
 }
 
 Message submit(Message *message) {
@@ -151,7 +138,8 @@ Message submit(Message *message) {
     UINT64 length = message->length - sizeof length;
     memcpy(message->bytes, &length, sizeof length);
     AcquireSRWLockExclusive(&turn);
-    send(machine, (char *)message->bytes, message->length, 0);
+    for (size_t done = 0; done < message->length;)
+        done += moved(linux_send(machine, message->bytes + done, message->length - done));
     receive((BYTE *)&length, sizeof length);
     Message answer = {.bytes = malloc(length), .length = length};
     receive(answer.bytes, length);
