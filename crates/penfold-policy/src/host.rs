@@ -46,7 +46,12 @@ impl Host {
 
     /// What penfold keeps for this user.
     pub fn store(&self) -> Result<Store, Error> {
-        Ok(Store::at(locate(&self.first_of(os::STATE_FOLDERS))?.path))
+        self.store_by(&mut Locator::default())
+    }
+
+    pub(crate) fn store_by(&self, locator: &mut Locator<'_>) -> Result<Store, Error> {
+        let found = locator.locate(&self.first_of(os::STATE_FOLDERS))?;
+        Ok(Store::at(found.path))
     }
 
     /// Every default credential store, present or absent, with links resolved.

@@ -1,11 +1,14 @@
 //! The choice between the two tiers.
 
+use std::sync::Once;
+use std::thread;
+
 use penfold_policy::{Backend, Guarantees, Launch, Policy, Question, Verdict};
 use serde::Serialize;
 
 use crate::elevated::{self, Planned};
-use crate::plan::Unelevated;
-use crate::sys::Token;
+use crate::plan::{Refusal, Unelevated};
+use crate::sys::{Token, late};
 use crate::{Child, Error, proof, target, unelevated};
 
 /// Everything that a run would do, as plain data.
@@ -23,7 +26,7 @@ enum Tier {
 impl Plan {
     /// Looks at the machine and plans a run. Changes nothing.
     pub fn new(policy: &Policy) -> Result<Self, Error> {
-        target::check_roots(policy)?;
+        let policy = &*target::check_roots(policy)?;
         Ok(Self(match policy.backend {
             Backend::WindowsUnelevated => Tier::Unelevated(unelevated::plan(policy)?.into()),
             Backend::Auto | Backend::WindowsElevated => {
@@ -98,13 +101,35 @@ impl Plan {
     }
 }
 
+/// Starts to load the DLLs that a launch needs, so that this overlaps the survey. A launch loads
+/// whatever is still missing, and reports what cannot be had.
+pub fn prepare_for(backend: Option<Backend>) {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        let needs_a_password = backend != Some(Backend::WindowsUnelevated);
+        let dlls = [
+            Some(late::USER32),
+            needs_a_password.then_some(late::CRYPT32),
+        ];
+        let load = move || {
+            dlls.into_iter()
+                .flatten()
+                .all(|dll| late::load(dll).is_ok())
+        };
+        let _detached = thread::Builder::new().spawn(load);
+    });
+}
+
 /// Starts a command, once the tier has been seen to hold on this machine.
 pub fn spawn(policy: Policy, plan: Plan, launch: Launch) -> Result<Child, Error> {
-    if Token::current()
+    if Token::current_to_read()
         .map_err(Error::system("open penfold's own token"))?
         .is_restricted()
     {
         return Err(Error::Nested);
+    }
+    if let Some(refusal) = Refusal::of_launch(&policy) {
+        return Err(refusal.into());
     }
     if let Tier::Elevated(planned) = &plan.0 {
         planned.require_set_up(&policy)?;

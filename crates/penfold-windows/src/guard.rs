@@ -14,7 +14,7 @@ use penfold_policy::{FileId, Origin, Policy, paths};
 
 use crate::marking::Marker;
 use crate::plan::{Edit, Node, Role};
-use crate::stand_in::StandIns;
+use crate::stand_in::{Occupant, StandIns};
 use crate::sys::{Event, FolderWatch, Object};
 use crate::{Error, progress, remembered, target};
 
@@ -190,15 +190,23 @@ impl Name {
     }
 
     fn current_id(&self) -> Option<FileId> {
-        Object::inspect(&self.edit.path)
-            .ok()
-            .map(|object| object.facts().id)
+        match &self.held {
+            Some(held) => held.id().ok(),
+            None => Object::inspect(&self.edit.path).ok()?.id().ok(),
+        }
     }
 
     fn guard(&mut self, stand_ins: &StandIns) -> Result<(), Error> {
         let path = &self.edit.path;
         if let Some(kind) = self.edit.stand_in {
-            self.held = stand_ins.hold(&self.edit, kind, self.is_seen_by_git)?;
+            match stand_ins.hold(&self.edit, kind, self.is_seen_by_git)? {
+                Occupant::NewStandIn(held) => {
+                    self.held = Some(held);
+                    return Ok(());
+                }
+                Occupant::OldStandIn(held) => self.held = held,
+                Occupant::UsersOwn => {}
+            }
         }
         if self.held.is_none() && self.is_git_folder && path.is_dir() {
             self.held = target::open(path, Object::hold)?;

@@ -1,13 +1,16 @@
 //! The record of every ACL that penfold has changed for this user: one small file for each edit.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use penfold_policy::Store;
 
 use crate::Error;
 use crate::plan::{BadRecord, Edit, Record};
+
+/// Far more than the longest path and an ACL take. A larger file counts as damaged.
+const LARGEST_RECORD: u64 = 1 << 20;
 
 /// The journal of one user.
 #[derive(Clone, Debug)]
@@ -117,7 +120,8 @@ pub(crate) fn lock(folder: &Path, name: &str) -> io::Result<File> {
 }
 
 fn read(path: &Path) -> Result<Option<Record>, Error> {
-    let bytes = match fs::read(path) {
+    let mut bytes = Vec::with_capacity(1024);
+    match File::open(path).and_then(|file| file.take(LARGEST_RECORD).read_to_end(&mut bytes)) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         other => other.map_err(Error::file("read", path))?,
     };

@@ -43,7 +43,7 @@ mod unelevated;
 
 #[cfg(windows)]
 pub use {
-    backend::{Plan, spawn},
+    backend::{Plan, prepare_for, spawn},
     child::Child,
     elevated::Error as ElevatedError,
     error::Error,

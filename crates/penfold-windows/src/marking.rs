@@ -22,7 +22,7 @@ pub(crate) struct Marker {
 /// What [`Marker::apply`] found.
 #[derive(Debug, Default)]
 pub(crate) struct Applied {
-    /// For each edit, the object that now bears it, unless the path is absent.
+    /// For each edit, the object that now bears it, unless it is a root's or the path is absent.
     pub ids: Vec<Option<FileId>>,
     pub notices: Vec<String>,
 }
@@ -52,7 +52,9 @@ impl Marker {
                         .map(|_| edit),
                 );
             }
-            applied.ids.push(found.map(|object| object.facts().id));
+            let named = found.filter(|_| edit.role != Role::Root);
+            let id = named.map(|object| target::id(&object, &edit.path));
+            applied.ids.push(id.transpose()?);
         }
         for edit in to_walk {
             let tally = self.finish(edit, Sweep::apply(&edit.aces), progress)?;
@@ -187,8 +189,11 @@ pub(crate) fn change(
 fn open(edit: &Edit, how: fn(&Path) -> io::Result<Object>) -> Result<Option<Object>, Error> {
     let object = target::open(&edit.path, how)?;
     let facts = object.as_ref().map(Object::facts);
-    let is_another = edit.id.is_some() && edit.id != facts.map(|facts| facts.id);
-    if is_another || (edit.role == Role::Root && facts.is_none_or(|facts| facts.is_link)) {
+    let planned = object.as_ref().filter(|_| edit.id.is_some());
+    let id = planned.map(|object| target::id(object, &edit.path));
+    if id.transpose()? != edit.id
+        || (edit.role == Role::Root && facts.is_none_or(|facts| facts.is_link))
+    {
         return Err(Error::Replaced(edit.path.clone()));
     }
     Ok(object)

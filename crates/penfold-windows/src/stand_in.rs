@@ -4,11 +4,13 @@
 //! without sharing deletion, so only the last of them can remove it.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::slice;
 
 use penfold_policy::{StandIn, WorkspaceStore, paths};
+use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_OPEN_REPARSE_POINT;
 
 use crate::journal::Turn;
 use crate::marking::{self, Marker};
@@ -33,33 +35,45 @@ pub(crate) struct StandIns {
     pub store: WorkspaceStore,
 }
 
+/// What is in the place of a protected path.
+pub(crate) enum Occupant {
+    /// A stand-in that this run has made and holds. It bears its edit.
+    NewStandIn(Object),
+    /// That of another run, which this one now holds too, unless the user has just removed it.
+    OldStandIn(Option<Object>),
+    /// The user's own file or folder.
+    UsersOwn,
+}
+
 impl StandIns {
-    /// Holds the stand-in for an edit, which is made if the path is absent. `None` if the user's
-    /// own file or folder is there.
+    /// Holds the stand-in for an edit, which is made if the path is absent.
     pub fn hold(
         &self,
         edit: &Edit,
         kind: StandIn,
         is_seen_by_git: bool,
-    ) -> Result<Option<Object>, Error> {
+    ) -> Result<Occupant, Error> {
         let (path, turn) = (&edit.path, self.marker.journal.wait_for_turn()?);
         self.claim_unfinished(&turn)?;
         match target::open(path, Object::inspect)? {
-            Some(found) if !is_marked(&found) => return Ok(None),
-            Some(_) => remembered::STAND_INS.add(&self.store, &turn, [path.as_path()])?,
+            Some(found) if !is_marked(&found) => Ok(Occupant::UsersOwn),
+            Some(_) => {
+                remembered::STAND_INS.add(&self.store, &turn, [path.as_path()])?;
+                target::open(path, Object::hold).map(Occupant::OldStandIn)
+            }
             None => {
                 self.marker.note(&turn, edit, true)?;
-                if !self.make(&turn, edit, kind)? {
-                    return Ok(None);
-                }
+                let Some(made) = self.make(&turn, edit, kind)? else {
+                    return Ok(Occupant::UsersOwn);
+                };
                 if kind == StandIn::Folder && is_seen_by_git {
                     let (name, contents) = IGNORE_FILE;
                     create_file(&path.join(name), contents)
                         .map_err(Error::file("fill the stand-in", path))?;
                 }
+                Ok(Occupant::NewStandIn(made))
             }
         }
-        target::open(path, Object::hold)
     }
 
     /// Whether a stand-in is at a path.
@@ -67,20 +81,10 @@ impl StandIns {
         matches!(target::open(path, Object::inspect), Ok(Some(found)) if is_marked(&found))
     }
 
-    /// Returns false if somebody else made the path first.
-    fn make(&self, turn: &Turn, edit: &Edit, kind: StandIn) -> Result<bool, Error> {
+    /// Returns the stand-in, held, unless somebody else made the path first.
+    fn make(&self, turn: &Turn, edit: &Edit, kind: StandIn) -> Result<Option<Object>, Error> {
         let path = &edit.path;
-        let folder = path.parent().unwrap_or(path);
-        if folder.symlink_metadata().is_err() && folder != path {
-            self.make(
-                turn,
-                &Edit::new(folder, edit.role, Vec::new()),
-                StandIn::Folder,
-            )?;
-        }
-        // Held, the folder cannot be swapped for a junction that would lead this elsewhere.
-        let held = target::open(folder, Object::hold)?.filter(|held| held.facts().has_children());
-        let _held = held.ok_or_else(|| Error::Replaced(folder.to_owned()))?;
+        let _folder = self.hold_folder_of(turn, edit)?;
         remembered::STAND_INS.add(&self.store, turn, [path.as_path()])?;
         self.store.write_list(UNFINISHED, slice::from_ref(path))?;
         let made = match kind {
@@ -89,15 +93,28 @@ impl StandIns {
         };
         match made {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                return self.finish(turn).map(|()| false);
+                return self.finish(turn).map(|()| None);
             }
             other => other.map_err(Error::file("make a stand-in at", path))?,
         }
-        let object =
-            target::open(path, Object::edit)?.ok_or_else(|| Error::Replaced(path.clone()))?;
+        let object = target::open(path, Object::hold_and_edit)?;
+        let object = object.ok_or_else(|| Error::Replaced(path.clone()))?;
         let aces = edit.aces_for(kind == StandIn::Folder);
         marking::change(&object, path, |dacl| dacl.with(&aces).with(&[MARK]))?;
-        self.finish(turn).map(|()| true)
+        self.finish(turn).map(|()| Some(object))
+    }
+
+    /// Held, the folder cannot be swapped for a junction that would lead a stand-in elsewhere.
+    fn hold_folder_of(&self, turn: &Turn, edit: &Edit) -> Result<Object, Error> {
+        let folder = edit.path.parent().unwrap_or(&edit.path);
+        let mut held = target::open(folder, Object::hold)?;
+        if held.is_none() && folder != edit.path {
+            let plain = Edit::new(folder, edit.role, Vec::new());
+            self.make(turn, &plain, StandIn::Folder)?;
+            held = target::open(folder, Object::hold)?;
+        }
+        held.filter(|held| held.facts().has_children())
+            .ok_or_else(|| Error::Replaced(folder.to_owned()))
     }
 
     /// Marks what a run had made when it was killed.
@@ -118,8 +135,7 @@ impl StandIns {
 
     /// Removes each stand-in of the workspace that no run holds, whichever run made it.
     pub fn remove_unused(&self) -> Result<(), Error> {
-        let mut listed = remembered::STAND_INS.read(&self.store)?;
-        listed.retain(|path| path.symlink_metadata().is_ok());
+        let listed = remembered::STAND_INS.read(&self.store)?;
         if listed.is_empty() {
             return Ok(());
         }
@@ -172,12 +188,15 @@ fn create_file(path: &Path, contents: &str) -> io::Result<()> {
 }
 
 fn remove_file_holding(path: &Path, choices: &[&str]) -> io::Result<()> {
-    let size = path.symlink_metadata()?.len();
-    let holds = |contents: &&str| {
-        size == contents.len() as u64
-            && fs::read(path).is_ok_and(|found| found == contents.as_bytes())
-    };
-    if !choices.iter().any(holds) {
+    let mut options = File::options();
+    options
+        .read(true)
+        .custom_flags(FILE_FLAG_OPEN_REPARSE_POINT);
+    let longest = choices.iter().map(|contents| contents.len()).max();
+    let mut found = Vec::new();
+    let mut start = options.open(path)?.take(longest.unwrap_or(0) as u64 + 1);
+    start.read_to_end(&mut found)?;
+    if !choices.iter().any(|contents| found == contents.as_bytes()) {
         return Err(io::Error::other("it has been written to"));
     }
     fs::remove_file(path)

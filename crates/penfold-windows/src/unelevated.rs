@@ -25,7 +25,7 @@ struct LocalTree {
 }
 
 pub(crate) fn plan(policy: &Policy) -> Result<Unelevated, Error> {
-    let identity = Token::current().and_then(|token| token.identity());
+    let identity = Token::current_to_read().and_then(|token| token.identity());
     Ok(Unelevated::new(
         policy,
         &identity.map_err(Error::system("read penfold's own token"))?,

@@ -34,14 +34,14 @@ impl Node for Open<'_> {
 
     fn facts(&self) -> NodeFacts {
         NodeFacts {
-            id: FileId {
-                volume: 0,
-                index: 0,
-            },
             is_folder: is_folder(&self.1),
             is_link: false,
             links: 1,
         }
+    }
+
+    fn id(&self) -> io::Result<FileId> {
+        unreachable!("no file here has a second link")
     }
 
     fn dacl(&self) -> io::Result<Option<Dacl>> {

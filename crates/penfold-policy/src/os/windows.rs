@@ -16,6 +16,7 @@ pub const SYSTEM_FOLDERS: &[&str] = data::SYSTEM_FOLDERS_ON_WINDOWS;
 pub const NOT_SYSTEM: &[&str] = &[];
 pub const CONFIG_FOLDERS: &[&str] = &["$APPDATA/penfold", "~/AppData/Roaming/penfold"];
 pub const STATE_FOLDERS: &[&str] = &["$LOCALAPPDATA/penfold", "~/AppData/Local/penfold"];
+pub const OWN_PROGRAMS: &[&str] = &["penfold.exe", "penfold-provision.exe", "penfold-runner.exe"];
 pub const SYSTEM_GIT_CONFIGS: &[&str] = &["$ProgramFiles/Git/etc/gitconfig"];
 
 /// Wine's answer when asked for the name of a file past `MAX_PATH`.
@@ -161,7 +162,7 @@ pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
     };
     Ok(match object {
         Object::Link => (path, Object::Link, id),
-        object => match path.canonicalize() {
+        object => match winx::file::get_file_path(&handle) {
             Err(error) if error.raw_os_error() == Some(ERROR_MORE_DATA) => (path, object, id),
             spelt => (plain(&spelt?), object, id),
         },

@@ -6,6 +6,7 @@ mod git_config;
 mod git_hooks;
 mod layers;
 mod nested;
+mod own_programs;
 
 use std::path::{Path, PathBuf};
 
@@ -79,6 +80,7 @@ impl Survey {
             }
             other => other?,
         }
+        surveyor.guard_own_programs();
         surveyor.survey.caches = cache::Sighted::look(&surveyor.survey, &mut surveyor.locator)?;
         Ok(surveyor.survey)
     }
@@ -141,10 +143,11 @@ impl Surveyor {
             caches: cache::Sighted::default(),
             notices: Vec::new(),
         };
+        let mut locator = Locator::default();
         Ok(Self {
             survey,
-            locator: Locator::default(),
-            store: host.store()?,
+            store: host.store_by(&mut locator)?,
+            locator,
         })
     }
 

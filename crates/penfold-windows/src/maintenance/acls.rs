@@ -51,10 +51,11 @@ impl Ledger {
         let Ok(Some(object)) = target::open(path, Object::inspect) else {
             return;
         };
-        let Ok(Some(dacl)) = object.dacl() else {
+        let (Ok(Some(dacl)), Ok(id)) = (object.dacl(), object.id()) else {
             return;
         };
-        for edit in Edit::found_on(path, object.facts(), &dacl, &self.companions) {
+        let is_folder = object.facts().has_children();
+        for edit in Edit::found_on(path, id, is_folder, &dacl, &self.companions) {
             let start = self
                 .records
                 .partition_point(|record| paths::compare(&record.path, path).is_lt());

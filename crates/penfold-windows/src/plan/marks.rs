@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use penfold_policy::{Access, FileId, Object, Policy, StandIn, paths};
 use serde::{Deserialize, Serialize};
 
-use super::{Ace, Dacl, NodeFacts, Refusal, Sid, rights};
+use super::{Ace, Dacl, Refusal, Sid, rights};
 
 /// A logon token holds at most 1,024 SIDs. This leaves room for those that a tier adds.
 const MOST_SIDS: usize = 1000;
@@ -91,8 +91,13 @@ impl Edit {
 
     /// The edits that an object shows to have been made. A synthetic SID follows from the path, so
     /// no journal is needed. `companions` are what a tier adds to a root.
-    pub fn found_on(path: &Path, facts: NodeFacts, dacl: &Dacl, companions: &[Ace]) -> Vec<Self> {
-        let is_folder = facts.has_children();
+    pub fn found_on(
+        path: &Path,
+        id: FileId,
+        is_folder: bool,
+        dacl: &Dacl,
+        companions: &[Ace],
+    ) -> Vec<Self> {
         let root = |id| {
             let mut edit = Self::root(path, id, is_folder);
             edit.aces.extend(
@@ -104,7 +109,7 @@ impl Edit {
             edit
         };
         let possible = [
-            root(Some(facts.id)),
+            root(Some(id)),
             root(None),
             Self::guard(path),
             Self::pin(path),

@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use penfold_policy::{Access, Policy};
+
 /// What planning refuses. Each message is one line that names the object and the remedy.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -16,6 +18,10 @@ pub enum Refusal {
         "cannot allow the socket {0}: the Windows backends have no way to open one socket; use --host-port, or --write on its folder"
     )]
     CannotAllowSocket(PathBuf),
+    #[error(
+        "cannot make {0} writable: penfold's own programs are there, and a command could change what the next run executes; move them, or start in a folder below it"
+    )]
+    OwnPrograms(PathBuf),
     #[error(
         "the policy needs {count} SIDs in one token and the limit is {limit}; name the folders that hold these paths instead"
     )]
@@ -41,4 +47,13 @@ pub enum Refusal {
         "the command line has {length} characters and the limit is {limit}; put the arguments in a file"
     )]
     CommandTooLong { length: usize, limit: usize },
+}
+
+impl Refusal {
+    /// Why a policy that can be shown and asked about must still not be run, if it must not.
+    pub fn of_launch(policy: &Policy) -> Option<Self> {
+        let mut own = policy.own_paths.iter();
+        let open = own.find(|path| policy.access(path) == Access::Write);
+        open.cloned().map(Self::OwnPrograms)
+    }
 }

@@ -16,8 +16,6 @@ const BATCH: usize = 256;
 /// What the walk needs to know of an open object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NodeFacts {
-    /// Its identity.
-    pub id: FileId,
     /// Whether it inherits as a folder does. A junction does.
     pub is_folder: bool,
     /// Whether it is a symbolic link or a junction, which is never entered.
@@ -40,6 +38,8 @@ pub trait Node: Sized {
 
     /// What it is.
     fn facts(&self) -> NodeFacts;
+    /// What tells it from every other file.
+    fn id(&self) -> io::Result<FileId>;
     /// Its DACL. `None` is a NULL DACL.
     fn dacl(&self) -> io::Result<Option<Dacl>>;
     /// Stores exactly this DACL, on this object alone.
@@ -204,7 +204,7 @@ impl Walk<'_> {
         let Some(old) = self.excuse(node.dacl(), path)?.flatten() else {
             return Ok(());
         };
-        let place = self.place(node.facts(), path);
+        let place = self.place(node, path).map_err(at(path))?;
         let new = self.sweep.settle(parent, &old, place);
         let grants = |dacl: &Dacl| dacl.aces.iter().any(is_grant);
         self.tally.closed +=
@@ -231,24 +231,26 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn place<'p>(&mut self, facts: NodeFacts, path: &'p Path) -> Place<'p> {
+    fn place<'p>(&mut self, node: &impl Node, path: &'p Path) -> io::Result<Place<'p>> {
+        let facts = node.facts();
         let is_linked = !facts.is_folder && facts.links > 1;
         let mut may_be_outside = false;
         if is_linked {
-            let met = self.sightings.entry(facts.id).or_default();
+            let id = node.id()?;
+            let met = self.sightings.entry(id).or_default();
             *met += 1;
             may_be_outside = *met < facts.links;
             if !may_be_outside {
-                self.sightings.remove(&facts.id);
+                self.sightings.remove(&id);
             }
             self.tally.linked = self.sightings.len() as u64;
         }
-        Place {
+        Ok(Place {
             path,
             is_folder: facts.is_folder,
             is_linked,
             may_be_outside,
-        }
+        })
     }
 
     /// What the user may not even look at could be open to a command, whose account may own it.

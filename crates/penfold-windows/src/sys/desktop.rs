@@ -10,6 +10,7 @@ use windows_sys::Win32::System::StationsAndDesktops::{
     UOI_NAME,
 };
 
+use super::late::{USER32, late};
 use super::{Buffer, check, length, security, wide};
 use crate::plan::Dacl;
 
@@ -52,15 +53,18 @@ impl Desktop {
         };
         // SAFETY: the name ends in NUL, the reserved pointers are null, and the descriptor is alive.
         let handle = unsafe {
-            CreateDesktopW(
-                own_name.as_ptr(),
-                ptr::null(),
-                ptr::null(),
-                0,
-                GENERIC_ALL,
-                &attributes,
+            late!(
+                USER32,
+                CreateDesktopW(
+                    own_name.as_ptr(),
+                    ptr::null(),
+                    ptr::null(),
+                    0,
+                    GENERIC_ALL,
+                    &attributes,
+                )
             )
-        };
+        }?;
         check((!handle.is_null()).into())?;
         Ok(Self { handle, name })
     }
@@ -74,18 +78,24 @@ impl Desktop {
 impl Drop for Desktop {
     fn drop(&mut self) {
         // SAFETY: the handle came from `CreateDesktopW`, and is closed only here.
-        unsafe { CloseDesktop(self.handle) };
+        let _is_loaded = unsafe { late!(USER32, CloseDesktop(self.handle)) };
     }
 }
 
 /// A service or an ssh session has a station other than `WinSta0`.
 pub(super) fn station_name() -> io::Result<String> {
     // SAFETY: the call takes nothing, and its handle must not be closed.
-    let station = unsafe { GetProcessWindowStation() };
+    let station = unsafe { late!(USER32, GetProcessWindowStation()) }?;
     check((!station.is_null()).into())?;
     let name = Buffer::filled_by(|buffer, size, needed| {
         // SAFETY: the station's handle lasts as long as the process, and `buffer` has `size` bytes.
-        unsafe { GetUserObjectInformationW(station, UOI_NAME, buffer, size, needed) }
+        unsafe {
+            late!(
+                USER32,
+                GetUserObjectInformationW(station, UOI_NAME, buffer, size, needed)
+            )
+        }
+        .unwrap_or(0)
     })?;
     let units = name
         .bytes()

@@ -14,6 +14,7 @@ mod desktop;
 pub mod detached;
 pub mod elevate;
 mod job;
+pub mod late;
 pub mod lockdown;
 pub mod logon;
 mod object;

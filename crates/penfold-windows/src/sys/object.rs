@@ -15,21 +15,31 @@ use windows_sys::Wdk::Foundation::OBJECT_ATTRIBUTES;
 use windows_sys::Wdk::Storage::FileSystem::{
     FILE_OPEN_REPARSE_POINT, FILE_SYNCHRONOUS_IO_NONALERT, NtOpenFile,
 };
-use windows_sys::Win32::Foundation::{ERROR_NO_MORE_FILES, STATUS_DELETE_PENDING};
+use windows_sys::Win32::Foundation::{
+    ERROR_INVALID_FUNCTION, ERROR_INVALID_PARAMETER, ERROR_NO_MORE_FILES, ERROR_NOT_SUPPORTED,
+    STATUS_DELETE_PENDING,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, DELETE, FILE_ATTRIBUTE_DIRECTORY, FILE_ATTRIBUTE_REPARSE_POINT,
-    FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_ID_BOTH_DIR_INFO,
-    FILE_LIST_DIRECTORY, FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ,
-    FILE_SHARE_WRITE, FileIdBothDirectoryInfo, FileIdBothDirectoryRestartInfo,
-    GetFileInformationByHandle, GetFileInformationByHandleEx, GetFinalPathNameByHandleW,
-    GetVolumeInformationByHandleW, READ_CONTROL, SYNCHRONIZE, WRITE_DAC,
+    FILE_BASIC_INFO, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT,
+    FILE_ID_BOTH_DIR_INFO, FILE_ID_INFO, FILE_INFO_BY_HANDLE_CLASS, FILE_LIST_DIRECTORY,
+    FILE_READ_ATTRIBUTES, FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_STANDARD_INFO,
+    FileBasicInfo, FileIdBothDirectoryInfo, FileIdBothDirectoryRestartInfo, FileIdInfo,
+    FileStandardInfo, GetFileInformationByHandle, GetFileInformationByHandleEx,
+    GetFinalPathNameByHandleW, GetVolumeInformationByHandleW, READ_CONTROL, SYNCHRONIZE, WRITE_DAC,
 };
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
-use super::{Buffer, check, check_status, counted_text, length, own, security, system};
-use crate::plan::{Dacl, Node, NodeFacts, utf16};
+use super::{Buffer, check, check_status, counted_text, length, own, security, system, unless};
+use crate::plan::{Dacl, Node, NodeFacts, unique_id, utf16};
 
 const FILE_PERSISTENT_ACLS: u32 = 0x8;
+/// How a file system says that it has no `FileIdInfo`.
+const NO_LONG_IDS: [u32; 3] = [
+    ERROR_INVALID_FUNCTION,
+    ERROR_INVALID_PARAMETER,
+    ERROR_NOT_SUPPORTED,
+];
 const SHARE_ALL: u32 = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 const LISTING_SIZE: u32 = 64 * 1024;
 
@@ -70,6 +80,12 @@ impl Object {
         Self::open_path(path, FILE_LIST_DIRECTORY, SHARE_ALL & !FILE_SHARE_DELETE)
     }
 
+    /// [Holds](Self::hold) it, and opens for changing the DACL.
+    pub fn hold_and_edit(path: &Path) -> io::Result<Self> {
+        let rights = FILE_LIST_DIRECTORY | WRITE_DAC;
+        Self::open_path(path, rights, SHARE_ALL & !FILE_SHARE_DELETE)
+    }
+
     /// Opens with a view to deleting it, which fails while anyone holds it.
     pub fn claim(path: &Path) -> io::Result<Self> {
         Self::open_path(path, DELETE | WRITE_DAC, SHARE_ALL)
@@ -85,25 +101,40 @@ impl Object {
     }
 
     fn new(file: File) -> io::Result<Self> {
-        let mut found = BY_HANDLE_FILE_INFORMATION::default();
-        // SAFETY: the handle is open, and `found` is writable.
-        check(unsafe { GetFileInformationByHandle(file.as_raw_handle(), &mut found) })?;
-        let is_reparse_point = found.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT != 0;
+        // SAFETY: each structure is that of its class.
+        let (kind, counts): (FILE_BASIC_INFO, FILE_STANDARD_INFO) = unsafe {
+            (
+                information(&file, FileBasicInfo)?,
+                information(&file, FileStandardInfo)?,
+            )
+        };
+        let is_reparse_point = kind.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT != 0;
         let facts = NodeFacts {
-            id: FileId {
-                volume: found.dwVolumeSerialNumber.into(),
-                index: u64::from(found.nFileIndexHigh) << 32 | u64::from(found.nFileIndexLow),
-            },
-            is_folder: found.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY != 0,
+            is_folder: kind.FileAttributes & FILE_ATTRIBUTE_DIRECTORY != 0,
             // A cloud placeholder is a reparse point too, but stands for no other name.
             is_link: is_reparse_point && file.metadata()?.is_symlink(),
-            links: found.nNumberOfLinks,
+            links: counts.NumberOfLinks,
         };
         Ok(Self {
             file,
             facts,
             is_reparse_point,
         })
+    }
+
+    /// The 64-bit ID that a survey records, and then the [unique one](Node::id).
+    pub fn ids(&self) -> io::Result<(FileId, FileId)> {
+        let mut found = BY_HANDLE_FILE_INFORMATION::default();
+        // SAFETY: the handle is open, and `found` is writable.
+        check(unsafe { GetFileInformationByHandle(self.file.as_raw_handle(), &mut found) })?;
+        let short = FileId {
+            volume: found.dwVolumeSerialNumber.into(),
+            index: u64::from(found.nFileIndexHigh) << 32 | u64::from(found.nFileIndexLow),
+        };
+        // SAFETY: the structure is that of the class.
+        let long = unsafe { information::<FILE_ID_INFO>(&self.file, FileIdInfo) };
+        let long = unless(long, &NO_LONG_IDS)?.map(|long| long.FileId.Identifier);
+        Ok((short, unique_id(short, long.map_or(0, u128::from_le_bytes))))
     }
 
     /// Where it really is, with the `\\?\` prefix.
@@ -173,6 +204,10 @@ impl Node for Object {
         self.facts
     }
 
+    fn id(&self) -> io::Result<FileId> {
+        self.ids().map(|(_, unique)| unique)
+    }
+
     fn dacl(&self) -> io::Result<Option<Dacl>> {
         security::read_dacl(&self.file)
     }
@@ -239,6 +274,17 @@ impl AsRef<OsStr> for Entry {
     fn as_ref(&self) -> &OsStr {
         &self.name
     }
+}
+
+/// # Safety
+/// `T` must be the structure of `class`, and have no pointer in it.
+unsafe fn information<T: Default>(file: &File, class: FILE_INFO_BY_HANDLE_CLASS) -> io::Result<T> {
+    let (mut found, size) = (T::default(), length(size_of::<T>())?);
+    // SAFETY: the handle is open, and `found` is writable and has `size` bytes.
+    check(unsafe {
+        GetFileInformationByHandleEx(file.as_raw_handle(), class, (&raw mut found).cast(), size)
+    })?;
+    Ok(found)
 }
 
 /// Reads a chain of `FILE_ID_BOTH_DIR_INFO`.

@@ -9,6 +9,7 @@ use windows_sys::Win32::Security::Cryptography::{
 };
 use zeroize::{Zeroize, Zeroizing};
 
+use super::late::{CRYPT32, late};
 use super::{check, length};
 use crate::plan::elevated::Password;
 
@@ -19,16 +20,19 @@ pub fn seal(plain: &[u8]) -> io::Result<Vec<u8>> {
     let (input, mut output) = (blob(plain)?, CRYPT_INTEGER_BLOB::default());
     // SAFETY: the call only reads `input`, every null is optional, and `output` is writable.
     check(unsafe {
-        CryptProtectData(
-            &input,
-            ptr::null(),
-            ptr::null(),
-            ptr::null(),
-            ptr::null(),
-            flags,
-            &mut output,
+        late!(
+            CRYPT32,
+            CryptProtectData(
+                &input,
+                ptr::null(),
+                ptr::null(),
+                ptr::null(),
+                ptr::null(),
+                flags,
+                &mut output,
+            )
         )
-    })?;
+    }?)?;
     // SAFETY: the call has just allocated the output.
     Ok(unsafe { take(output) }.to_vec())
 }
@@ -39,16 +43,19 @@ pub fn unseal(sealed: &[u8]) -> io::Result<Zeroizing<Vec<u8>>> {
     let (input, mut output) = (blob(sealed)?, CRYPT_INTEGER_BLOB::default());
     // SAFETY: the call only reads `input`, every null is optional, and `output` is writable.
     check(unsafe {
-        CryptUnprotectData(
-            &input,
-            ptr::null_mut(),
-            ptr::null(),
-            ptr::null(),
-            ptr::null(),
-            flags,
-            &mut output,
+        late!(
+            CRYPT32,
+            CryptUnprotectData(
+                &input,
+                ptr::null_mut(),
+                ptr::null(),
+                ptr::null(),
+                ptr::null(),
+                flags,
+                &mut output,
+            )
         )
-    })?;
+    }?)?;
     // SAFETY: the call has just allocated the output.
     Ok(unsafe { take(output) })
 }

@@ -12,6 +12,7 @@ use windows_sys::Win32::System::StationsAndDesktops::{
 };
 
 use super::desktop::station_name;
+use super::late::{USER32, late};
 use super::{check, check_status, counted_text, length, own, wide};
 use crate::plan::utf16;
 
@@ -24,7 +25,12 @@ impl Station {
     pub fn open() -> io::Result<Self> {
         let name = wide(station_name()?);
         // SAFETY: the name ends in NUL.
-        let station = unsafe { OpenWindowStationW(name.as_ptr(), 0, READ_CONTROL | WRITE_DAC) };
+        let station = unsafe {
+            late!(
+                USER32,
+                OpenWindowStationW(name.as_ptr(), 0, READ_CONTROL | WRITE_DAC)
+            )
+        }?;
         check((!station.is_null()).into()).map(|()| Self(station))
     }
 }
@@ -39,7 +45,7 @@ impl AsHandle for Station {
 impl Drop for Station {
     fn drop(&mut self) {
         // SAFETY: the handle came from `OpenWindowStationW`, and is closed only here.
-        unsafe { CloseWindowStation(self.0) };
+        let _is_loaded = unsafe { late!(USER32, CloseWindowStation(self.0)) };
     }
 }
 

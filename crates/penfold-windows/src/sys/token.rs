@@ -27,7 +27,15 @@ pub struct Token(OwnedHandle);
 impl Token {
     /// The token of this process, with the rights that a restricted copy needs to be of use.
     pub fn current() -> io::Result<Self> {
-        let rights = TOKEN_QUERY | TOKEN_DUPLICATE | TOKEN_ASSIGN_PRIMARY | TOKEN_ADJUST_DEFAULT;
+        Self::open(TOKEN_QUERY | TOKEN_DUPLICATE | TOKEN_ASSIGN_PRIMARY | TOKEN_ADJUST_DEFAULT)
+    }
+
+    /// The same for questions alone, which a restricted process may still ask of its token.
+    pub fn current_to_read() -> io::Result<Self> {
+        Self::open(TOKEN_QUERY)
+    }
+
+    fn open(rights: u32) -> io::Result<Self> {
         let mut handle = ptr::null_mut();
         // SAFETY: the pseudo-handle of this process is always valid, and `handle` is writable.
         check(unsafe { OpenProcessToken(GetCurrentProcess(), rights, &mut handle) })?;

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 use std::{io, ptr};
 
-use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE, WAIT_FAILED, WAIT_OBJECT_0};
+use windows_sys::Win32::Foundation::{
+    HANDLE, INVALID_HANDLE_VALUE, MAX_PATH, WAIT_FAILED, WAIT_OBJECT_0,
+};
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_NOTIFY_CHANGE_DIR_NAME, FILE_NOTIFY_CHANGE_FILE_NAME, FindCloseChangeNotification,
     FindFirstChangeNotificationW, FindNextChangeNotification,
@@ -65,8 +67,11 @@ impl FolderWatch {
 
     /// Starts to watch.
     pub fn new(folder: &Path) -> io::Result<Self> {
+        // Only the `\\?\` form may pass `MAX_PATH` on every machine.
+        let is_long = folder.as_os_str().len() >= MAX_PATH as usize - 1;
+        let verbatim = is_long.then(|| folder.canonicalize()).transpose()?;
         let (folder, names) = (
-            wide(folder),
+            wide(verbatim.as_deref().unwrap_or(folder)),
             FILE_NOTIFY_CHANGE_FILE_NAME | FILE_NOTIFY_CHANGE_DIR_NAME,
         );
         // SAFETY: the path ends in NUL.

@@ -3,11 +3,12 @@
 use penfold_policy::{Launch, Policy, Settings};
 pub use penfold_windows::{Child, Error, Plan, forget, repair, setup, shell, status, uninstall};
 
-/// Windows has nothing to do before the policy is known.
+/// What can be done before the policy is known.
 pub struct Prelude(Launch);
 
 impl Prelude {
-    pub fn begin(_flags: &Settings, launch: Launch) -> Result<Self, Error> {
+    pub fn begin(flags: &Settings, launch: Launch) -> Result<Self, Error> {
+        penfold_windows::prepare_for(flags.backend);
         Ok(Self(launch))
     }
 

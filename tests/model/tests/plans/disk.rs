@@ -19,10 +19,6 @@ impl ModelDisk {
     pub fn open(&self, path: &Path) -> io::Result<Opened<'_>> {
         let found = path.symlink_metadata()?;
         let facts = NodeFacts {
-            id: FileId {
-                volume: found.dev(),
-                index: found.ino(),
-            },
             is_folder: path.is_dir(),
             is_link: found.is_symlink(),
             links: if found.is_dir() {
@@ -86,6 +82,12 @@ impl Node for Opened<'_> {
 
     fn facts(&self) -> NodeFacts {
         self.facts
+    }
+
+    fn id(&self) -> io::Result<FileId> {
+        let found = self.path.symlink_metadata()?;
+        let (volume, index) = (found.dev(), found.ino());
+        Ok(FileId { volume, index })
     }
 
     fn dacl(&self) -> io::Result<Option<Dacl>> {
