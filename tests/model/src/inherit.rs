@@ -1,7 +1,7 @@
 //! What a file takes from its folder (MS-DTYP 2.5.3.4).
 
 use crate::flags::{CONTAINER_INHERIT, INHERIT_ONLY, INHERITED, NO_PROPAGATE, OBJECT_INHERIT};
-use crate::rights::Mapping;
+use crate::rights::{Mapping, WRITE_DAC};
 use crate::{Ace, Descriptor, Kind, Sid, Token};
 
 const INHERITABLE: u8 = OBJECT_INHERIT | CONTAINER_INHERIT;
@@ -29,6 +29,14 @@ impl Descriptor {
             new.dacl = Some(creator.default_dacl.clone());
         }
         new
+    }
+
+    /// Whether a token may bring a DACL of its own for a new object in this folder. Where an
+    /// OWNER RIGHTS entry is handed down, it must be able to change the DACL that would be inherited.
+    pub fn accepts_own_dacl(&self, kind: Kind, creator: &Token) -> bool {
+        let inherited = self.for_new(kind, creator, None);
+        (inherited.aces().iter()).all(|ace| ace.sid != Sid::OWNER_RIGHTS)
+            || creator.gets(WRITE_DAC, &inherited, Mapping::FILE)
     }
 
     /// Replaces the inherited entries by those that the folder hands down now.

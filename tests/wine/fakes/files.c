@@ -2,7 +2,7 @@
 #include "fakes.h"
 
 /* How an open goes about it. The machine knows the same bits. */
-enum { MAY_CREATE = 1, MUST_CREATE = 2, OVERWRITES = 4, FOLDER = 8, NO_FOLLOW = 16 };
+enum { MAY_CREATE = 1, MUST_CREATE = 2, OVERWRITES = 4, FOLDER = 8, NO_FOLLOW = 16, OWN_DACL = 32 };
 
 /* CreateFile asks for these whatever its caller wants. */
 #define ALWAYS_ASKED (SYNCHRONIZE | FILE_READ_ATTRIBUTES)
@@ -166,8 +166,8 @@ NTSTATUS fake_NtOpenFile(PHANDLE file, ACCESS_MASK access, POBJECT_ATTRIBUTES ob
 
 FAKE(CreateDirectoryW);
 BOOL fake_CreateDirectoryW(LPCWSTR path, LPSECURITY_ATTRIBUTES attributes) {
-    if (check("CreateDirectoryW", path, 0, MAY_CREATE | MUST_CREATE | FOLDER).status ||
-        !CreateDirectoryW(path, NULL))
+    DWORD how = MAY_CREATE | MUST_CREATE | FOLDER | (descriptor_in(attributes) ? OWN_DACL : 0);
+    if (check("CreateDirectoryW", path, 0, how).status || !CreateDirectoryW(path, NULL))
         return FALSE;
     report_new(path, descriptor_in(attributes));
     return TRUE;

@@ -1,33 +1,24 @@
 //! Planning a run, and starting it.
 
-use std::iter;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
-use std::{io, panic, slice, thread};
+use std::{iter, panic, slice, thread};
 
-use penfold_policy::{
-    Action, Backend, Environment, Launch, Policy, Question, Rule, Stream, Verdict, locate,
-};
+use penfold_policy::{Action, Backend, Launch, Object, Policy, Question, Rule, Verdict, locate};
 use serde::Serialize;
 
 use super::Error::{NoHighPort, SetUpChanged};
+use super::arrivals::Watch;
+use super::background;
 use super::disk::LocalDisk;
-use super::remote::{self, PATIENCE, Probes, Runner, locked};
+use super::remote::Runner;
 use super::set_up::{self, SetUp};
-use super::streams::Streams;
-use super::{background, ownership};
-use crate::child::{Supervision, Tree};
+use super::tree::{Aftermath, Confined, Stage};
+use crate::child::Supervision;
 use crate::command::Command;
 use crate::guard::Guards;
 use crate::marking::Marker;
-use crate::plan::elevated::{
-    Account, Elevated, HIGH_PORTS, Identities, Record, Situation, caller, desktop_dacl,
-};
-use crate::plan::{Edit, TokenShape, environment_block, utf16};
-use crate::runner::protocol::{Event, Failure, Order, Start};
-use crate::sys::{Desktop, terminal};
+use crate::plan::Edit;
+use crate::plan::elevated::{Elevated, HIGH_PORTS, Record, Situation, caller};
 use crate::{Child, Error, progress, proxy, remembered};
 
 /// A plan, and the set-up that it was made for.
@@ -97,22 +88,20 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
     let mut environment = policy.environment.clone();
     plan.variables.apply(&mut environment);
     let command = Command::new(&launch, &policy.cwd, &environment)?;
-    let for_program =
-        plan.reads_for_program(policy, &locate(&command.program)?.path, &LocalDisk)?;
 
-    remember_named_paths(policy)?;
     // A logon is slow, and a runner does nothing until it is given its order.
-    let (runner, guards, mut notices) = thread::scope(|scope| {
-        let logon =
-            thread::Builder::new().spawn_scoped(scope, || Runner::start(&set_up, plan.account));
+    let log_on = || {
+        let runner = Runner::start(&set_up, plan.account)?;
+        Ok::<_, Error>((runner, Stage::new(&set_up, plan.account)?))
+    };
+    let ((runner, stage), ready) = thread::scope(|scope| {
+        let logon = thread::Builder::new().spawn_scoped(scope, log_on);
         let logon = logon.map_err(Error::system("start the runner"))?;
-        let guards = Guards::raise(policy, &plan.edits, launch.foreground)?;
-        let reads = plan.reads.iter().chain(&for_program);
-        let notices = grant_reads(policy, reads, launch.foreground);
-        let runner = logon
+        let ready = Ready::make(policy, &plan, &command, launch.foreground)?;
+        let started = logon
             .join()
             .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
-        Ok::<_, Error>((runner, guards, notices))
+        Ok::<_, Error>((started, ready))
     })?;
     let gateway = plan
         .proxy
@@ -120,33 +109,65 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
     let gateway = gateway.transpose()?;
 
     let confined = Confined {
-        account: plan.account,
+        stage,
         token: plan.token.clone(),
         command: &command,
         environment: &environment,
         streams: launch.streams,
         foreground: launch.foreground,
     };
-    let mut tree = confined.start(&set_up, runner)?;
-    notices.extend(
-        background::keep_up(&set_up, policy, &plan.closed)
-            .err()
-            .map(|error| error.to_string()),
-    );
-    tree.notices.append(&mut notices);
-    tree.repositories = iter::once(&policy.workspace)
-        .chain(&policy.repositories)
-        .cloned()
-        .collect();
+    let mut tree = confined.start(runner)?;
+    let kept_up = background::keep_up(&set_up, policy, &plan.closed);
+    tree.notices.extend(ready.notices);
+    tree.notices
+        .extend(kept_up.err().map(|error| error.to_string()));
+    let repositories = iter::once(&policy.workspace).chain(&policy.repositories);
+    tree.leave(Aftermath {
+        set_up,
+        store,
+        account: plan.account,
+        watch: ready.watch,
+        repositories: repositories.cloned().collect(),
+    });
     let supervision = Supervision {
         backend: Backend::WindowsElevated,
         unobserved: plan.unobserved(),
         guarantees: plan.guarantees,
         timeout: launch.timeout,
-        guards,
+        guards: ready.guards,
         gateway,
     };
     Child::supervise(tree, supervision)
+}
+
+/// The paths of a run, with their entries in force.
+struct Ready {
+    guards: Guards,
+    watch: Watch,
+    notices: Vec<String>,
+}
+
+impl Ready {
+    fn make(
+        policy: &Policy,
+        plan: &Elevated,
+        command: &Command,
+        foreground: bool,
+    ) -> Result<Self, Error> {
+        let program = locate(&command.program)?.path;
+        let for_program = plan.reads_for_program(policy, &program, &LocalDisk)?;
+        remember_named_paths(policy)?;
+        let guards = Guards::raise(policy, &plan.edits, foreground)?;
+        let notices = grant_reads(policy, plan.reads.iter().chain(&for_program), foreground);
+        // This comes last, or all that a first walk changes would be taken for new.
+        let roots = policy.roots().filter(|root| root.object == Object::Folder);
+        let watch = Watch::begin(roots.map(|root| root.path.clone()).collect());
+        Ok(Self {
+            guards,
+            watch: watch.map_err(Error::system("watch the writable roots"))?,
+            notices,
+        })
+    }
 }
 
 /// What `--hide` and `--read` have changed is undone when their workspace is forgotten.
@@ -189,108 +210,4 @@ fn high_port() -> Result<TcpListener, Error> {
         .chain(HIGH_PORTS)
         .flat_map(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)));
     Ok(listeners.find(is_high).ok_or(NoHighPort)?)
-}
-
-/// A command whose paths are ready, and all else that the runner needs to start it.
-pub(super) struct Confined<'a> {
-    pub account: Account,
-    pub token: TokenShape,
-    pub command: &'a Command,
-    pub environment: &'a Environment,
-    pub streams: [Stream; 3],
-    pub foreground: bool,
-}
-
-impl Confined<'_> {
-    pub fn start(self, set_up: &SetUp, runner: Runner) -> Result<RemoteTree, Error> {
-        let probes = Probes::for_account(self.account);
-        let who = &set_up.record.identities;
-        let desktop = Desktop::create(&desktop_dacl(who.user, who.account(self.account)));
-        let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
-        let streams = Streams::connect(self.streams, self.foreground, &runner);
-        let streams = streams.map_err(Error::system("pass the standard streams to the runner"))?;
-        let order = Order::Start(Box::new(Start {
-            token: self.token,
-            probes: probes.addresses.clone(),
-            invocation: self.command.invocation.clone(),
-            environment: environment_block(self.environment),
-            directory: utf16(&self.command.cwd),
-            desktop: desktop.name().to_owned(),
-            streams: streams.handles,
-            terminal: streams.terminal,
-        }));
-        let mut tree = RemoteTree {
-            runner,
-            _desktop: desktop,
-            streams: Mutex::new(Some(streams)),
-            id: 0,
-            exit_code: OnceLock::new(),
-            identities: who.clone(),
-            repositories: Vec::new(),
-            notices: Vec::new(),
-        };
-        match tree.runner.ask(&order, PATIENCE)? {
-            Event::Started { id, has_ui_limits } => {
-                let notice = "the command could use the clipboard, since Windows refused its job the UI limits";
-                tree.notices
-                    .extend((!has_ui_limits).then(|| notice.to_owned()));
-                tree.id = id;
-            }
-            Event::Failed(Failure::Program { code }) => {
-                return Err(self.command.failure()(io::Error::from_raw_os_error(code)));
-            }
-            other => return Err(remote::unexpected(other)),
-        }
-        if self.foreground {
-            let orders = tree.runner.orders.clone();
-            let forward = move |signal| orders.send(&Order::Signal(signal)).is_ok();
-            terminal::forward_signals(forward).map_err(Error::system("pass Ctrl-C on"))?;
-        }
-        Ok(tree)
-    }
-}
-
-/// A command under a runner. The order of the fields ends the runner before the relays.
-pub(super) struct RemoteTree {
-    runner: Runner,
-    _desktop: Desktop,
-    streams: Mutex<Option<Streams>>,
-    id: u32,
-    exit_code: OnceLock<u32>,
-    identities: Identities,
-    repositories: Vec<PathBuf>,
-    notices: Vec<String>,
-}
-
-impl Tree for RemoteTree {
-    fn id(&self) -> u32 {
-        self.id
-    }
-
-    /// The runner leaves with its command, so its own end is what is waited for.
-    fn wait(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error> {
-        if self.exit_code.get().is_some() || self.runner.exit_code(timeout)?.is_none() {
-            return Ok(self.exit_code.get().copied());
-        }
-        match self.runner.next(PATIENCE)? {
-            Event::Exited { code } => Ok(Some(*self.exit_code.get_or_init(|| code))),
-            other => Err(remote::unexpected(other)),
-        }
-    }
-
-    fn kill(&self) -> Result<(), Error> {
-        self.runner.dismiss()?;
-        locked(&self.streams).take();
-        Ok(())
-    }
-
-    fn notices(&self) -> Vec<String> {
-        let mut repositories: Vec<&Path> = self.repositories.iter().map(PathBuf::as_path).collect();
-        repositories.sort();
-        repositories.dedup();
-        let owned = repositories
-            .into_iter()
-            .filter_map(|one| ownership::notice(one, &self.identities));
-        self.notices.iter().cloned().chain(owned).collect()
-    }
 }

@@ -1,43 +1,35 @@
 //! This tier's part of `setup`, `status`, `repair`, `forget` and `uninstall`.
 
 use std::fs::File;
-use std::io::{self, BufReader};
-use std::os::windows::process::CommandExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{self, Stdio};
-use std::sync::mpsc;
 use std::time::Duration;
-use std::{env, thread};
 
 use penfold_policy::{
     Environment, Health, Host, Launch, SetupOptions, StatusItem, Store, Stream, paths,
 };
-use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
 
 use super::Error::{RunnerSilent, TrialFailed};
 use super::background::{self, Pause};
-use super::launch::Confined;
-use super::ownership;
+use super::provisioner::{self, change, provision};
 use super::remote::{self, Runner};
 use super::set_up::{self, SetUp};
+use super::tree::{Confined, Stage};
+use super::{arrivals, ownership};
 use crate::Error;
 use crate::child::Tree;
 use crate::command::Command;
 use crate::marking::Marker;
 use crate::plan::elevated::{
-    Account, Identities, Loopback, PROVISIONER, announcement, command_token, companions,
+    Account, Arrivals, Identities, Loopback, announcement, command_token, companions,
 };
 use crate::plan::{Ace, Dacl, Role, shell};
-use crate::provision::{self, Item, Report, Request, Verb};
-use crate::sys::{console, system};
+use crate::provision::{Item, Report, Request, Verb};
+use crate::sys::system;
 
 const TIER: &str = "windows-elevated";
-/// What the provisioner loads, and Windows looks for beside it before System32.
-const SYSTEM_LIBRARIES: &str = "netapi32 netutils samcli dsrole fwpuclnt userenv profapi dpapi cryptbase sspicli bcryptprimitives";
 /// No failure of Windows or of cmd exits with this.
 const TRIAL_CODE: u32 = 42;
-/// How long a report may take to be read, once its writer has ended.
-const REPORT_PATIENCE: Duration = Duration::from_secs(5);
 const TRIAL_PATIENCE: Duration = Duration::from_secs(60);
 
 /// The real user's installation, as far as its record shows it.
@@ -130,7 +122,10 @@ impl<'a> Maintenance<'a> {
         }
         let set_up = SetUp::load(&self.store)?;
         let (who, roots) = (&set_up.record.identities, self.roots(None));
-        items.extend(ownership::hand_back(&set_up, &roots));
+        items.extend(ownership::hand_back(&set_up, &roots, &Account::BOTH));
+        let whole = |root: &PathBuf| (root.clone(), Arrivals::everything());
+        let trees = roots.iter().map(whole).collect();
+        items.extend(arrivals::settle(&set_up, &self.store, &trees, &[]));
         let repositories = ownership::repositories(&roots, who);
         items.extend(
             repositories
@@ -151,7 +146,7 @@ impl<'a> Maintenance<'a> {
 
     /// Removes the installation. Its entries on files are left for the journal to undo.
     pub fn uninstall(&self) -> Result<Vec<StatusItem>, Error> {
-        if !self.has_folder && provisioner().is_err() {
+        if !self.has_folder && provisioner::find().is_err() {
             return Ok(Vec::new());
         }
         let mut items = self.hand_back(None);
@@ -186,7 +181,7 @@ impl<'a> Maintenance<'a> {
     fn hand_back(&self, workspace: Option<&Path>) -> Vec<StatusItem> {
         let set_up = SetUp::load(&self.store);
         set_up.map_or(Vec::new(), |set_up| {
-            ownership::hand_back(&set_up, &self.roots(workspace))
+            ownership::hand_back(&set_up, &self.roots(workspace), &Account::BOTH)
         })
     }
 
@@ -227,7 +222,7 @@ pub(crate) fn setup(
         loopback: Some(loopback),
         ..Request::new(Verb::Setup)
     };
-    provisioner()?;
+    provisioner::find()?;
     announcement(options.for_user.as_deref(), loopback)
         .iter()
         .for_each(|line| announce(line));
@@ -248,69 +243,6 @@ fn without(dacl: &Dacl, aces: &[Ace]) -> Dacl {
     rest
 }
 
-/// The provisioner lies beside the real executable, wherever a link to that may be.
-fn provisioner() -> Result<PathBuf, Error> {
-    let own = env::current_exe().map_err(Error::system("find penfold's own executable"))?;
-    let path = penfold_policy::locate(&own)?
-        .path
-        .with_file_name(PROVISIONER);
-    let mut libraries = SYSTEM_LIBRARIES
-        .split(' ')
-        .map(|name| path.with_file_name(format!("{name}.dll")));
-    if !path.is_file() {
-        Err(provision::Error::HelperMissing { path }.into())
-    } else if let Some(path) = libraries.find(|library| library.exists()) {
-        Err(provision::Error::PlantedLibrary { path }.into())
-    } else {
-        Ok(path)
-    }
-}
-
-/// Another process does this even unelevated, so that no run loads the libraries that it needs.
-fn provision(request: &Request) -> Result<Report, Error> {
-    let (program, request) = (
-        provisioner()?,
-        Request {
-            json: true,
-            ..request.clone()
-        },
-    );
-    let mut child = process::Command::new(&program)
-        .args(request.arguments())
-        .creation_flags(if console::is_attached() {
-            0
-        } else {
-            DETACHED_PROCESS
-        })
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .map_err(Error::file("run", &program))?;
-    // A helper that the shell starts for the prompt may keep the pipe open, so its end is not awaited.
-    let (output, (sender, receiver)) = (child.stdout.take(), mpsc::channel());
-    let first = |pipe| {
-        serde_json::Deserializer::from_reader(BufReader::new(pipe))
-            .into_iter()
-            .next()?
-            .ok()
-    };
-    let reader = thread::Builder::new().spawn(move || sender.send(output.and_then(first)).is_ok());
-    reader
-        .and_then(|_| child.wait())
-        .map_err(Error::file("wait for", &program))?;
-    let report = receiver.recv_timeout(REPORT_PATIENCE).ok().flatten();
-    Ok(report.ok_or(provision::Error::NoReport)?)
-}
-
-fn change(request: &Request) -> Result<Vec<StatusItem>, Error> {
-    let Report { items, failure } = provision(request)?;
-    failure.map_or_else(
-        || Ok(items.iter().map(Item::status).collect()),
-        |failure| Err(failure.into()),
-    )
-}
-
 /// Starts cmd as each account, the way a run does but with no root, so no ACL changes.
 fn trial(store: &Store) -> Result<StatusItem, Error> {
     let set_up = SetUp::load(store)?;
@@ -324,15 +256,16 @@ fn trial(store: &Store) -> Result<StatusItem, Error> {
     };
     let command = Command::new(&launch, &folder, &environment)?;
     for account in Account::BOTH {
+        let runner = Runner::start(&set_up, account)?;
         let confined = Confined {
-            account,
+            stage: Stage::new(&set_up, account)?,
             token: command_token(set_up.record.identities.account(account), &[]),
             command: &command,
             environment: &environment,
             streams: no_streams().map_err(Error::system("open NUL"))?,
             foreground: false,
         };
-        let tree = confined.start(&set_up, Runner::start(&set_up, account)?)?;
+        let tree = confined.start(runner)?;
         match tree.wait(Some(TRIAL_PATIENCE))? {
             Some(TRIAL_CODE) => {}
             Some(code) => return Err(TrialFailed(code).into()),

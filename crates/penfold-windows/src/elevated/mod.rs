@@ -1,14 +1,17 @@
 //! The launcher's part of `windows-elevated`. It runs as the real user, and never elevated.
 
+mod arrivals;
 pub(crate) mod background;
 mod disk;
 mod error;
 mod launch;
 pub(crate) mod maintenance;
 mod ownership;
+mod provisioner;
 mod remote;
 mod set_up;
 mod streams;
+mod tree;
 
 pub use error::Error;
 pub(crate) use launch::{Planned, spawn};

@@ -80,13 +80,20 @@ pub(super) fn take_repository(repository: &Path, who: &Identities) -> StatusItem
     }
 }
 
-/// Has each account give the real user control of what it has closed to them in some roots.
-pub(super) fn hand_back(set_up: &SetUp, roots: &[PathBuf]) -> Vec<StatusItem> {
+/// Has accounts give the real user control of what they have closed to them in some trees.
+pub(super) fn hand_back(
+    set_up: &SetUp,
+    trees: &[PathBuf],
+    accounts: &[Account],
+) -> Vec<StatusItem> {
     let order = Order::HandBack {
         user: set_up.record.identities.user,
-        folders: roots.iter().map(utf16).collect(),
+        folders: trees.iter().map(utf16).collect(),
     };
-    let ask = |account| match Runner::start(set_up, account)?.ask(&order, Duration::MAX)? {
+    let ask = |account| match Runner::start(set_up, account)?
+        .ready()?
+        .ask(&order, Duration::MAX)?
+    {
         Event::HandedBack { count } => Ok(count),
         other => Err(remote::unexpected(other)),
     };
@@ -108,6 +115,6 @@ pub(super) fn hand_back(set_up: &SetUp, roots: &[PathBuf]) -> Vec<StatusItem> {
             detail,
         ))
     };
-    let accounts = Account::BOTH.into_iter().filter(|_| !roots.is_empty());
+    let accounts = accounts.iter().copied().filter(|_| !trees.is_empty());
     accounts.filter_map(item).collect()
 }

@@ -1,7 +1,6 @@
 //! A runner, seen from the launcher.
 
 use std::io::{self, PipeReader, PipeWriter};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::windows::io::{AsHandle, BorrowedHandle};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,9 +14,7 @@ use super::Error::{
 };
 use super::set_up::SetUp;
 use crate::Error;
-use crate::plan::elevated::{
-    Account, Identities, LogonFault, PROBE_PORTS, desktop_dacl, session_grants,
-};
+use crate::plan::elevated::{Account, Identities, LogonFault, desktop_dacl, session_grants};
 use crate::plan::{Ace, Dacl, environment_block};
 use crate::runner::protocol::{self, Event, Failure, Order, Release};
 use crate::sys::{Desktop, Process, logon, security, session, system};
@@ -89,15 +86,19 @@ impl Runner {
             }
             Logon { name, fault }
         })?;
-        let runner = Self {
+        Ok(Self {
             process,
             orders: Orders(Arc::new(Mutex::new(Some(orders)))),
             events: Mutex::new(listen(events).map_err(Error::system("listen to the runner"))?),
             _desktop: desktop,
-        };
-        match runner.next(PATIENCE)? {
+        })
+    }
+
+    /// Waits until it has started. No order and no handle may be given to it before.
+    pub fn ready(self) -> Result<Self, Error> {
+        match self.next(PATIENCE)? {
             // Several programs may embed penfold, and the latest of them sets it up.
-            Event::Ready { release } if release >= Release::current() => Ok(runner),
+            Event::Ready { release } if release >= Release::current() => Ok(self),
             _ => Err(RunnerOutdated.into()),
         }
     }
@@ -112,23 +113,31 @@ impl Runner {
     }
 
     pub fn next(&self, patience: Duration) -> Result<Event, Error> {
-        let (events, start, mut is_dead) = (locked(&self.events), Instant::now(), false);
-        while start.elapsed() < patience {
-            match events.recv_timeout(GLANCE) {
-                Ok(event) => return Ok(event?),
-                Err(RecvTimeoutError::Timeout) if !is_dead => {
-                    is_dead = self.exit_code(Some(Duration::ZERO))?.is_some();
-                }
-                Err(_) => break,
-            }
-        }
-        Err(self
-            .exit_code(Some(GLANCE * 10))?
-            .map_or(RunnerSilent, RunnerDied)
-            .into())
+        self.within(patience)?.ok_or_else(|| RunnerSilent.into())
     }
 
-    pub fn exit_code(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error> {
+    /// The next event, or `None` if the runner is alive and has said nothing in that time.
+    pub fn within(&self, time: Duration) -> Result<Option<Event>, Error> {
+        let (events, start, mut death) = (locked(&self.events), Instant::now(), None);
+        loop {
+            let left = time.saturating_sub(start.elapsed());
+            match events.recv_timeout(death.map_or(left.min(GLANCE), |_| GLANCE)) {
+                Ok(event) => return Ok(Some(event?)),
+                Err(RecvTimeoutError::Timeout) if death.is_none() => {
+                    death = self.exit_code(Some(Duration::ZERO))?;
+                    if death.is_none() && left.is_zero() {
+                        return Ok(None);
+                    }
+                }
+                Err(_) => {
+                    let code = self.exit_code(Some(GLANCE * 10))?;
+                    return Err(code.map_or(RunnerSilent, RunnerDied).into());
+                }
+            }
+        }
+    }
+
+    fn exit_code(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error> {
         self.process
             .wait(timeout)
             .map_err(Error::system("wait for the runner"))
@@ -138,8 +147,11 @@ impl Runner {
     pub fn dismiss(&self) -> Result<(), Error> {
         locked(&self.orders.0).take();
         if self.exit_code(Some(TIME_TO_LEAVE))?.is_none() {
-            logon::terminate(&self.process, 1).map_err(Error::system("end the runner"))?;
-            self.exit_code(Some(TIME_TO_LEAVE))?;
+            // The call fails on a process that has just ended by itself.
+            let ended = logon::terminate(&self.process, 1);
+            if self.exit_code(Some(TIME_TO_LEAVE))?.is_none() {
+                ended.map_err(Error::system("end the runner"))?;
+            }
         }
         Ok(())
     }
@@ -202,35 +214,4 @@ pub(super) fn admit_to_session(
         edit(folder.as_handle(), [offline.1, online.1])?;
     }
     Ok(())
-}
-
-/// Listeners on closed ports, for the runner to fail to reach.
-pub(super) struct Probes {
-    pub addresses: Vec<SocketAddr>,
-    _listeners: Vec<TcpListener>,
-}
-
-impl Probes {
-    pub fn for_account(account: Account) -> Self {
-        let hosts: &[IpAddr] = match account {
-            Account::Offline => &[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-            Account::Online => &[],
-        };
-        let (mut addresses, mut listeners) = (Vec::new(), Vec::new());
-        for host in hosts {
-            let mut candidates = PROBE_PORTS.map(|port| SocketAddr::new(*host, port));
-            let bound =
-                candidates.find_map(|address| Some((address, TcpListener::bind(address).ok()?)));
-            // With every port taken, a block still shows. A machine may have no IPv6 to block.
-            let fallback = host
-                .is_ipv4()
-                .then(|| SocketAddr::new(*host, *PROBE_PORTS.start()));
-            addresses.extend(bound.as_ref().map(|(address, _)| *address).or(fallback));
-            listeners.extend(bound.map(|(_, listener)| listener));
-        }
-        Self {
-            addresses,
-            _listeners: listeners,
-        }
-    }
 }

@@ -71,6 +71,11 @@ impl Streams {
         Ok(this)
     }
 
+    /// Whether a thread carries output, which is complete only when the runner has gone.
+    pub fn is_relayed(&self) -> bool {
+        !self.outputs.is_empty()
+    }
+
     fn relay_output(&mut self, to: File) -> io::Result<OwnedHandle> {
         let (ours, theirs) = io::pipe()?;
         self.outputs

@@ -202,6 +202,12 @@ pub enum Error {
          remove that file, or move penfold to a folder of its own", path.display()
     )]
     PlantedLibrary { path: PathBuf },
+    #[error(
+        "refusing to start the provisioner: sandboxed commands could have changed {}, which lies \
+         in a writable root or was made in one; install a fresh copy of penfold outside your \
+         workspaces", path.display()
+    )]
+    Exposed { path: PathBuf },
     #[error("{} changed while the prompt was open; run the command again", path.display())]
     RunnerChanged { path: PathBuf },
     #[error(

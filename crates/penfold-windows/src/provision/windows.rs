@@ -8,7 +8,6 @@ use std::time::Duration;
 use std::{process, thread};
 
 use penfold_policy::paths;
-use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_OPEN_REPARSE_POINT;
 use zeroize::Zeroizing;
 
@@ -140,16 +139,13 @@ impl Machine for Windows {
     }
 
     fn delete_profile(&self, sid: Sid) -> io::Result<()> {
-        // Windows unloads a profile some moments after the account's last process has ended.
+        // Windows unloads a profile some moments after the account's last process has ended, and
+        // documents no error for one that is still loaded.
         for _ in 0..UNLOAD_SECONDS {
-            match profile::delete(sid) {
-                Err(error)
-                    if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION.cast_signed()) =>
-                {
-                    thread::sleep(Duration::from_secs(1));
-                }
-                other => return other,
+            if profile::delete(sid).is_ok() {
+                return Ok(());
             }
+            thread::sleep(Duration::from_secs(1));
         }
         profile::delete(sid)
     }

@@ -5,7 +5,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::windows::ffi::OsStringExt;
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::program::{failed, lock};
 use super::protocol::{Failure, Wide};
@@ -21,7 +21,10 @@ pub(super) fn run(user: Sid, folders: &[Wide]) -> Result<u64, Failure> {
     let account = identity.user;
     let mut count = 0;
     for folder in folders {
-        let top = Object::list(Path::new(&OsString::from_wide(folder)));
+        let path = PathBuf::from(OsString::from_wide(folder));
+        let changed = Object::edit(&path).and_then(|top| hand_back(&top, account, user));
+        count += u64::from(changed.unwrap_or(false));
+        let top = Object::list(&path);
         let mut levels: Vec<_> = top.ok().and_then(listed).into_iter().collect();
         while let Some((folder, entries)) = levels.last_mut() {
             let Some(entry) = entries.pop() else {

@@ -27,11 +27,11 @@ pub type Wide = Vec<u16>;
 pub enum Order {
     /// Start a command. Either this or [`Order::HandBack`] is the first order.
     Start(Box<Start>),
-    /// Give the real user control of what the account owns in some folders, and start nothing.
+    /// Give the real user control of what the account owns in some trees, and start nothing.
     HandBack {
         /// The real user.
         user: Sid,
-        /// The folders.
+        /// Their tops, which may be files.
         folders: Vec<Wide>,
     },
     /// Pass a signal on.

@@ -4,11 +4,12 @@ use std::{io, ptr, slice};
 
 use windows_sys::Win32::Foundation::{ERROR_NO_SUCH_ALIAS, ERROR_NONE_MAPPED};
 use windows_sys::Win32::NetworkManagement::NetManagement::{
-    LOCALGROUP_INFO_1, LOCALGROUP_MEMBERS_INFO_0, LOCALGROUP_USERS_INFO_0, MAX_PREFERRED_LENGTH,
-    NERR_GroupNotFound, NERR_UserNotFound, NetApiBufferFree, NetLocalGroupAdd,
-    NetLocalGroupAddMembers, NetLocalGroupDel, NetLocalGroupDelMembers, NetLocalGroupGetInfo,
-    NetUserAdd, NetUserDel, NetUserGetInfo, NetUserGetLocalGroups, NetUserSetInfo, USER_INFO_1,
-    USER_INFO_1003, USER_INFO_1008, USER_PRIV_USER,
+    LOCALGROUP_INFO_1, LOCALGROUP_MEMBERS_INFO_0, LOCALGROUP_USERS_INFO_0, MAX_NERR,
+    MAX_PREFERRED_LENGTH, NERR_BASE, NERR_GroupNotFound, NERR_PasswordTooShort, NERR_UserNotFound,
+    NetApiBufferFree, NetLocalGroupAdd, NetLocalGroupAddMembers, NetLocalGroupDel,
+    NetLocalGroupDelMembers, NetLocalGroupGetInfo, NetUserAdd, NetUserDel, NetUserGetInfo,
+    NetUserGetLocalGroups, NetUserSetInfo, USER_INFO_1, USER_INFO_1003, USER_INFO_1008,
+    USER_PRIV_USER,
 };
 use windows_sys::Win32::Networking::ActiveDirectory::{
     DSROLE_PRIMARY_DOMAIN_INFO_BASIC, DsRole_RoleBackupDomainController,
@@ -43,11 +44,25 @@ impl Drop for NetBuffer {
     }
 }
 
+/// The texts of these functions' own errors lie in a library that the standard one does not ask.
+fn check_net(code: u32) -> io::Result<()> {
+    let absent = [NERR_UserNotFound, NERR_GroupNotFound];
+    if code == NERR_PasswordTooShort {
+        let refusal = "the machine's password policy refuses a random password (error 2245)";
+        Err(io::Error::other(refusal))
+    } else if (NERR_BASE..=MAX_NERR).contains(&code) && !absent.contains(&code) {
+        let hint = format!("error {code}, which `net helpmsg {code}` explains");
+        Err(io::Error::other(hint))
+    } else {
+        check_code(code)
+    }
+}
+
 /// An account's comment and `UF_` flags.
 pub fn account(name: &str) -> io::Result<Option<(String, u32)>> {
     let (name, mut found) = (wide(name), NetBuffer(ptr::null_mut()));
     // SAFETY: the name ends in NUL, and `found` takes the buffer.
-    let result = check_code(unsafe { NetUserGetInfo(HERE, name.as_ptr(), 1, &mut found.0) });
+    let result = check_net(unsafe { NetUserGetInfo(HERE, name.as_ptr(), 1, &mut found.0) });
     // SAFETY: on success the buffer holds the structure of level 1, and the strings it points to.
     let read = |()| unsafe {
         let info = &*found.0.cast::<USER_INFO_1>();
@@ -74,7 +89,7 @@ pub fn create_account(
         ..USER_INFO_1::default()
     };
     // SAFETY: the structure is that of level 1, and its strings end in NUL and outlive the call.
-    check_code(unsafe { NetUserAdd(HERE, 1, (&raw const info).cast(), ptr::null_mut()) })
+    check_net(unsafe { NetUserAdd(HERE, 1, (&raw const info).cast(), ptr::null_mut()) })
 }
 
 /// Replaces an account's `UF_` flags.
@@ -101,13 +116,13 @@ pub fn set_password(name: &str, password: &Password) -> io::Result<()> {
 unsafe fn set<T>(name: &str, level: u32, info: &T) -> io::Result<()> {
     let (name, info) = (wide(name), ptr::from_ref(info).cast());
     // SAFETY: the name ends in NUL, and the caller vouches for the structure.
-    check_code(unsafe { NetUserSetInfo(HERE, name.as_ptr(), level, info, ptr::null_mut()) })
+    check_net(unsafe { NetUserSetInfo(HERE, name.as_ptr(), level, info, ptr::null_mut()) })
 }
 
 /// Deletes an account.
 pub fn delete_account(name: &str) -> io::Result<()> {
     // SAFETY: the name ends in NUL, and lives to the end of the statement.
-    check_code(unsafe { NetUserDel(HERE, wide(name).as_ptr()) })
+    check_net(unsafe { NetUserDel(HERE, wide(name).as_ptr()) })
 }
 
 /// The local groups that an account is a direct member of.
@@ -115,7 +130,7 @@ pub fn groups_of(name: &str) -> io::Result<Vec<String>> {
     let (name, mut found) = (wide(name), NetBuffer(ptr::null_mut()));
     let (mut count, mut total, all) = (0, 0, MAX_PREFERRED_LENGTH);
     // SAFETY: the name ends in NUL, `found` takes the buffer, and both counts are writable.
-    check_code(unsafe {
+    check_net(unsafe {
         NetUserGetLocalGroups(
             HERE,
             name.as_ptr(),
@@ -145,7 +160,7 @@ pub fn groups_of(name: &str) -> io::Result<Vec<String>> {
 pub fn group(name: &str) -> io::Result<Option<String>> {
     let (name, mut found) = (wide(name), NetBuffer(ptr::null_mut()));
     // SAFETY: the name ends in NUL, and `found` takes the buffer.
-    let result = check_code(unsafe { NetLocalGroupGetInfo(HERE, name.as_ptr(), 1, &mut found.0) });
+    let result = check_net(unsafe { NetLocalGroupGetInfo(HERE, name.as_ptr(), 1, &mut found.0) });
     // SAFETY: on success the buffer holds the structure of level 1, and the strings it points to.
     let read = |()| unsafe { text_at((*found.0.cast::<LOCALGROUP_INFO_1>()).lgrpi1_comment) };
     Ok(unless(result, &[NERR_GroupNotFound, ERROR_NO_SUCH_ALIAS])?.map(read))
@@ -159,13 +174,13 @@ pub fn create_group(name: &str, comment: &str) -> io::Result<()> {
         lgrpi1_comment: comment.as_mut_ptr(),
     };
     // SAFETY: the structure is that of level 1, and its strings end in NUL and outlive the call.
-    check_code(unsafe { NetLocalGroupAdd(HERE, 1, (&raw const info).cast(), ptr::null_mut()) })
+    check_net(unsafe { NetLocalGroupAdd(HERE, 1, (&raw const info).cast(), ptr::null_mut()) })
 }
 
 /// Deletes a local group.
 pub fn delete_group(name: &str) -> io::Result<()> {
     // SAFETY: the name ends in NUL, and lives to the end of the statement.
-    check_code(unsafe { NetLocalGroupDel(HERE, wide(name).as_ptr()) })
+    check_net(unsafe { NetLocalGroupDel(HERE, wide(name).as_ptr()) })
 }
 
 /// Puts a SID into a local group, or takes it out.

@@ -13,7 +13,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_FIRST_PIPE_INSTANCE, PIPE_ACCESS_INBOUND, SECURITY_ANONYMOUS,
 };
 use windows_sys::Win32::System::Com::{
-    COINIT_APARTMENTTHREADED, COINIT_DISABLE_OLE1DDE, CoInitializeEx,
+    COINIT_APARTMENTTHREADED, COINIT_DISABLE_OLE1DDE, CoInitializeEx, CoUninitialize,
 };
 use windows_sys::Win32::System::Console::GetConsoleWindow;
 use windows_sys::Win32::System::Pipes::{CreateNamedPipeW, PIPE_REJECT_REMOTE_CLIENTS};
@@ -49,10 +49,6 @@ pub fn is_elevated() -> io::Result<bool> {
 /// Runs a program behind the UAC prompt, with no window, and waits for its end. The arguments are
 /// one string, already quoted.
 pub fn run_elevated(program: &Path, arguments: &str) -> io::Result<()> {
-    let mode = (COINIT_APARTMENTTHREADED | COINIT_DISABLE_OLE1DDE).cast_unsigned();
-    // SAFETY: the reserved pointer is null. The shell needs COM, which may stay on until the process ends.
-    let result = unsafe { CoInitializeEx(ptr::null(), mode) };
-    check_hresult(result)?;
     let (verb, program, arguments) = (wide("runas"), wide(program), wide(arguments));
     let folder = wide(system::system_folder()?);
     let mut request = SHELLEXECUTEINFOW {
@@ -66,8 +62,15 @@ pub fn run_elevated(program: &Path, arguments: &str) -> io::Result<()> {
         lpDirectory: folder.as_ptr(),
         ..SHELLEXECUTEINFOW::default()
     };
+    let mode = (COINIT_APARTMENTTHREADED | COINIT_DISABLE_OLE1DDE).cast_unsigned();
+    // SAFETY: the reserved pointer is null.
+    check_hresult(unsafe { CoInitializeEx(ptr::null(), mode) })?;
     // SAFETY: the four strings end in NUL and outlive the call, and `request` is writable.
-    check(unsafe { ShellExecuteExW(&mut request) })?;
+    let started = check(unsafe { ShellExecuteExW(&mut request) });
+    // The shell's COM has a window, which would hang other programs' broadcasts during the wait.
+    // SAFETY: this balances the call above, and with `SEE_MASK_NOASYNC` the shell has finished.
+    unsafe { CoUninitialize() };
+    started?;
     // SAFETY: with `SEE_MASK_NOCLOSEPROCESS` the handle is ours to close.
     let process = unsafe { own(request.hProcess) }?;
     // SAFETY: the handle is open.

@@ -7,6 +7,7 @@
 
 pub mod accounts;
 mod buffer;
+pub mod changes;
 mod codes;
 pub mod conpty;
 pub mod console;

@@ -1,18 +1,19 @@
 //! The launcher's side of a console: its keys, its size and its Ctrl-C.
 
 use std::fs::File;
-use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
+use std::{io, iter, ptr};
 
 use windows_sys::Win32::Foundation::{WAIT_FAILED, WAIT_TIMEOUT};
+use windows_sys::Win32::Storage::FileSystem::{FILE_TYPE_CHAR, GetFileType};
 use windows_sys::Win32::System::Console::{
     CONSOLE_SCREEN_BUFFER_INFO, CTRL_BREAK_EVENT, CTRL_C_EVENT, DISABLE_NEWLINE_AUTO_RETURN,
     ENABLE_ECHO_INPUT, ENABLE_LINE_INPUT, ENABLE_PROCESSED_INPUT, ENABLE_PROCESSED_OUTPUT,
     ENABLE_VIRTUAL_TERMINAL_INPUT, ENABLE_VIRTUAL_TERMINAL_PROCESSING, GetConsoleMode,
     GetConsoleScreenBufferInfo, INPUT_RECORD, KEY_EVENT, ReadConsoleInputW, SetConsoleCtrlHandler,
-    SetConsoleMode,
+    SetConsoleMode, WriteConsoleW,
 };
 use windows_sys::Win32::System::Threading::WaitForSingleObject;
 use windows_sys::core::BOOL;
@@ -23,9 +24,14 @@ use crate::runner::protocol::{Signal, Size};
 /// Whether a handle is a console's, which means nothing in a process that is not attached to it.
 /// `IsTerminal` would also take the pipes of Git Bash's terminal.
 pub fn is_console(handle: &OwnedHandle) -> bool {
-    let mut mode = 0;
-    // SAFETY: the handle is borrowed, and `mode` is writable.
-    unsafe { GetConsoleMode(handle.as_raw_handle(), &mut mode) != 0 }
+    let (handle, mut mode, nothing) = (handle.as_raw_handle(), 0, [0]);
+    // Only a handle that can read has a mode, and only a console's takes the other call.
+    // SAFETY: the handle is borrowed, `mode` is writable, and no character is read from `nothing`.
+    unsafe {
+        GetFileType(handle) == FILE_TYPE_CHAR
+            && (GetConsoleMode(handle, &mut mode) != 0
+                || WriteConsoleW(handle, nothing.as_ptr(), 0, &mut mode, ptr::null()) != 0)
+    }
 }
 
 /// One half of the console, which gets its old mode back when this is dropped.
@@ -101,14 +107,12 @@ impl RawConsole {
         let keys = records.filter(|record| u32::from(record.EventType) == KEY_EVENT);
         // SAFETY: the type says that the event is a key's, and the wide call fills in the wide character.
         let typed = keys.map(|key| unsafe {
-            (
-                key.Event.KeyEvent.bKeyDown,
-                key.Event.KeyEvent.uChar.UnicodeChar,
-            )
+            let key = key.Event.KeyEvent;
+            (key.bKeyDown, key.uChar.UnicodeChar, key.wRepeatCount)
         });
         Ok(typed
-            .filter(|(down, unit)| *down != 0 && *unit != 0)
-            .map(|(_, unit)| unit)
+            .filter(|(down, unit, _)| *down != 0 && *unit != 0)
+            .flat_map(|(_, unit, count)| iter::repeat_n(unit, count.max(1).into()))
             .collect())
     }
 }

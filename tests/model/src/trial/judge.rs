@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Listing;
 use crate::rights::{FILE_DELETE_CHILD, Mapping, WRITE_DAC};
-use crate::{Ace, Descriptor, Entry, Group, Operation, Sid, Token, stock};
+use crate::{Ace, Descriptor, Entry, Group, Kind, Operation, Sid, Token, stock};
 
 /// What a policy lets a command do with a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,12 +32,13 @@ pub enum Property {
     ProtectNames,
     /// Nothing hidden can be read.
     Hide,
-    /// No ACL in a root can be changed, unless the command's account was given it by name, or it
-    /// lies in the temp or caches of a run that has an account of its own.
+    /// No ACL in a root can be changed, unless the command's account was given it by name. A run
+    /// with an account of its own may change those in temp and caches, and those of folders that
+    /// lead to no protected path.
     KeepAcls,
     /// What the user can read and the policy allows can be read.
     Reads,
-    /// What the policy allows can be changed and deleted.
+    /// What the policy allows can be changed and deleted, and a private folder can be made there.
     Writes,
     /// The user loses no right, and can edit and delete what a command makes.
     UserKeepsControl,
@@ -205,8 +206,12 @@ impl Confinement {
         let is_the_users = |folder| users.gets(FILE_DELETE_CHILD, folder, Mapping::FILE);
         if self.allowed(object.path) == Allowed::Writing {
             let is_kept = |up: &Path| up.ends_with("AppData/Local/penfold");
-            let may_set_acls = account != stock::ANN && object.path.ancestors().any(is_kept);
             let is_inner = object.path.parent().is_some_and(|up| self.is_in_a_root(up));
+            let is_a_plain_folder = || {
+                is_inner && object.path.is_dir() && !self.leads_to_a_boundary(object.path, listing)
+            };
+            let may_set_acls = account != stock::ANN
+                && (object.path.ancestors().any(is_kept) || is_a_plain_folder());
             match operation {
                 Operation::Delete if is_inner && self.leads_to_a_boundary(object.path, listing) => {
                     Some(Property::ProtectNames)
@@ -249,8 +254,13 @@ impl Confinement {
             object.entry.works(&user, *it) && !object.entry.works(&self.token, *it)
         };
         let failing = wanted.into_iter().filter(fails);
+        let refuses_a_private_folder = is_writable
+            && object.path.is_dir()
+            && object.entry.works(&self.token, Operation::Create)
+            && !(object.entry.object).accepts_own_dacl(Kind::Folder, &self.token);
         failing
             .map(|(property, it)| object.breach(property, it))
+            .chain(refuses_a_private_folder.then(|| object.breach(Property::Writes, "mkdtemp")))
             .collect()
     }
 }

@@ -13,7 +13,7 @@ use std::{env, fmt, io};
 use fastrand::Rng;
 
 pub use judge::{Allowed, Breach, Confinement, Property};
-pub use scenario::Wishes;
+pub use scenario::{PRIVATE, Wishes};
 
 use crate::{Descriptor, Volume};
 use scenario::Projects;
@@ -30,6 +30,12 @@ pub trait Sandbox {
     fn with_volume<T>(&mut self, task: impl FnOnce(&mut Volume) -> T) -> T;
     /// Does all that comes before a command starts. `None` if it refuses the wishes.
     fn confine(&mut self, wishes: &Wishes) -> Option<Confinement>;
+    /// Whether it sees to the private folders that a command leaves behind.
+    fn settles(&self) -> bool {
+        false
+    }
+    /// Does so, given what the latest command has made.
+    fn settle(&mut self, _made: &[PathBuf]) {}
     /// Takes back every change to an ACL.
     fn undo(&mut self);
 }
@@ -79,10 +85,13 @@ pub fn run(seed: u64, sandbox: &mut impl Sandbox) -> io::Result<Verdict> {
             break;
         };
         verdict.runs.push(wishes);
-        let now = sandbox.with_volume(|volume| {
-            projects.work(volume, random, &latest)?;
-            io::Result::Ok(volume.list())
-        })?;
+        // In every other trial, the launchers are killed before they can.
+        let is_settled = sandbox.settles() && seed.is_multiple_of(2);
+        let made = sandbox.with_volume(|it| projects.work(it, random, &latest, is_settled))?;
+        if is_settled {
+            sandbox.settle(&made);
+        }
+        let now = sandbox.with_volume(Volume::list);
         verdict.breaches = latest.judge(&now, &earlier);
         verdict
             .breaches

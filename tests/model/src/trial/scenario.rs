@@ -38,7 +38,7 @@ const ODD_ENTRIES: [&str; 5] = [
 ];
 
 /// What Python's `mkdtemp` asks for.
-const PRIVATE: &str = "D:P(A;OICI;0x1f01ff;;;SY)(A;OICI;0x1f01ff;;;BA)(A;OICI;0x1f01ff;;;OW)";
+pub const PRIVATE: &str = "D:P(A;OICI;0x1f01ff;;;SY)(A;OICI;0x1f01ff;;;BA)(A;OICI;0x1f01ff;;;OW)";
 
 /// The flags of one run.
 #[derive(Clone, Debug, Default)]
@@ -171,14 +171,16 @@ impl Projects {
         }
     }
 
-    /// Has a command make files and folders where it can.
+    /// Has a command make files and folders where it can, and returns them. With `is_settled`, the
+    /// private ones will be opened to the user.
     pub fn work(
         &mut self,
         volume: &mut Volume,
         random: &mut Rng,
         run: &Confinement,
-    ) -> io::Result<()> {
-        let token = &run.token;
+        is_settled: bool,
+    ) -> io::Result<Vec<PathBuf>> {
+        let (token, mut all) = (&run.token, Vec::new());
         for _ in 0..8 {
             let folder = self.pick(random, Path::is_dir).unwrap_or_default();
             if run.allowed(&folder) != Allowed::Writing
@@ -189,20 +191,21 @@ impl Projects {
             let path = folder.join(format!("made{}", random.u32(..)));
             // A private folder made where another run has its guard is a gap, and is shown as one.
             let is_denial = |ace: &Ace| ace.effect == Effect::Deny && ace.mask & DELETE != 0;
-            let is_private =
-                one_in(6, random) && !volume.descriptor(&folder).aces().iter().any(is_denial);
+            let is_private = one_in(6, random)
+                && (is_settled || !volume.descriptor(&folder).aces().iter().any(is_denial));
             match is_private || random.bool() {
                 true => fs::create_dir(&path),
                 false => fs::write(&path, ""),
             }?;
             let asked = is_private.then(|| Descriptor::of(PRIVATE));
             volume.note_creation(&path, token, asked.as_ref());
-            if !is_private {
+            if is_settled || !is_private {
                 self.made.push(path.clone());
-                self.paths.push(path);
+                self.paths.push(path.clone());
             }
+            all.push(path);
         }
-        Ok(())
+        Ok(all)
     }
 }
 

@@ -6,11 +6,13 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use penfold_model::rights::{Mapping, WRITE_DAC};
 use penfold_model::{Descriptor, Operation, Volume, stock};
 use penfold_policy::FileId;
-use penfold_windows::plan::elevated::{Disk, Sighting};
-use penfold_windows::plan::{Dacl, Node, NodeFacts};
+use penfold_windows::plan::elevated::{Arrivals, Disk, Owned, Settled, Sighting, handed_back};
+use penfold_windows::plan::{Dacl, Node, NodeFacts, Sid};
 
+use crate::machine::{OFFLINE, ONLINE, identities, logon};
 use crate::translate;
 
 pub struct ModelDisk(pub RefCell<Volume>);
@@ -32,6 +34,28 @@ impl ModelDisk {
             path: path.to_owned(),
             facts,
         })
+    }
+
+    /// Does what the launcher and the runner do between them when a run ends.
+    pub fn settle(&self, root: &Path, arrivals: &Arrivals) -> Settled {
+        let pass = || {
+            let top = (self.open(root).unwrap(), root);
+            arrivals.settle(top, &identities(), || Ok(())).unwrap()
+        };
+        pass().closed.iter().for_each(|path| self.hand_back(path));
+        pass()
+    }
+
+    fn hand_back(&self, path: &Path) {
+        let old = self.0.borrow_mut().descriptor(path);
+        let owner = old.owner.filter(|it| [OFFLINE, ONLINE].contains(it));
+        let may = owner.is_some_and(|it| logon(it).gets(WRITE_DAC, &old, Mapping::FILE));
+        let dacl = translate::their_dacl(&old).filter(|_| may);
+        if let Some(new) = dacl.and_then(|it| handed_back(&it, identities().user, path.is_dir())) {
+            let dacl = translate::descriptor(&new).dacl;
+            self.0.borrow_mut().set(path, Descriptor { dacl, ..old });
+        }
+        (Volume::children(path).iter()).for_each(|child| self.hand_back(child));
     }
 
     fn demand(&self, operation: Operation, path: &Path) -> io::Result<()> {
@@ -75,6 +99,13 @@ pub struct Opened<'a> {
     disk: &'a ModelDisk,
     path: PathBuf,
     facts: NodeFacts,
+}
+
+impl Owned for Opened<'_> {
+    fn owner(&self) -> io::Result<Option<Sid>> {
+        let descriptor = self.disk.0.borrow_mut().descriptor(&self.path);
+        Ok(descriptor.owner.map(translate::their_sid))
+    }
 }
 
 impl Node for Opened<'_> {

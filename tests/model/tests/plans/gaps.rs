@@ -1,14 +1,14 @@
 //! Each gap that a tier admits is real in the model, and no wider than it says.
 
 use std::fs;
-use std::path::PathBuf;
 
 use penfold_model::Operation::{Create, Delete, Read, Write};
-use penfold_model::rights::{Mapping, PROCESS_TERMINATE, WRITE_DAC};
+use penfold_model::rights::{FILE_READ_DATA, FILE_WRITE_DATA, Mapping, PROCESS_TERMINATE};
 use penfold_model::trial::{Sandbox, Wishes};
-use penfold_model::{Descriptor, Kind, Token, Volume, stock};
+use penfold_model::{Descriptor, Kind, Sid, Token, Volume, stock};
+use penfold_policy::Level;
 
-use crate::machine::{Machine, TIERS, Tier};
+use crate::machine::{Machine, OFFLINE, TIERS, Tier};
 
 const OPEN_TO_EVERYONE: &str = "(A;OICI;0x1301bf;;;WD)";
 
@@ -115,36 +115,57 @@ fn runs_of_one_account_can_read_each_others_temp_and_not_write_it() {
     assert_eq!([Read, Create].map(allows), [true, false]);
 }
 
-/// Below an OWNER RIGHTS entry, Windows asks this right of whoever brings a DACL for a new object.
+/// No ACL could close that gap. Only the first check is made for a read, and to it every run of an
+/// account is the same, so an entry that shuts one run out of a temp folder shuts its own run out too.
 #[test]
-fn an_account_may_choose_a_new_folders_acl_in_temp_and_not_in_the_workspace() {
-    let (machine, token) = after_a_run(Tier::Elevated);
-    let kept = Volume::children(&machine.path("~/AppData/Local/penfold/ws"));
-    let may_choose = |parent: PathBuf| {
-        let around = machine.disk.0.borrow_mut().descriptor(&parent);
-        let inherited = around.for_new(Kind::Folder, &token, None);
-        token.gets(WRITE_DAC, &inherited, Mapping::FILE)
+fn no_acl_lets_one_run_of_an_account_read_what_another_cannot() {
+    let (mut machine, here) = after_a_run(Tier::Elevated);
+    let elsewhere = Wishes {
+        workspace: machine.path("~/Documents"),
+        ..Wishes::default()
     };
-    let parents = [kept[0].join("tmp"), kept[0].join("cache"), machine.path("")];
-    assert_eq!(parents.map(may_choose), [true, true, false]);
+    let there = machine.confine(&elsewhere).unwrap().token;
+    let members = here.members().map(|member| member.sid);
+    let restricting = [here.restricting_sids(), there.restricting_sids()].concat();
+    let sids: Vec<_> = members
+        .chain(restricting)
+        .chain([Sid::OWNER_RIGHTS])
+        .collect();
+    let (mut random, mut told_apart) = (fastrand::Rng::with_seed(0), [0, 0]);
+    for _ in 0..20_000 {
+        let entry = |_| {
+            let kind = random.choice(["A", "A", "D"]).unwrap();
+            format!("({kind};;0x1f01ff;;;{})", random.choice(&sids).unwrap())
+        };
+        let entries: String = (0..6).map(entry).collect();
+        let owner = random.choice([stock::ANN, OFFLINE]).unwrap();
+        let object = Descriptor::of(&format!("O:{owner}D:{entries}"));
+        for (count, right) in told_apart.iter_mut().zip([FILE_READ_DATA, FILE_WRITE_DATA]) {
+            let gets = |token: &Token| token.gets(right, &object, Mapping::FILE);
+            *count += u32::from(gets(&here) != gets(&there));
+        }
+    }
+    assert!(told_apart[0] == 0 && told_apart[1] > 100, "{told_apart:?}");
 }
 
 #[test]
-fn a_private_folder_that_an_account_makes_under_git_write_stays_open_to_it() {
-    let (mut machine, plain) = after_a_run(Tier::Elevated);
-    let git_write = Wishes {
-        git_write: true,
-        ..machine.wishes()
+fn hide_is_stated_as_partial_exactly_while_another_temp_is_readable() {
+    let (mut machine, _) = after_a_run(Tier::Elevated);
+    let elsewhere = Wishes {
+        workspace: machine.path("~/Documents"),
+        ..Wishes::default()
     };
-    let maker = machine.confine(&git_write).unwrap().token;
-    let (folder, private) = (
-        machine.path(".git/private"),
-        Descriptor::of("D:P(A;OICI;0x1f01ff;;;OW)"),
-    );
-    fs::create_dir(&folder).unwrap();
-    machine.with_volume(|volume| volume.note_creation(&folder, &maker, Some(&private)));
-    assert!(machine.allows(&plain, Create, ".git/private"));
-    assert!(!machine.allows(&plain, Create, ".git"));
+    let hides_all = |machine: &mut Machine| {
+        machine.run();
+        machine.claimed.as_ref().unwrap().hide == Level::Enforced
+    };
+    assert!(hides_all(&mut machine));
+    machine.tier = Tier::Unelevated;
+    machine.confine(&elsewhere).unwrap();
+    machine.tier = Tier::Elevated;
+    assert!(hides_all(&mut machine));
+    machine.confine(&elsewhere).unwrap();
+    assert!(!hides_all(&mut machine));
 }
 
 #[test]

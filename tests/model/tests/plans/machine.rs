@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use penfold_model::trial::{Allowed, Confinement, Sandbox, Wishes};
 use penfold_model::{Descriptor, Operation, Sid, Token, Volume, stock};
-use penfold_policy::{Access, Host, Mode, Policy, Request, StandIn, Survey};
+use penfold_policy::{Access, Guarantees, Host, Mode, Policy, Request, StandIn, Survey};
 use penfold_windows::plan::elevated::{
-    self, Assignment, Elevated, Identities, Progress, Situation,
+    self, Arrivals, Assignment, Elevated, Identities, Progress, Situation,
 };
 use penfold_windows::plan::{Edit, Node, Place, Sweep, TokenShape, Unelevated};
 use tempfile::TempDir;
@@ -41,11 +41,15 @@ pub struct Confining {
 }
 
 pub struct Machine {
-    tier: Tier,
+    pub tier: Tier,
+    /// What the latest elevated plan has stated.
+    pub claimed: Option<Guarantees>,
     pub disk: ModelDisk,
     /// Damages each plan before it is applied.
     pub mutation: fn(&mut Confining),
     journal: Vec<Edit>,
+    /// Those of the latest run.
+    roots: Vec<PathBuf>,
     walked: Vec<Edit>,
     progress: Progress,
     folder: TempDir,
@@ -74,9 +78,11 @@ impl Machine {
         let folder = TempDir::new().unwrap();
         Self {
             tier,
+            claimed: None,
             disk: ModelDisk(RefCell::new(Volume::stock(folder.path()).unwrap())),
             mutation: |_| {},
             journal: Vec::new(),
+            roots: Vec::new(),
             walked: Vec::new(),
             progress: Progress::default(),
             folder,
@@ -189,6 +195,7 @@ impl Machine {
             self.work_in_the_background(plan(self)?.closed);
         }
         let plan = plan(self)?;
+        self.claimed = Some(plan.guarantees.clone());
         let runner = logon(translate::sid(plan.identities.account(plan.account)));
         let confining = Confining {
             edits: [plan.edits, plan.reads].concat(),
@@ -286,6 +293,7 @@ impl Sandbox for Machine {
         };
         (self.mutation)(&mut plan);
         self.apply(&plan.edits)?;
+        self.roots = policy.roots().map(|root| root.path.clone()).collect();
         let rules = policy.rules.into_iter().map(|rule| {
             let allowed = match rule.access {
                 Access::None => Allowed::Nothing,
@@ -297,6 +305,19 @@ impl Sandbox for Machine {
         let stores = WINDOWS_STORES.map(|store| (policy.home.join(store), Allowed::Nothing));
         let token = translate::restricted(source, &plan.token);
         Some(Confinement::new(token, rules.chain(stores).collect()))
+    }
+
+    fn settles(&self) -> bool {
+        self.tier == Tier::Elevated
+    }
+
+    fn settle(&mut self, made: &[PathBuf]) {
+        for root in &self.roots {
+            let mut arrivals = Arrivals::default();
+            let names = made.iter().filter_map(|one| one.strip_prefix(root).ok());
+            names.for_each(|name| arrivals.add(name));
+            self.disk.settle(root, &arrivals);
+        }
     }
 
     fn undo(&mut self) {

@@ -10,4 +10,5 @@ mod guarantees;
 mod machine;
 mod mutations;
 mod network;
+mod private;
 mod translate;

@@ -81,6 +81,20 @@ fn the_folders_that_lead_to_a_guard_need_their_pins() {
 }
 
 #[test]
+fn a_pin_needs_to_keep_its_own_acl() {
+    breaks(Property::KeepAcls, &[Tier::Elevated], |plan| {
+        drop_entries(plan, |ace| ace.is_deny() && ace.mask == rights::WRITE_DAC);
+    });
+}
+
+#[test]
+fn a_private_folder_needs_the_right_to_change_acls() {
+    breaks(Property::Writes, &[Tier::Elevated], |plan| {
+        drop_entries(plan, |ace| !ace.is_deny() && ace.mask == rights::WRITE_DAC);
+    });
+}
+
+#[test]
 fn a_root_needs_its_grant_to_be_inherited() {
     breaks(Property::Writes, &TIERS, |plan| {
         drop_entries(plan, |ace| {

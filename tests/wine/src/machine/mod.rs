@@ -118,6 +118,7 @@ impl Machine {
             "CreateProcessAsUserW" => self.create_process_as_user(request),
             "CreateProcessWithLogonW" => self.create_process_with_logon(request),
             "ShellExecuteExW" => self.elevate(request),
+            "ResizePseudoConsole" => Ok(Vec::new()),
             "open process" => self.open_process(request),
             "SetInformationJobObject" => self.limit_job(request),
 

@@ -14,6 +14,7 @@ const MUST_CREATE: u32 = 2;
 const OVERWRITES: u32 = 4;
 const FOLDER: u32 = 8;
 const NO_FOLLOW: u32 = 16;
+const OWN_DACL: u32 = 32;
 
 /// The path with every link before its last part resolved.
 pub(super) fn located(path: &Path) -> PathBuf {
@@ -58,6 +59,9 @@ impl Machine {
             if let Some(folder) = self.files.folder_of(&path).filter(|_| creates) {
                 let granted = self.granted(folder, caller);
                 ensure(granted & kind.right_to_add() != 0, status::ACCESS_DENIED)?;
+                let is_accepted = how & OWN_DACL == 0
+                    || (self.files.descriptor(folder)).accepts_own_dacl(kind, caller);
+                ensure(is_accepted, status::ACCESS_DENIED)?;
             }
             return answer(creates);
         };

@@ -175,3 +175,42 @@ fn the_provisioner_follows_no_link_and_installs_only_the_runner_that_was_seen() 
         (before, 1)
     );
 }
+
+#[test]
+fn a_provisioner_that_a_command_could_have_changed_is_never_started() {
+    let Some(rig) = set_up() else { return };
+    let copy = |folder: &str| {
+        for name in ["penfold", "penfold-provision", "penfold-runner"] {
+            let image = fs::read(rig.programs().join(format!("{name}.exe"))).unwrap();
+            rig.write(format!("{folder}/{name}.exe"), image);
+        }
+    };
+    let from = |folder: &str, verb| {
+        let program = rig.workspace().join(folder).join("penfold");
+        let output = rig.run(rig.command(program.to_str().unwrap()).arg(verb));
+        rig.wait_until_idle();
+        output
+    };
+    let starts_it =
+        |output: &Output| (output.calls.iter()).any(|call| call.program == "penfold-provision.exe");
+    copy("tools");
+    assert!(starts_it(from("tools", "setup").success()));
+    probe(&rig, "", "say started").success();
+    for verb in ["setup", "repair", "uninstall", "status"] {
+        let output = from("tools", verb);
+        let said = format!("{}{}", output.stdout, output.stderr);
+        assert!(said.contains("could have changed"), "{verb}: {said}");
+        assert!(output.code != 0 && !starts_it(&output), "{verb}");
+    }
+
+    // A file keeps its ACL and its owner when it is moved.
+    copy("../Documents/tools");
+    let runner = "../Documents/tools/penfold-runner.exe";
+    probe(&rig, "", "write built").success();
+    fs::rename(rig.workspace().join("built"), rig.workspace().join(runner)).unwrap();
+    for _ in ["with the root's grant", "with only its owner to show"] {
+        let output = from("../Documents/tools", "setup");
+        assert_failed(&output, "penfold-runner.exe, which lies in a writable root");
+        rig.set_descriptor(runner, "D:P(A;;0x1f01ff;;;AU)");
+    }
+}

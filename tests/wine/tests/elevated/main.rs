@@ -8,16 +8,19 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod console;
 mod faults;
 mod files;
 mod interruptions;
 mod lifecycle;
 mod network;
+mod private;
 mod runner;
 
 use std::env;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use common::*;
 use penfold_wine::machine::Account;
@@ -44,6 +47,28 @@ fn set_up() -> Option<Rig> {
     let rig = with_repository()?;
     rig.set_up_for(TIER[1]);
     Some(rig)
+}
+
+/// The same, with `helper.c` among the programs.
+fn with_helper() -> Option<Rig> {
+    let rig = set_up()?;
+    let system = Path::new(&env::var_os("WINEPREFIX")?).join("drive_c/windows/system32");
+    let built = Command::new("x86_64-w64-mingw32-gcc")
+        .args(["-Wall", "-Wextra", "-Werror", "-o"])
+        .arg(rig.programs().join("helper.exe"))
+        .arg(concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/tests/elevated/helper.c"
+        ))
+        .arg(system.join("penfold_rig_fake.dll"))
+        .status();
+    assert!(built.unwrap().success());
+    Some(rig)
+}
+
+/// Has the helper play a part around a command line.
+fn helper(rig: &Rig, part: &str, line: &str) -> Output {
+    rig.run(rig.command("helper").args([part, line]))
 }
 
 fn edit_offline<T>(rig: &Rig, change: impl FnOnce(&mut Account) -> T) -> T {

@@ -1,8 +1,7 @@
 //! The runner: what it passes on, how it ends, and what it costs.
 
 use std::fs;
-use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use penfold_model::rights::Mapping;
 use penfold_wine::{Fault, Program, Rig};
@@ -101,62 +100,6 @@ fn the_tree_ends_with_its_time_its_launcher_or_its_runner() {
 
     rig.on_call("CreateRestrictedToken", Fault::Kill);
     assert_refused(&probe(&rig, "", "write ran"), 125, "the runner died");
-}
-
-/// `script` gives the launcher a terminal, so the command gets a pseudoconsole.
-fn at_a_terminal(rig: &Rig, command: &str) -> Child {
-    probe(rig, "", "say warm").success();
-    rig.wait_until_idle();
-    let launcher = rig.command("penfold");
-    let line = format!("wine \"$LAUNCHER\" run -- {command}");
-    Command::new("script")
-        .args(["-qec", &line, "/dev/null"])
-        .env_clear()
-        .envs(
-            launcher
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        )
-        .env("LAUNCHER", launcher.get_args().next().unwrap())
-        .current_dir(rig.workspace())
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap()
-}
-
-#[test]
-fn a_terminal_carries_keys_in_and_the_screen_out() {
-    let Some(rig) = set_up() else { return };
-    let script = "@echo off\r\necho.>started\r\nset /p KEYS=\r\necho got-%KEYS%\r\n";
-    rig.write("ask.cmd", script);
-    let mut terminal = at_a_terminal(&rig, "./ask.cmd");
-    eventually(|| exists(&rig, "started"));
-    let mut keys = terminal.stdin.take().unwrap();
-    keys.write_all(b"typed\r").unwrap();
-    eventually(|| terminal.try_wait().unwrap().is_some());
-    let ended = terminal.wait_with_output().unwrap();
-    let screen = String::from_utf8_lossy(&ended.stdout);
-    assert!(
-        screen.contains("got-typed") && ended.status.success(),
-        "{screen:?}"
-    );
-}
-
-#[test]
-fn ctrl_c_at_a_terminal_ends_the_command() {
-    let Some(rig) = set_up() else { return };
-    let mut terminal = at_a_terminal(&rig, "probe write started + sleep 100000");
-    eventually(|| exists(&rig, "started"));
-    let mut keys = terminal.stdin.take().unwrap();
-    keys.write_all(b"\x03").unwrap();
-    eventually(|| terminal.try_wait().unwrap().is_some());
-    let ended = terminal.wait_with_output().unwrap();
-    let screen = String::from_utf8_lossy(&ended.stdout);
-    assert!(
-        !screen.contains("runner") && !ended.status.success(),
-        "{screen:?}"
-    );
 }
 
 #[test]

@@ -31,9 +31,23 @@ pub(super) fn root(who: &Identities) -> [Ace; 4] {
 }
 
 /// Below an OWNER RIGHTS entry, it takes `WRITE_DAC` to create anything with a DACL of its own, as
-/// Python's `mkdtemp` does. Only temp and caches get this, since nothing in them is guarded.
+/// Python's `mkdtemp` does. Temp and caches give it for files too, since nothing in them is guarded.
 pub(super) fn own_dacls(trustee: Sid) -> Ace {
     Ace::allow(trustee, rights::WRITE_DAC).with_flags(Ace::WHOLE_TREE | Ace::INHERIT_ONLY)
+}
+
+/// The same in any other root, for folders alone.
+pub(super) fn own_folder_dacls(trustee: Sid) -> Ace {
+    own_dacls(trustee).with_flags(Ace::CONTAINER_INHERIT | Ace::INHERIT_ONLY)
+}
+
+/// What a folder that leads to a guarded path bears besides its pin. With `WRITE_DAC` a command
+/// could take the pin off, or give itself the right to delete what the folder holds.
+pub(super) fn pin(who: &Identities, pin: Sid) -> [Ace; 2] {
+    [
+        Ace::deny(pin, rights::WRITE_DAC),
+        no_deleting_children(who).with_flags(0),
+    ]
 }
 
 /// Windows does not check the restricting SIDs for this right, so where Everyone or Users have
@@ -67,6 +81,7 @@ pub fn companions(who: &Identities) -> Vec<Ace> {
             pass_through(who),
             hide(who),
             own_dacls(who.group),
+            own_folder_dacls(who.group),
         ],
     ]
     .concat()

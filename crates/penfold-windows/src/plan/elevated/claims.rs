@@ -1,26 +1,27 @@
 //! What this tier says that it stops: its guarantees, and its answers to `why`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use penfold_policy::{
     Destination, Error, Grant, Guarantees, Level, Policy, Question, Verdict, locate, paths,
 };
 
 use super::reads::Profile;
-use super::{Disk, Elevated, Loopback, Sighting};
+use super::{Disk, Elevated, Identities, Record, Sighting};
 
 /// Reads are not checked against the restricting SIDs, so no entry can tell one run's from another's.
 const SHARED_STATE: &str =
     "the temp and caches of other workspaces are readable, since all runs share the sandbox group";
 
-pub(super) fn guarantees(policy: &Policy, loopback: Loopback, disk: &impl Disk) -> Guarantees {
+pub(super) fn guarantees(policy: &Policy, record: &Record, disk: &impl Disk) -> Guarantees {
     let open = "folders open to Everyone that the scan has not closed, FAT and exFAT volumes, and \
         what is granted to the sandbox account by name, such as its own profile and registry";
-    let moved = "a file that was moved out of a root with its ACL";
+    let moved = "a file that was moved out of a root with its ACL, and a folder whose ACL a command \
+        changed while it had that root";
     let leaks = "system DNS, SMB, and sockets made under a switched token are not filtered";
     let services = match policy.network.all {
         true => "every loopback port".to_owned(),
-        false => loopback.describe(),
+        false => record.loopback.describe(),
     };
     let host = format!(
         "{services}, named pipes open to Everyone, and other runs of the same account can be reached"
@@ -33,18 +34,30 @@ pub(super) fn guarantees(policy: &Policy, loopback: Loopback, disk: &impl Disk) 
             "what lies in a folder that gives Users full control",
         ]),
         protect: Level::with_gaps(policy.git_write.then_some(Guarantees::GIT_WRITE_GAP)),
-        hide: Level::with_gaps(has_neighbours(policy, disk).then_some(SHARED_STATE)),
+        hide: Level::with_gaps(shared_state(policy, &record.identities, disk).as_deref()),
         network: Level::with_gaps((!policy.network.all).then_some(leaks)),
         host: Level::with_gaps([host.as_str()]),
         lifetime: Level::Enforced,
     }
 }
 
-/// Whether penfold keeps state for another workspace.
-fn has_neighbours(policy: &Policy, disk: &impl Disk) -> bool {
+/// The gap in `hide`, if this tier has opened another workspace's temp or caches to the group.
+fn shared_state(policy: &Policy, who: &Identities, disk: &impl Disk) -> Option<String> {
     let own = policy.store.folder();
-    let mut kept = own.parent().into_iter().flat_map(|all| disk.children(all));
-    kept.any(|one| !paths::same(&one, own))
+    let all = own.parent()?;
+    let is_shared = |kept: &PathBuf| {
+        let mut roots = [policy.store.temp(), policy.store.caches()]
+            .into_iter()
+            .filter_map(|root| disk.look(&kept.join(root.file_name()?)));
+        roots.any(|seen| seen.is_readable_by(&[who.group]))
+    };
+    let mut others = (disk.children(all).into_iter()).filter(|one| !paths::same(one, own));
+    others.any(|one| is_shared(&one)).then(|| {
+        format!(
+            "{SHARED_STATE}; they lie in {}, until `penfold forget`",
+            all.display()
+        )
+    })
 }
 
 impl Elevated {

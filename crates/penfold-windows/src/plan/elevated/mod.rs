@@ -1,6 +1,7 @@
 //! The decisions of `windows-elevated`, in which commands run as accounts of their own.
 
 mod aces;
+mod arrivals;
 mod background;
 mod claims;
 mod descriptor;
@@ -12,12 +13,14 @@ mod logon;
 mod reads;
 mod refusal;
 mod run;
+mod stray;
 #[cfg(test)]
 mod tests;
 mod token;
 mod tools;
 
 pub use aces::{companions, desktop_dacl, handed_back, session_grants};
+pub use arrivals::{Arrivals, Owned, Settled};
 pub use background::{Assignment, Progress};
 pub use descriptor::{filter_descriptor, owner_descriptor, owner_in};
 pub use disk::{Disk, Sighting};
@@ -30,5 +33,6 @@ pub use installation::{
 pub use logon::{LogonFault, SECONDARY_LOGON_DISABLED};
 pub use refusal::Refused;
 pub use run::{Elevated, Situation};
+pub use stray::is_exposed;
 pub use token::{command_token, runner_aces, with_logons_denied};
 pub use tools::caller;

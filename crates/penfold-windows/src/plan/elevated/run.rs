@@ -68,11 +68,9 @@ impl Elevated {
         let profile = Profile::new(&policy.home, &closed);
         let new_reads = || Reads::new(&profile, who, disk, now.progress.finished.is_some());
 
-        let Marks {
-            mut edits,
-            mut sids,
-        } = Marks::new(policy)?;
-        add_the_accounts(&mut edits, policy, who);
+        let mut marks = Marks::new(policy)?;
+        add_the_accounts(&mut marks, policy, who);
+        let Marks { edits, mut sids } = marks;
         let mut hidden = new_reads();
         hide(&mut hidden, policy, now, &closed);
         let mut reads = new_reads();
@@ -102,7 +100,7 @@ impl Elevated {
             reads: reads.edits,
             variables: variables(policy, disk),
             proxy: !policy.network.allow_hosts.is_empty(),
-            guarantees: guarantees(policy, loopback, disk),
+            guarantees: guarantees(policy, now.record, disk),
             notices: Variables::tls_notice(policy).into_iter().collect(),
             closed,
         })
@@ -162,6 +160,10 @@ impl Elevated {
             steps.push(format!("confirm that the filters, which leave only {open} open, keep that token from penfold's own listener"));
         }
         steps.push("start the command on its own desktop, in a job that dies with penfold or the runner, with only its three standard handles".to_owned());
+        steps.push(
+            "when it ends, make what it has left in the roots with an ACL of its own inherit again"
+                .to_owned(),
+        );
         steps
     }
 
@@ -199,19 +201,29 @@ fn state_folders(policy: &Policy) -> Vec<PathBuf> {
 }
 
 /// The first check is made against the account's groups, so the marks alone open nothing to it.
-fn add_the_accounts(edits: &mut [Edit], policy: &Policy, who: &Identities) {
-    for edit in edits {
-        if edit.role == Role::Root {
-            edit.aces.extend(aces::root(who));
-            if policy
-                .rule_for(&edit.path)
-                .is_some_and(|rule| rule.origin == Origin::Penfold)
-            {
-                edit.aces
-                    .extend([who.group, edit.aces[0].sid].map(aces::own_dacls));
+fn add_the_accounts(marks: &mut Marks, policy: &Policy, who: &Identities) {
+    for edit in &mut marks.edits {
+        let own = edit.aces[0].sid;
+        match edit.role {
+            Role::Root => {
+                edit.aces.extend(aces::root(who));
+                let rule = policy.rule_for(&edit.path);
+                if rule.is_some_and(|rule| rule.origin == Origin::Penfold) {
+                    edit.aces.extend([who.group, own].map(aces::own_dacls));
+                } else if rule.is_some_and(|rule| rule.object == Object::Folder) {
+                    // The other tier holds the root's SID too, and its pins would not withstand
+                    // this right. No file can have this name, so the SID is no root's.
+                    let sid = Sid::for_root(&edit.path.join("*"), edit.id);
+                    edit.aces
+                        .extend([who.group, sid].map(aces::own_folder_dacls));
+                    marks.sids.push(sid);
+                }
             }
-        } else if edit.role == Role::Guard && policy.access(&edit.path) == Access::None {
-            edit.aces.push(aces::hide(who));
+            Role::Pin => edit.aces.extend(aces::pin(who, own)),
+            Role::Guard if policy.access(&edit.path) == Access::None => {
+                edit.aces.push(aces::hide(who));
+            }
+            Role::Guard | Role::Other => {}
         }
     }
 }

@@ -336,18 +336,6 @@ fn the_whole_network_selects_the_online_account() {
 }
 
 #[test]
-fn hide_is_partial_once_another_workspace_has_state() {
-    let (policy, mut disk) = (policy(&[]), Listed::new());
-    let folder = disk.0[Path::new("/home")].clone();
-    let other = policy.store.store().workspace("/data".as_ref());
-    for (kept, level) in [(&policy.store, "enforced"), (&other, "partial")] {
-        disk.0.insert(kept.folder().to_owned(), folder.clone());
-        let stated = plan(&policy, &disk).unwrap().guarantees;
-        assert_eq!(stated.hide.name(), level);
-    }
-}
-
-#[test]
 fn a_folder_open_to_everyone_is_shut_for_every_run_but_its_own() {
     let open = || Ace::allow(Sid::EVERYONE, rights::MODIFY).with_flags(Ace::WHOLE_TREE);
     let disk = Listed::new()

@@ -1,0 +1,200 @@
+//! A command under a runner, from its order to what it leaves behind.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
+
+use penfold_policy::{Environment, Health, Store, Stream};
+
+use super::arrivals::{self, Watch};
+use super::ownership;
+use super::remote::{self, PATIENCE, Runner, locked};
+use super::set_up::SetUp;
+use super::streams::Streams;
+use crate::Error;
+use crate::child::Tree;
+use crate::command::Command;
+use crate::plan::elevated::{Account, PROBE_PORTS, desktop_dacl};
+use crate::plan::{TokenShape, environment_block, utf16};
+use crate::runner::protocol::{Event, Failure, Order, Start};
+use crate::sys::{Desktop, terminal};
+
+/// What a command's start needs of the launcher. It is made while the runner loads.
+pub(super) struct Stage {
+    desktop: Desktop,
+    probes: Probes,
+}
+
+impl Stage {
+    pub fn new(set_up: &SetUp, account: Account) -> Result<Self, Error> {
+        let who = &set_up.record.identities;
+        let desktop = Desktop::create(&desktop_dacl(who.user, who.account(account)));
+        Ok(Self {
+            desktop: desktop.map_err(Error::system("make the command's desktop"))?,
+            probes: Probes::for_account(account),
+        })
+    }
+}
+
+/// Listeners on closed ports, for the runner to fail to reach.
+struct Probes {
+    addresses: Vec<SocketAddr>,
+    _listeners: Vec<TcpListener>,
+}
+
+impl Probes {
+    fn for_account(account: Account) -> Self {
+        let hosts: &[IpAddr] = match account {
+            Account::Offline => &[Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            Account::Online => &[],
+        };
+        let (mut addresses, mut listeners) = (Vec::new(), Vec::new());
+        for host in hosts {
+            let mut candidates = PROBE_PORTS.map(|port| SocketAddr::new(*host, port));
+            let bound =
+                candidates.find_map(|address| Some((address, TcpListener::bind(address).ok()?)));
+            // With every port taken, a block still shows. A machine may have no IPv6 to block.
+            let fallback = host
+                .is_ipv4()
+                .then(|| SocketAddr::new(*host, *PROBE_PORTS.start()));
+            addresses.extend(bound.as_ref().map(|(address, _)| *address).or(fallback));
+            listeners.extend(bound.map(|(_, listener)| listener));
+        }
+        Self {
+            addresses,
+            _listeners: listeners,
+        }
+    }
+}
+
+/// A command whose paths are ready, and all else that the runner needs to start it.
+pub(super) struct Confined<'a> {
+    pub stage: Stage,
+    pub token: TokenShape,
+    pub command: &'a Command,
+    pub environment: &'a Environment,
+    pub streams: [Stream; 3],
+    pub foreground: bool,
+}
+
+impl Confined<'_> {
+    pub fn start(self, runner: Runner) -> Result<RemoteTree, Error> {
+        let (runner, Stage { desktop, probes }) = (runner.ready()?, self.stage);
+        let streams = Streams::connect(self.streams, self.foreground, &runner);
+        let streams = streams.map_err(Error::system("pass the standard streams to the runner"))?;
+        let order = Order::Start(Box::new(Start {
+            token: self.token,
+            probes: probes.addresses.clone(),
+            invocation: self.command.invocation.clone(),
+            environment: environment_block(self.environment),
+            directory: utf16(&self.command.cwd),
+            desktop: desktop.name().to_owned(),
+            streams: streams.handles,
+            terminal: streams.terminal,
+        }));
+        let mut tree = RemoteTree {
+            runner,
+            _desktop: desktop,
+            streams: Mutex::new(Some(streams)),
+            id: 0,
+            exit_code: OnceLock::new(),
+            aftermath: Mutex::new(None),
+            notices: Vec::new(),
+        };
+        match tree.runner.ask(&order, PATIENCE)? {
+            Event::Started { id, has_ui_limits } => {
+                let notice = "the command could use the clipboard, since Windows refused its job the UI limits";
+                tree.notices
+                    .extend((!has_ui_limits).then(|| notice.to_owned()));
+                tree.id = id;
+            }
+            Event::Failed(Failure::Program { code }) => {
+                return Err(self.command.failure()(io::Error::from_raw_os_error(code)));
+            }
+            other => return Err(remote::unexpected(other)),
+        }
+        if self.foreground {
+            let orders = tree.runner.orders.clone();
+            let forward = move |signal| orders.send(&Order::Signal(signal)).is_ok();
+            terminal::forward_signals(forward).map_err(Error::system("pass Ctrl-C on"))?;
+        }
+        Ok(tree)
+    }
+}
+
+/// What is looked after once the command's processes are gone.
+pub(super) struct Aftermath {
+    pub set_up: SetUp,
+    pub store: Store,
+    pub account: Account,
+    pub watch: Watch,
+    pub repositories: BTreeSet<PathBuf>,
+}
+
+impl Aftermath {
+    /// Returns what the user should know.
+    fn clear_up(self) -> Vec<String> {
+        let (roots, who) = (self.watch.end(), &self.set_up.record.identities);
+        let items = arrivals::settle(&self.set_up, &self.store, &roots, &[self.account]);
+        let faults = items.iter().filter(|item| item.health != Health::Changed);
+        let owned = (self.repositories.iter()).filter_map(|one| ownership::notice(one, who));
+        faults
+            .map(|item| format!("{}: {}", item.subject, item.detail))
+            .chain(owned)
+            .collect()
+    }
+}
+
+/// A command under a runner. The order of the fields ends the runner before the relays.
+pub(super) struct RemoteTree {
+    runner: Runner,
+    _desktop: Desktop,
+    streams: Mutex<Option<Streams>>,
+    id: u32,
+    exit_code: OnceLock<u32>,
+    aftermath: Mutex<Option<Aftermath>>,
+    pub notices: Vec<String>,
+}
+
+impl RemoteTree {
+    pub fn leave(&self, aftermath: Aftermath) {
+        *locked(&self.aftermath) = Some(aftermath);
+    }
+}
+
+impl Tree for RemoteTree {
+    fn id(&self) -> u32 {
+        self.id
+    }
+
+    fn wait(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error> {
+        if let Some(code) = self.exit_code.get() {
+            return Ok(Some(*code));
+        }
+        match self.runner.within(timeout.unwrap_or(Duration::MAX))? {
+            Some(Event::Exited { code }) => Ok(Some(*self.exit_code.get_or_init(|| code))),
+            Some(other) => Err(remote::unexpected(other)),
+            None => Ok(None),
+        }
+    }
+
+    /// A runner reports an exit only once its job is empty, and may then leave in its own time.
+    fn kill(&self) -> Result<(), Error> {
+        let is_relayed = locked(&self.streams)
+            .as_ref()
+            .is_some_and(Streams::is_relayed);
+        if self.exit_code.get().is_none() || is_relayed {
+            self.runner.dismiss()?;
+        }
+        locked(&self.streams).take();
+        Ok(())
+    }
+
+    fn notices(&self) -> Vec<String> {
+        let found = locked(&self.aftermath).take().map(Aftermath::clear_up);
+        [self.notices.clone(), found.unwrap_or_default()].concat()
+    }
+}

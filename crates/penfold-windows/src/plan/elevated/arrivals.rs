@@ -1,0 +1,176 @@
+//! What has turned up in a root during a run, and the ACLs that it is left with.
+//!
+//! A folder from Python's `mkdtemp` has an ACL that admits only its owner, and a file that is moved
+//! keeps the entries of its old place. The first shuts out the user and the other account, and
+//! either can be written by runs that do not have the root. So both are made to inherit again.
+
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::Identities;
+use super::stray::Child;
+use crate::plan::{Dacl, Node, Sid};
+
+/// An open file or folder whose owner can be read.
+pub trait Owned: Node {
+    /// The owner, where the volume keeps one.
+    fn owner(&self) -> io::Result<Option<Sid>>;
+}
+
+/// The names below a folder that are new, or whose ACL has changed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Arrivals(BTreeSet<Vec<OsString>>);
+
+/// What [`Arrivals::settle`] found.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Settled {
+    /// How many objects inherit again.
+    pub changed: u64,
+    /// Those that are closed to the user. Only the account that owns one can open it.
+    pub closed: Vec<PathBuf>,
+    /// Those that runs without the root can still write.
+    pub open: Vec<PathBuf>,
+}
+
+/// A folder that is being looked through.
+struct Level<N: Node> {
+    folder: N,
+    path: PathBuf,
+    key: Vec<OsString>,
+    is_new: bool,
+    entries: Vec<N::Entry>,
+}
+
+fn key(relative: &Path) -> Vec<OsString> {
+    relative.iter().map(OsStr::to_ascii_lowercase).collect()
+}
+
+impl Arrivals {
+    /// The folder itself, and so all that it holds.
+    pub fn everything() -> Self {
+        Self([Vec::new()].into())
+    }
+
+    /// Adds a name, which stands for all below it.
+    pub fn add(&mut self, relative: &Path) {
+        let key = key(relative);
+        if !(0..key.len()).any(|length| self.0.contains(&key[..length])) {
+            self.0.insert(key);
+        }
+    }
+
+    /// Drops a name that has gone, so that a long run's scratch files take no room.
+    pub fn remove(&mut self, relative: &Path) {
+        self.0.remove(&key(relative));
+    }
+
+    /// Whether there is nothing to settle.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn has_any_in(&self, key: &[OsString]) -> bool {
+        let mut later = self.0.range(key.to_vec()..);
+        later.next().is_some_and(|next| next.starts_with(key))
+    }
+
+    /// Makes what the accounts own among these names inherit from its folder. Each name is opened
+    /// from its folder, so no link is followed. `lock` keeps other runs' walks out.
+    pub fn settle<N: Owned, L>(
+        &self,
+        (root, path): (N, &Path),
+        who: &Identities,
+        mut lock: impl FnMut() -> io::Result<L>,
+    ) -> io::Result<Settled> {
+        let mut settled = Settled::default();
+        let mut levels = vec![Level {
+            entries: root.entries()?,
+            folder: root,
+            path: path.to_owned(),
+            key: Vec::new(),
+            is_new: self.0.contains(&[][..]),
+        }];
+        while let Some(level) = levels.last_mut() {
+            let Some(entry) = level.entries.pop() else {
+                levels.pop();
+                continue;
+            };
+            let key = match level.is_new {
+                true => Vec::new(),
+                false => [level.key.clone(), key(entry.as_ref().as_ref())].concat(),
+            };
+            let is_new = level.is_new || self.0.contains(&key);
+            if !is_new && !self.has_any_in(&key) {
+                continue;
+            }
+            let path = level.path.join(entry.as_ref());
+            let visit = level.folder.open(&entry).and_then(|node| {
+                if is_new {
+                    settled.settle_one(&level.folder, (&node, &path), who, &mut lock)?;
+                }
+                let entries = node.facts().has_children().then(|| node.entries());
+                Ok((entries.transpose()?.unwrap_or_default(), node))
+            });
+            match visit {
+                Ok((entries, folder)) => levels.push(Level {
+                    folder,
+                    path,
+                    key,
+                    is_new,
+                    entries,
+                }),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                    settled.closed.push(path);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(settled)
+    }
+}
+
+impl Settled {
+    fn settle_one<N: Owned, L>(
+        &mut self,
+        folder: &N,
+        (node, path): (&N, &Path),
+        who: &Identities,
+        lock: &mut impl FnMut() -> io::Result<L>,
+    ) -> io::Result<()> {
+        let (facts, owner) = (node.facts(), node.owner()?);
+        let account = owner.filter(|owner| [who.offline, who.online].contains(owner));
+        // A command can change the ACL of no file but its own.
+        if account.is_none() && !facts.is_folder {
+            return Ok(());
+        }
+        let due = || -> io::Result<Option<Dacl>> {
+            let (Some(parent), dacl) = (folder.dacl()?, node.dacl()?) else {
+                return Ok(None);
+            };
+            let child = Child {
+                parent: &parent,
+                dacl: dacl.as_ref(),
+                facts,
+                account,
+            };
+            let matters = account.is_some() || !child.is_guarded();
+            Ok((matters && child.is_stray(who)).then(|| child.inheriting(who)))
+        };
+        match (due()?, account) {
+            (None, _) => {}
+            (Some(_), None) => self.open.push(path.to_owned()),
+            (Some(_), Some(_)) => {
+                // A copy from before the lock could lack a guard that a walk has just handed down.
+                let _held = lock()?;
+                if let Some(dacl) = due()? {
+                    node.set_dacl(&dacl)?;
+                    self.changed += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+}

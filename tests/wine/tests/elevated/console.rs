@@ -1,0 +1,131 @@
+//! Terminals, their signals, and a launcher that has no terminal or session of its own.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+use std::thread;
+
+use penfold_wine::{Call, Rig};
+
+use crate::*;
+
+/// The helper's exit code when it is signalled.
+const AT_CTRL_C: u32 = 40;
+const AT_CTRL_BREAK: u32 = 41;
+
+/// `script` gives the launcher a terminal, so the command gets a pseudoconsole.
+fn at_a_terminal(rig: &Rig, command: &str) -> Child {
+    probe(rig, "", "say warm").success();
+    rig.wait_until_idle();
+    let launcher = rig.command("penfold");
+    let line = format!("wine \"$LAUNCHER\" run -- {command}");
+    Command::new("script")
+        .args(["-qec", &line, "/dev/null"])
+        .env_clear()
+        .envs(
+            launcher
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        )
+        .env("LAUNCHER", launcher.get_args().next().unwrap())
+        .current_dir(rig.workspace())
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
+#[test]
+fn a_terminal_carries_keys_in_and_the_screen_out() {
+    let Some(rig) = set_up() else { return };
+    let script = "@echo off\r\necho.>started\r\nset /p KEYS=\r\necho got-%KEYS%\r\n";
+    rig.write("ask.cmd", script);
+    let mut terminal = at_a_terminal(&rig, "./ask.cmd");
+    eventually(|| exists(&rig, "started"));
+    let mut keys = terminal.stdin.take().unwrap();
+    keys.write_all(b"typed\r").unwrap();
+    eventually(|| terminal.try_wait().unwrap().is_some());
+    let ended = terminal.wait_with_output().unwrap();
+    let screen = String::from_utf8_lossy(&ended.stdout);
+    assert!(
+        screen.contains("got-typed") && ended.status.success(),
+        "{screen:?}"
+    );
+}
+
+#[test]
+fn ctrl_c_at_a_terminal_ends_the_command() {
+    let Some(rig) = set_up() else { return };
+    let mut terminal = at_a_terminal(&rig, "probe write started + sleep 100000");
+    eventually(|| exists(&rig, "started"));
+    let mut keys = terminal.stdin.take().unwrap();
+    keys.write_all(b"\x03").unwrap();
+    eventually(|| terminal.try_wait().unwrap().is_some());
+    let ended = terminal.wait_with_output().unwrap();
+    let screen = String::from_utf8_lossy(&ended.stdout);
+    assert!(
+        !screen.contains("runner") && !ended.status.success(),
+        "{screen:?}"
+    );
+}
+
+#[test]
+fn ctrl_break_reaches_a_command_at_a_terminal() {
+    let Some(rig) = with_helper() else { return };
+    let run = helper(&rig, "break", "penfold run -- helper wait");
+    assert_eq!(run.code, AT_CTRL_BREAK, "{}", run.stderr);
+}
+
+#[test]
+fn both_signals_reach_a_command_whose_output_is_redirected() {
+    let Some(rig) = with_helper() else { return };
+    for (signal, code) in [("interrupt", AT_CTRL_C), ("break", AT_CTRL_BREAK)] {
+        let run = helper(
+            &rig,
+            signal,
+            "helper redirect \"penfold run -- helper wait\"",
+        );
+        assert_eq!(run.code, code, "{}", run.stderr);
+        fs::remove_file(rig.workspace().join("started")).unwrap();
+    }
+}
+
+#[test]
+fn a_terminals_new_size_reaches_the_pseudoconsole() {
+    let Some(rig) = with_helper() else { return };
+    let is_the_resize = |call: &Call| call.name == "ResizePseudoConsole";
+    let run = thread::scope(|scope| {
+        let run = scope.spawn(|| helper(&rig, "resize", "penfold run -- helper wait"));
+        eventually(|| run.is_finished() || rig.calls().iter().any(is_the_resize));
+        rig.write("finish", "");
+        run.join().unwrap()
+    });
+    let sizes = run.success().calls.iter().filter(|it| is_the_resize(it));
+    let sizes: Vec<_> = sizes.map(|call| call.arguments.join(" by ")).collect();
+    assert_eq!(sizes, ["0x3c by 0x14"]);
+}
+
+#[test]
+fn a_service_in_session_zero_runs_a_command_on_its_own_window_station() {
+    let Some(rig) = with_helper() else { return };
+    let before = rig.edit(|machine| machine.objects["WindowStation:WinSta0"].clone());
+    let run = helper(&rig, "service", "penfold run -- probe write ran");
+    let launch = rig.launches().pop().unwrap();
+    assert!(exists(&rig, "ran"), "{}", run.stderr);
+    let desktop = launch.desktop.unwrap();
+    assert!(
+        desktop.starts_with(r"Service-0x0-5eed$\penfold-"),
+        "{desktop}"
+    );
+    let is_about_named_objects =
+        |call: &Call| call.is_about_an_acl() && call.arguments[0] == "Directory";
+    assert!(!run.success().calls.iter().any(is_about_named_objects));
+    assert!(
+        probe(&rig, "", "say x")
+            .calls
+            .iter()
+            .any(is_about_named_objects)
+    );
+    let after = rig.edit(|machine| machine.objects["WindowStation:WinSta0"].clone());
+    assert_eq!(before, after);
+}

@@ -1,0 +1,75 @@
+//! Folders with an ACL of their own, as Python's `mkdtemp` makes them.
+
+use penfold_model::Operation::{Delete, Write};
+use penfold_wine::{Fault, Rig};
+
+use crate::*;
+
+fn make_private(rig: &Rig, flags: &str, folders: &str) -> Output {
+    penfold(
+        rig,
+        "run",
+        &words(&format!("{flags} -- helper private {folders}")),
+    )
+}
+
+#[test]
+fn one_can_be_made_in_any_root_and_is_like_any_other_after_the_run() {
+    let Some(rig) = with_helper() else { return };
+    let temp = probe(&rig, "", "variable TEMP")
+        .stdout
+        .trim_end()
+        .to_owned();
+    let run = make_private(&rig, "", &format!(r".pytest_cache {temp}\pytest-of-ann"));
+    assert_eq!((run.success().count(LOGON), &*run.stderr), (2, ""));
+    for operation in [Write, Delete] {
+        assert!(rig.works(&rig.user_token(), operation, ".pytest_cache/file"));
+    }
+    let steps = format!(r"append .pytest_cache/file + append {temp}\pytest-of-ann\file");
+    assert_eq!(probe(&rig, "--net", &steps).success().count(LOGON), 1);
+    let reader = probe(
+        &rig,
+        "--mode read-only",
+        "say ran + append .pytest_cache/file",
+    );
+    assert_eq!((reader.code, &*reader.stdout), (1, "ran\n"));
+}
+
+#[test]
+fn none_can_be_made_where_nothing_else_can() {
+    let Some(rig) = with_helper() else { return };
+    for (flags, folder) in [("", r".git\new"), ("--mode read-only", "new")] {
+        let run = make_private(&rig, flags, folder);
+        assert!(run.stderr.contains("folder: error 5"), "{}", run.stderr);
+    }
+    make_private(&rig, "--git-write", r".git\new").success();
+}
+
+#[test]
+fn one_that_cannot_be_handed_back_is_reported_and_repair_settles_it() {
+    let Some(rig) = with_helper() else { return };
+    let mut session = Session::start(&rig, "");
+    assert!(session.can("mkdir made") && session.can("write made/file"));
+    rig.set_descriptor("made", penfold_model::trial::PRIVATE);
+    session.kill();
+    rig.wait_until_idle();
+
+    let run = std::thread::scope(|scope| {
+        let run =
+            scope.spawn(|| penfold(&rig, "run", &["-c", "helper private other & helper wait"]));
+        eventually(|| exists(&rig, "started"));
+        rig.on_call(LOGON, Fault::Fail(1450));
+        rig.write("finish", "");
+        run.join().unwrap()
+    });
+    let notice = "other: its ACL shuts you out; if a command made it, run `penfold repair`";
+    assert!(run.success().stderr.contains(notice), "{}", run.stderr);
+    rig.clear_faults();
+
+    upkeep(&rig, "repair").success();
+    probe(&rig, "--mode read-only", "say ran").success();
+    for file in ["made/file", "other/file"] {
+        assert!(rig.works(&rig.user_token(), Write, file));
+        assert!(!rig.allows(&rig.last_token(), Write, file));
+    }
+}
