@@ -10,6 +10,8 @@ mod child;
 #[cfg(windows)]
 mod command;
 #[cfg(windows)]
+mod console;
+#[cfg(windows)]
 mod elevated;
 #[cfg(windows)]
 mod error;

@@ -9,18 +9,20 @@ use penfold_policy::{Backend, Launch, Policy};
 
 use crate::child::{Supervision, Tree};
 use crate::command::{self, Command};
+use crate::console::Console;
 use crate::guard::Guards;
 use crate::plan::{Dacl, Unelevated, environment_block};
-use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token, console};
+use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token};
 use crate::{Child, Error, proxy};
 
 /// The exit code of a killed command, as with the standard library.
 const KILLED: u32 = 1;
 
-/// The order of the fields ends the processes before their desktop.
+/// The order of the fields ends the processes before their console and their desktop.
 struct LocalTree {
     process: Process,
     job: Job,
+    console: Console,
     _desktop: Desktop,
 }
 
@@ -50,10 +52,9 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
     let desktop = Desktop::create(&Dacl::new(plan.token.default_dacl.clone()));
     let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
     let job = Job::new(0).map_err(Error::system("make the command's job"))?;
-    if launch.foreground {
-        console::leave_interrupts_to_the_command().map_err(Error::system("pass Ctrl-C on"))?;
-    }
-    let handles = command::handles(launch.streams);
+    let mut handles = command::handles(launch.streams);
+    let console = Console::choose(&mut handles, launch.foreground);
+    let console = console.map_err(Error::system("give the command a console"))?;
     let process = Process::spawn(&Spawn {
         token: &token,
         invocation: &command.invocation,
@@ -65,13 +66,14 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
             handles: handles
                 .each_ref()
                 .map(|handle| handle.as_ref().map(AsHandle::as_handle)),
-            pseudoconsole: None,
+            pseudoconsole: console.pseudoconsole(),
         },
         flags: 0,
     });
     let tree = LocalTree {
         process: process.map_err(command.failure())?,
         job,
+        console,
         _desktop: desktop,
     };
     let supervision = Supervision {
@@ -113,6 +115,13 @@ impl Tree for LocalTree {
     fn kill(&self) -> Result<(), Error> {
         self.job
             .terminate(KILLED)
-            .map_err(Error::system("end the command's processes"))
+            .map_err(Error::system("end the command's processes"))?;
+        self.console
+            .take_back()
+            .map_err(Error::system("discard the keys left in the console"))
+    }
+
+    fn notices(&self) -> Vec<String> {
+        self.console.notice().into_iter().collect()
     }
 }

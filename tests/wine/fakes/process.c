@@ -239,5 +239,17 @@ FAKE(CreatePseudoConsole);
 HRESULT fake_CreatePseudoConsole(COORD size, HANDLE input, HANDLE output, DWORD flags,
                                  HPCON *console) {
     REQUIRE(size.X > 0 && size.Y > 0 && flags <= PSEUDOCONSOLE_INHERIT_CURSOR, E_INVALIDARG);
-    return CreatePseudoConsole(size, input, output, 0, console);
+    DWORD status = tell("CreatePseudoConsole", "u", flags);
+    return status ? HRESULT_FROM_WIN32(status)
+                  : CreatePseudoConsole(size, input, output, 0, console);
+}
+
+/* Where a program of Windows would have a console with no window, one that Wine starts away from a
+ * terminal has a placeholder. Its children inherit that, but this call takes it for no console. */
+FAKE(GetConsoleCP);
+UINT fake_GetConsoleCP(void) {
+    const INT_PTR placeholder = -4;
+    const RTL_USER_PROCESS_PARAMETERS *own =
+        NtCurrentTeb()->ProcessEnvironmentBlock->ProcessParameters;
+    return (INT_PTR)own->Reserved2[0] == placeholder ? GetOEMCP() : GetConsoleCP();
 }

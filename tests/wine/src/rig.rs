@@ -94,12 +94,34 @@ impl Rig {
             .expect("the scratch drive is writable");
     }
 
+    /// Compiles a C file of this package, and installs the program. One that calls `ProcessPrng`
+    /// has the fakes.
+    #[track_caller]
+    pub fn compile(&self, source: &str) {
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
+        let name = source.file_name().expect("a file has a name");
+        let prefix = env::var_os("WINEPREFIX").expect("the rig has a prefix");
+        let built = Command::new("x86_64-w64-mingw32-gcc")
+            .args(["-O1", "-Wall", "-Wextra", "-Werror", "-s", "-o"])
+            .arg(self.programs().join(name).with_extension("exe"))
+            .arg(&source)
+            .arg(Path::new(&prefix).join("drive_c/windows/system32/penfold_rig_fake.dll"))
+            .arg("-lnetapi32")
+            .status();
+        assert!(built.expect("MinGW is installed").success());
+    }
+
     /// A command for an installed program, named without `.exe`, to spawn and watch yourself.
     pub fn command(&self, program: &str) -> Command {
+        self.wine(&self.windows_path(self.programs().join(format!("{program}.exe"))))
+    }
+
+    /// The same for a program as Wine is to be told of it.
+    pub fn wine(&self, program: &str) -> Command {
         self.edit(Machine::settle);
         let mut command = Command::new("wine");
         command
-            .arg(self.windows_path(self.programs().join(format!("{program}.exe"))))
+            .arg(program)
             .current_dir(self.workspace())
             .stdin(Stdio::null())
             .env_clear()

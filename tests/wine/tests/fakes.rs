@@ -3,23 +3,11 @@
 #![cfg(test)]
 #![cfg(target_os = "linux")]
 
-use std::env;
-use std::path::Path;
-use std::process::Command;
-
 use penfold_wine::{Fault, Output, Rig, Who};
 
 fn start() -> Option<Rig> {
     let rig = Rig::without_programs()?;
-    let system = Path::new(&env::var_os("WINEPREFIX")?).join("drive_c/windows/system32");
-    let built = Command::new("x86_64-w64-mingw32-gcc")
-        .args(["-Wall", "-Wextra", "-Werror", "-o"])
-        .arg(rig.programs().join("careless.exe"))
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/careless.c"))
-        .arg(system.join("penfold_rig_fake.dll"))
-        .arg("-lnetapi32")
-        .status();
-    assert!(built.unwrap().success());
+    rig.compile("tests/careless.c");
     Some(rig)
 }
 

@@ -9,6 +9,7 @@ use windows_sys::Win32::System::Console::{
     SetConsoleCtrlHandler,
 };
 
+use super::late::{KERNEL32, late};
 use super::{check, check_hresult, console};
 use crate::runner::protocol::{Signal, Size};
 
@@ -19,18 +20,34 @@ pub struct Pseudoconsole(HPCON);
 impl Pseudoconsole {
     /// Makes one that goes on from the caller's cursor, instead of clearing the screen.
     pub fn new(size: Size, input: OwnedHandle, output: OwnedHandle) -> io::Result<Self> {
+        Self::create(
+            coordinates(size),
+            input,
+            output,
+            PSEUDOCONSOLE_INHERIT_CURSOR,
+        )
+    }
+
+    /// Makes one with no terminal behind it, which therefore asks for no cursor.
+    pub fn unseen(input: OwnedHandle, output: OwnedHandle) -> io::Result<Self> {
+        Self::create(COORD { X: 120, Y: 30 }, input, output, 0)
+    }
+
+    fn create(
+        size: COORD,
+        input: OwnedHandle,
+        output: OwnedHandle,
+        flags: u32,
+    ) -> io::Result<Self> {
         let (input, output, mut console) = (input.as_raw_handle(), output.as_raw_handle(), 0);
         // SAFETY: both pipes are open, the console keeps copies of its own, and `console` is writable.
         let result = unsafe {
-            CreatePseudoConsole(
-                coordinates(size),
-                input,
-                output,
-                PSEUDOCONSOLE_INHERIT_CURSOR,
-                &mut console,
+            late!(
+                KERNEL32,
+                CreatePseudoConsole(size, input, output, flags, &mut console)
             )
         };
-        check_hresult(result).map(|()| Self(console))
+        check_hresult(result?).map(|()| Self(console))
     }
 
     /// The handle, which is valid while this value lives.
@@ -49,7 +66,7 @@ impl Drop for Pseudoconsole {
     /// This may wait until the last of the screen has been read from the output pipe.
     fn drop(&mut self) {
         // SAFETY: the handle came from `CreatePseudoConsole`, and is closed only here.
-        unsafe { ClosePseudoConsole(self.0) };
+        let _is_there = unsafe { late!(KERNEL32, ClosePseudoConsole(self.0)) };
     }
 }
 

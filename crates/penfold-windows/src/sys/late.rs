@@ -14,6 +14,8 @@ use super::{check, wide};
 
 /// Desktops and window stations.
 pub const USER32: &str = "user32.dll";
+/// Pseudoconsoles, which Windows 10 has only from version 1809 on.
+pub const KERNEL32: &str = "kernel32.dll";
 /// DPAPI.
 pub const CRYPT32: &str = "crypt32.dll";
 

@@ -120,6 +120,7 @@ impl Machine {
             "ShellExecuteExW" => self.elevate(request),
             "ResizePseudoConsole" => Ok(Vec::new()),
             "open process" => self.open_process(request),
+            "CreatePseudoConsole" => Ok(Vec::new()),
             "SetInformationJobObject" => self.limit_job(request),
 
             "name token" => self.tokens.name(request),
