@@ -76,6 +76,8 @@ ACCESS_MASK rights_of(HANDLE handle);
 BOOL has_rights(HANDLE handle, ACCESS_MASK wanted);
 void put_path(Message *message, const wchar_t *path);
 void put_file(Message *message, HANDLE file);
+void learn_volume(void);
+void lengthen_id(FILE_ID_INFO *found);
 PSECURITY_DESCRIPTOR descriptor_in(const SECURITY_ATTRIBUTES *attributes);
 
 #define LONGEST_PATH 4096

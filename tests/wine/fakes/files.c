@@ -274,23 +274,9 @@ BOOL fake_GetFileInformationByHandleEx(HANDLE file, FILE_INFO_BY_HANDLE_CLASS cl
                  class == FileFullDirectoryInfo || class == FileFullDirectoryRestartInfo;
     REQUIRE(!lists || has_rights(file, FILE_LIST_DIRECTORY), FALSE);
     BOOL found = GetFileInformationByHandleEx(file, class, buffer, size);
+    if (found && class == FileIdInfo)
+        lengthen_id(buffer);
     if (lists && !found)
         tell("listed", "");
     return found;
-}
-
-FAKE(GetVolumeInformationByHandleW);
-BOOL fake_GetVolumeInformationByHandleW(HANDLE file, LPWSTR label, DWORD label_size, LPDWORD serial,
-                                        LPDWORD longest_name, LPDWORD flags, LPWSTR system,
-                                        DWORD system_size) {
-    MESSAGE answer = ask("volume", "");
-    BOOL has_acls = next_number(&answer);
-    if (!GetVolumeInformationByHandleW(file, label, label_size, serial, longest_name, flags, system,
-                                       system_size))
-        return FALSE;
-    if (flags && !has_acls)
-        *flags &= ~FILE_PERSISTENT_ACLS;
-    if (system && !has_acls)
-        lstrcpynW(system, L"FAT32", system_size);
-    return TRUE;
 }

@@ -55,6 +55,7 @@ BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
         take_over(image, dll);
     open_console_streams();
     greet_machine();
+    learn_volume();
     return TRUE;
 }
 

@@ -19,6 +19,7 @@ mod server;
 mod snapshot;
 mod wire;
 
+pub use drive::Letter;
 pub use machine::{Launch, Machine, Who};
 pub use programs::{Build, Program};
 pub use record::{Call, Fault, Output};

@@ -9,7 +9,7 @@ use std::{env, fs, io, thread};
 use penfold_model::firewall::Flow;
 use penfold_model::{Descriptor, Operation, Token, Volume, stock};
 
-use crate::drive::Drive;
+use crate::drive::{Drive, Letter};
 use crate::server::Server;
 use crate::{Build, Call, Fault, Launch, Machine, Output, Snapshot, Who};
 
@@ -53,7 +53,7 @@ impl Rig {
 
     fn create(rig: &Path) -> io::Result<Self> {
         let drive = Drive::new(rig)?;
-        let server = Server::start(Machine::stock(Volume::stock(drive.root())?, drive.letter))?;
+        let server = Server::start(Machine::stock(Volume::stock(drive.root())?, drive.letter()))?;
         fs::write(drive.root().join("rig-port"), server.port.to_be_bytes())?;
         let rig = Self { server, drive };
         fs::create_dir_all(rig.workspace())?;
@@ -131,6 +131,32 @@ impl Rig {
         command
     }
 
+    /// A [command](Self::command) with no arguments yet, which util-linux's `script` gives a
+    /// terminal. Its input is the keyboard, which stays silent unless set, and its output the screen.
+    pub fn at_a_terminal(&self, command: &Command) -> Command {
+        let script = r#"exec script -qec "wine $(printf '%q ' "$@")" /dev/null"#;
+        let variables = command.get_envs();
+        let mut terminal = Command::new("bash");
+        terminal
+            .args(["-c", script, "terminal"])
+            .args(command.get_args())
+            .current_dir(self.workspace())
+            .stdin(Stdio::piped())
+            .env_clear()
+            .envs(variables.filter_map(|(name, value)| Some((name, value?))))
+            .env("SHELL", "/bin/bash");
+        terminal
+    }
+
+    /// Makes a folder a drive of its own too, as `subst` does, until the result is dropped.
+    pub fn subst(&self, folder: impl AsRef<Path>) -> Letter {
+        let folder = self.workspace().join(folder);
+        let drive = self.drive.letter_for(&folder).expect("a letter is free");
+        let target = self.windows_path(folder);
+        self.edit(|machine| machine.subst = Some((drive.letter, target)));
+        drive
+    }
+
     /// Runs `penfold.exe` to its end.
     #[track_caller]
     pub fn penfold(&self, arguments: &[impl AsRef<OsStr>]) -> Output {
@@ -161,7 +187,13 @@ impl Rig {
     pub fn run(&self, command: &mut Command) -> Output {
         let first_call = self.server.state().record.calls.len();
         self.edit(|machine| (machine.listings, machine.processes.exit_code) = (0, None));
-        let ended = command.output().expect("wine starts");
+        let mut started = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("wine starts");
+        let _input_stays_open = started.stdin.take();
+        let ended = started.wait_with_output().expect("its output can be read");
         self.edit(Machine::settle);
         self.assert_no_misuse();
         let state = self.server.state();

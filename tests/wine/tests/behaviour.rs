@@ -3,7 +3,6 @@
 #![cfg(test)]
 #![cfg(target_os = "linux")]
 
-use std::process::Stdio;
 use std::sync::LazyLock;
 
 use penfold_wine::{Program, Rig};
@@ -36,8 +35,6 @@ fn passes(backend: &str, topic: &str) {
     rig.set_up_for(backend);
     let mut suite = rig.command("behaviour");
     suite.args(["--test-threads", "1", &format!("portable::{topic}::")]);
-    // A process that is killed while Wine starts it can linger, with Linux's stderr still open.
-    suite.stderr(Stdio::null());
     let report = rig.run(&mut suite);
     print!("{}", report.success().stdout);
     assert!(!report.stdout.contains(" 0 passed"), "no case ran");

@@ -1,5 +1,6 @@
 //! Paths and folders on Windows.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
@@ -33,10 +34,21 @@ pub fn cache_locations(wiring: &CacheWiring) -> &'static [&'static str] {
 /// The disk has spelt every surveyed name that exists, so only ASCII needs folding. Unicode's rules
 /// would join names that NTFS keeps apart, and let a planted `ſrc` take the guard of `src`.
 pub fn compare(left: &Path, right: &Path) -> Ordering {
-    let folded = |part| respell(part).to_ascii_uppercase();
-    left.components()
-        .map(folded)
-        .cmp(right.components().map(folded))
+    let (mut left, mut right) = (left.components(), right.components());
+    loop {
+        let order = match (left.next(), right.next()) {
+            (Some(left), Some(right)) if left == right => continue,
+            (Some(left), Some(right)) => folded(&respell(left)).cmp(folded(&respell(right))),
+            (left, right) => return left.is_some().cmp(&right.is_some()),
+        };
+        if order.is_ne() {
+            return order;
+        }
+    }
+}
+
+fn folded(name: &OsStr) -> impl Iterator<Item = u8> {
+    name.as_encoded_bytes().iter().map(u8::to_ascii_uppercase)
 }
 
 pub fn same_variable(left: &OsStr, right: &OsStr) -> bool {
@@ -122,11 +134,11 @@ fn plain(path: &Path) -> PathBuf {
     text.into()
 }
 
-fn respell(part: Component<'_>) -> OsString {
+fn respell(part: Component<'_>) -> Cow<'_, OsStr> {
     let Component::Prefix(prefix) = part else {
-        return part.as_os_str().to_owned();
+        return part.as_os_str().into();
     };
-    match prefix.kind() {
+    Cow::Owned(match prefix.kind() {
         Prefix::Disk(letter) | Prefix::VerbatimDisk(letter) => {
             format!("{}:", char::from(letter)).into()
         }
@@ -137,7 +149,7 @@ fn respell(part: Component<'_>) -> OsString {
             [OsStr::new(r"\"), server, share].join(OsStr::new(r"\"))
         }
         _ => prefix.as_os_str().to_owned(),
-    }
+    })
 }
 
 /// What is at a path, without following a link there, and the name by which the disk knows it.

@@ -46,6 +46,10 @@ pub struct Machine {
     pub is_domain_controller: bool,
     /// Whether a restricted token is refused anything on files. Without that, a proof must fail.
     pub honours_restrictions: bool,
+    /// Whether only 128-bit IDs tell files apart, as on ReFS.
+    pub needs_long_ids: bool,
+    /// A `subst` drive, and the folder that it stands for.
+    pub(crate) subst: Option<(char, String)>,
     /// Who runs what.
     pub processes: Processes,
     /// The descriptors of other objects, by type and name: `Desktop:Default`, `Process:32`.
@@ -86,6 +90,8 @@ impl Machine {
             firewall: Firewall::default(),
             is_domain_controller: false,
             honours_restrictions: true,
+            needs_long_ids: false,
+            subst: None,
             processes: Processes::new(),
             objects: security::stock_objects(),
             tokens: tokens::Tokens::default(),

@@ -35,10 +35,20 @@ impl Machine {
         self.listings += usize::from(matches!(request.name, "list" | "listed"));
         match request.name {
             "listed" => Ok(Vec::new()),
-            "volume" => Ok(vec![Field::number(self.files.has_acls)]),
+            "volume" => Ok(self.describe_volume()),
             "created" => self.note_creation(arguments, caller),
             _ => self.open(arguments, caller),
         }
+    }
+
+    fn describe_volume(&self) -> Vec<Field> {
+        let (letter, folder) = self.subst.clone().unwrap_or_default();
+        vec![
+            Field::number(self.files.has_acls),
+            Field::number(self.needs_long_ids),
+            Field::number(u32::from(letter)),
+            Field::text(&folder),
+        ]
     }
 
     /// Answers with whether the object will be new.

@@ -1,15 +1,23 @@
 //! What the tests of both tiers do. Each test program names its tier in `TIER`.
 
-use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
+use std::{env, fs};
 
 use penfold_wine::{Output, Rig, Snapshot};
 
 use crate::TIER;
+
+/// The exit codes of `helper wait` when it is signalled.
+pub const AT_CTRL_C: u32 = 40;
+pub const AT_CTRL_BREAK: u32 = 41;
+
+pub fn is_thorough() -> bool {
+    env::var_os("PENFOLD_THOROUGH").is_some()
+}
 
 pub fn words(text: &str) -> Vec<&str> {
     text.split_whitespace().collect()
@@ -22,6 +30,11 @@ pub fn penfold(rig: &Rig, subcommand: &str, rest: &[&str]) -> Output {
 /// Runs the probe's steps in the sandbox.
 pub fn probe(rig: &Rig, flags: &str, steps: &str) -> Output {
     penfold(rig, "run", &words(&format!("{flags} -- probe {steps}")))
+}
+
+/// Has `helper.c`, once compiled, play a part around a command line.
+pub fn helper(rig: &Rig, part: &str, line: &str) -> Output {
+    rig.run(rig.command("helper").args([part, line]))
 }
 
 /// Asserts that penfold ended with this status, said why in one line, and started nothing.

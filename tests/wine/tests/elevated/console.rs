@@ -2,33 +2,19 @@
 
 use std::fs;
 use std::io::Write;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::thread;
 
 use penfold_wine::{Call, Rig};
 
 use crate::*;
 
-/// The helper's exit code when it is signalled.
-const AT_CTRL_C: u32 = 40;
-const AT_CTRL_BREAK: u32 = 41;
-
-/// `script` gives the launcher a terminal, so the command gets a pseudoconsole.
+/// At a terminal, the command gets a pseudoconsole.
 fn at_a_terminal(rig: &Rig, command: &str) -> Child {
     probe(rig, "", "say warm").success();
     rig.wait_until_idle();
-    let launcher = rig.command("penfold");
-    let line = format!("wine \"$LAUNCHER\" run -- {command}");
-    Command::new("script")
-        .args(["-qec", &line, "/dev/null"])
-        .env_clear()
-        .envs(
-            launcher
-                .get_envs()
-                .filter_map(|(name, value)| Some((name, value?))),
-        )
-        .env("LAUNCHER", launcher.get_args().next().unwrap())
-        .current_dir(rig.workspace())
+    rig.at_a_terminal(&rig.command("penfold"))
+        .args(words(&format!("run -- {command}")))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

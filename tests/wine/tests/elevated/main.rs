@@ -17,10 +17,8 @@ mod network;
 mod private;
 mod runner;
 
-use std::env;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
 use common::*;
 use penfold_wine::machine::Account;
@@ -29,10 +27,6 @@ use penfold_wine::{Output, Rig};
 const TIER: [&str; 2] = ["--backend", "windows-elevated"];
 const LOGON: &str = "CreateProcessWithLogonW";
 const PROMPT: &str = "ShellExecuteExW";
-
-fn is_thorough() -> bool {
-    env::var_os("PENFOLD_THOROUGH").is_some()
-}
 
 /// Runs a subcommand, and whatever it leaves in the background.
 #[track_caller]
@@ -52,23 +46,8 @@ fn set_up() -> Option<Rig> {
 /// The same, with `helper.c` among the programs.
 fn with_helper() -> Option<Rig> {
     let rig = set_up()?;
-    let system = Path::new(&env::var_os("WINEPREFIX")?).join("drive_c/windows/system32");
-    let built = Command::new("x86_64-w64-mingw32-gcc")
-        .args(["-Wall", "-Wextra", "-Werror", "-o"])
-        .arg(rig.programs().join("helper.exe"))
-        .arg(concat!(
-            env!("CARGO_MANIFEST_DIR"),
-            "/tests/elevated/helper.c"
-        ))
-        .arg(system.join("penfold_rig_fake.dll"))
-        .status();
-    assert!(built.unwrap().success());
+    rig.compile("tests/common/helper.c");
     Some(rig)
-}
-
-/// Has the helper play a part around a command line.
-fn helper(rig: &Rig, part: &str, line: &str) -> Output {
-    rig.run(rig.command("helper").args([part, line]))
 }
 
 fn edit_offline<T>(rig: &Rig, change: impl FnOnce(&mut Account) -> T) -> T {

@@ -5,9 +5,11 @@ use std::path::PathBuf;
 
 use penfold_model::Operation::Write;
 use penfold_model::stock;
-use penfold_wine::{Fault, Rig};
+use penfold_wine::{Call, Fault, Rig};
 
-use crate::{SYNTHETIC, Session, assert_refused, changes_since, probe, state, with_repository};
+use crate::{
+    SYNTHETIC, Session, assert_refused, changes_since, is_thorough, probe, state, with_repository,
+};
 
 const FLAGS: &str = "--write ../Documents --protect src/deep/er";
 
@@ -132,35 +134,50 @@ fn a_journal_of_a_later_release_is_left_alone() {
     assert_refused(&probe(&rig, "", "say started"), 125, "newer penfold");
 }
 
+/// The places and the ways in which a first run is stopped, and whether another run follows.
+fn interruptions(calls: &[Call]) -> Vec<(usize, Fault, bool)> {
+    if is_thorough() {
+        let ways = [Fault::Kill, Fault::Fail(1450)];
+        let ways = ways.into_iter().flat_map(|way| [(way, true), (way, false)]);
+        let at = |number| ways.clone().map(move |(way, again)| (number, way, again));
+        return (0..calls.len()).flat_map(at).collect();
+    }
+    let changes = (0..calls.len()).filter(|number| calls[*number].changes_the_host());
+    let alternating = |(round, number)| (number, Fault::Kill, round % 2 == 0);
+    changes.enumerate().map(alternating).collect()
+}
+
+#[track_caller]
+fn assert_confines(rig: &Rig, case: &str) {
+    let files = [
+        "src/main.rs",
+        "../Documents/notes.txt",
+        "src/deep/er/file",
+        ".git/refs/heads/main",
+    ];
+    let writable = files.map(|file| rig.allows(&rig.last_token(), Write, file));
+    assert_eq!(writable, [true, true, false, false], "{case}");
+}
+
 #[test]
-fn a_first_run_that_is_killed_at_any_change_can_be_finished_or_undone() {
+fn a_first_run_that_is_stopped_at_any_change_can_be_finished_or_undone() {
     let Some(rig) = with_odd_acls() else { return };
     let before = rig.snapshot();
     let calls = probe(&rig, FLAGS, "say started").success().calls.clone();
     rig.penfold(&["uninstall"]).success();
-    let changes = calls
-        .iter()
-        .enumerate()
-        .filter(|(_, call)| call.changes_the_host());
-    for (round, (number, _)) in changes.enumerate() {
-        rig.at_call(number, Fault::Kill);
-        assert_eq!(probe(&rig, FLAGS, "say started").stdout, "");
-        if round % 2 == 0 {
+    for (number, fault, runs_again) in interruptions(&calls) {
+        let case = format!("{fault:?} at {number}, {:?}", calls[number]);
+        rig.at_call(number, fault);
+        let stopped = probe(&rig, FLAGS, "say started");
+        rig.clear_faults();
+        if !stopped.stdout.is_empty() {
+            assert_confines(&rig, &case);
+        }
+        if runs_again {
             probe(&rig, FLAGS, "say started").success();
-            let files = [
-                "src/main.rs",
-                "../Documents/notes.txt",
-                "src/deep/er/file",
-                ".git/refs/heads/main",
-            ];
-            let writable = files.map(|file| rig.allows(&rig.last_token(), Write, file));
-            assert_eq!(writable, [true, true, false, false], "call {number}");
+            assert_confines(&rig, &case);
         }
         rig.penfold(&["uninstall"]).success();
-        assert_eq!(
-            before.differences(&rig.snapshot()),
-            [""; 0],
-            "call {number}"
-        );
+        assert_eq!(before.differences(&rig.snapshot()), [""; 0], "{case}");
     }
 }

@@ -1,4 +1,6 @@
 //! The real `penfold.exe` under `windows-unelevated`, against the fake machine.
+//!
+//! With `PENFOLD_THOROUGH` set, a first run is killed, and made to fail, at every recorded call.
 
 #![cfg(target_os = "linux")]
 #![expect(clippy::unwrap_used, reason = "a broken fixture fails the test")]
@@ -6,11 +8,14 @@
 mod acls;
 #[path = "../common/mod.rs"]
 mod common;
+mod console;
 mod cost;
 mod guards;
 mod journal;
 mod launch;
+mod own_programs;
 mod paths;
+mod volumes;
 
 use common::*;
 

@@ -1,4 +1,5 @@
-/* Plays the parts around penfold that the probe cannot: a terminal, a service and Python. */
+/* Plays the parts around penfold that the probe cannot: a terminal, a service, a program
+ * with no console, and Python. */
 #include <windows.h>
 
 #include <sddl.h>
@@ -51,14 +52,18 @@ static BOOL WINAPI leave(DWORD event) { ExitProcess(SIGNALLED + event); }
 
 static BOOL WINAPI stay(DWORD event) { return event <= CTRL_BREAK_EVENT; }
 
-static PROCESS_INFORMATION start(const char *text, DWORD flags, wchar_t *desktop) {
+static PROCESS_INFORMATION start_with(const char *text, DWORD flags, STARTUPINFOW startup) {
     wchar_t line[MAX_PATH];
     swprintf(line, ARRAYSIZE(line), L"%hs", text);
-    STARTUPINFOW startup = {.cb = sizeof startup, .lpDesktop = desktop};
+    BOOL inherits = flags != CREATE_NO_WINDOW;
     PROCESS_INFORMATION started;
-    need(CreateProcessW(NULL, line, NULL, NULL, !flags, flags, NULL, NULL, &startup, &started),
+    need(CreateProcessW(NULL, line, NULL, NULL, inherits, flags, NULL, NULL, &startup, &started),
          "start the program");
     return started;
+}
+
+static PROCESS_INFORMATION start(const char *text, DWORD flags, wchar_t *desktop) {
+    return start_with(text, flags, (STARTUPINFOW){sizeof(STARTUPINFOW), .lpDesktop = desktop});
 }
 
 static DWORD finish(PROCESS_INFORMATION started) {
@@ -82,6 +87,54 @@ static DWORD with_output_in_a_file(const char *line) {
     return finish(start(line, 0, NULL));
 }
 
+static HANDLE console(const char *half) {
+    HANDLE opened = CreateFileA(half, GENERIC_READ | GENERIC_WRITE,
+                                FILE_SHARE_READ | FILE_SHARE_WRITE, NULL, OPEN_EXISTING, 0, NULL);
+    need(opened != INVALID_HANDLE_VALUE, "open the console");
+    return opened;
+}
+
+/* As an editor or a service starts its tools: with streams, and no console. */
+static DWORD with_no_console(const char *line) {
+    need(FreeConsole(), "leave the console");
+    STARTUPINFOW startup = {.cb = sizeof startup, .dwFlags = STARTF_USESTDHANDLES};
+    startup.hStdOutput = GetStdHandle(STD_OUTPUT_HANDLE);
+    startup.hStdError = GetStdHandle(STD_ERROR_HANDLE);
+    return finish(start_with(line, DETACHED_PROCESS, startup));
+}
+
+/* Writes more to the console than a pipe holds, and reads its input to the end. */
+static DWORD chatter(void) {
+    HANDLE screen = console("CONOUT$");
+    DWORD written;
+    for (int n = 0; n < 2000; n++) {
+        char line[80];
+        need(WriteConsoleA(screen, line, sprintf(line, "%d %060d\r\n", n, n), &written, NULL),
+             "write");
+    }
+    need(getchar() == EOF, "find no input");
+    return puts("chattered") == EOF;
+}
+
+static DWORD type(const char *text) {
+    for (DWORD written; *text; text++) {
+        INPUT_RECORD key = {KEY_EVENT, {.KeyEvent = {TRUE, 1, .uChar.AsciiChar = *text}}};
+        need(WriteConsoleInputA(console("CONIN$"), &key, 1, &written), "queue a key");
+    }
+    return 0;
+}
+
+/* As a shell would find them once a program has ended. */
+static DWORD count_keys_after(const char *line) {
+    DWORD code = finish(start(line, 0, NULL)), count, keys = 0;
+    INPUT_RECORD records[64];
+    need(PeekConsoleInputW(console("CONIN$"), records, ARRAYSIZE(records), &count), "peek");
+    while (count--)
+        keys += records[count].EventType == KEY_EVENT;
+    printf("left-%lu\n", keys);
+    return code;
+}
+
 /* Starts a program on a console of its own, and does to that console what a user can. */
 static DWORD at_a_console(const char *action, const char *line) {
     PROCESS_INFORMATION started = start(line, CREATE_NO_WINDOW, NULL);
@@ -89,9 +142,7 @@ static DWORD at_a_console(const char *action, const char *line) {
     FreeConsole();
     need(AttachConsole(started.dwProcessId) && SetConsoleCtrlHandler(stay, TRUE), "attach");
     if (!strcmp(action, "resize")) {
-        HANDLE screen = CreateFileA("CONOUT$", GENERIC_READ | GENERIC_WRITE,
-                                    FILE_SHARE_READ | FILE_SHARE_WRITE, NULL, OPEN_EXISTING, 0, 0);
-        need(SetConsoleWindowInfo(screen, TRUE, &(SMALL_RECT){0, 0, 59, 19}), "resize");
+        need(SetConsoleWindowInfo(console("CONOUT$"), TRUE, &(SMALL_RECT){0, 0, 59, 19}), "resize");
     } else {
         DWORD event = strcmp(action, "break") ? CTRL_C_EVENT : CTRL_BREAK_EVENT;
         need(GenerateConsoleCtrlEvent(event, 0), "signal");
@@ -108,11 +159,19 @@ int main(int count, char **words) {
         await_file("finish");
         return 0;
     }
+    if (count == 2 && !strcmp(words[1], "chatter"))
+        return chatter();
     need(count >= 3, "tell what to do");
     if (!strcmp(words[1], "service"))
         return as_a_service(words[2]);
     if (!strcmp(words[1], "redirect"))
         return with_output_in_a_file(words[2]);
+    if (!strcmp(words[1], "detach"))
+        return with_no_console(words[2]);
+    if (!strcmp(words[1], "type"))
+        return type(words[2]);
+    if (!strcmp(words[1], "count"))
+        return count_keys_after(words[2]);
     if (strcmp(words[1], "private"))
         return at_a_console(words[1], words[2]);
     for (int n = 2; n < count; n++)
