@@ -59,6 +59,8 @@ int linux_connect(const struct sockaddr_in *address);
 INT64 linux_send(int socket, const void *bytes, size_t length);
 INT64 linux_receive(int socket, void *bytes, size_t room);
 BOOL linux_lacks(const char *path);
+int linux_marker(const char *name);
+void linux_close(int file);
 
 BOOL connect_to_machine(void);
 void misuse(const char *call, const char *rule);

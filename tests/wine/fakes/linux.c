@@ -2,7 +2,15 @@
  * to Wine's server, and cost more than the call that is being faked. */
 #include "fakes.h"
 
-enum { SOCKET_CALL = 41, CONNECT = 42, SENDTO = 44, RECVFROM = 45, LSTAT = 6 };
+enum {
+    CLOSE = 3,
+    LSTAT = 6,
+    SOCKET_CALL = 41,
+    CONNECT = 42,
+    SENDTO = 44,
+    RECVFROM = 45,
+    MEMFD_CREATE = 319
+};
 enum { LINUX_ENOENT = 2, LINUX_EINTR = 4, CLOSE_ON_EXEC = 0x80000, NO_SIGPIPE = 0x4000 };
 
 /* Returns the result, or the error's number negated. */
@@ -37,3 +45,8 @@ BOOL linux_lacks(const char *path) {
     UINT64 found[32];
     return call(LSTAT, (INT64)path, (INT64)found, 0, 0) == -LINUX_ENOENT;
 }
+
+/* An empty file that children inherit, and that shows this name in /proc. */
+int linux_marker(const char *name) { return call(MEMFD_CREATE, (INT64)name, 0, 0, 0); }
+
+void linux_close(int file) { call(CLOSE, file, 0, 0, 0); }

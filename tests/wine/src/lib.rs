@@ -17,6 +17,7 @@ mod record;
 mod rig;
 mod server;
 mod snapshot;
+mod stranded;
 mod wire;
 
 pub use drive::Letter;

@@ -8,7 +8,7 @@ use std::thread;
 use crate::machine::{Process, status};
 use crate::record::Record;
 use crate::wire::{self, Arguments, Outcome, Refusal};
-use crate::{Call, Fault, Machine};
+use crate::{Call, Fault, Machine, stranded};
 
 /// The status at which `fakes/wire.c` ends its process.
 const KILLED: u32 = u32::MAX;
@@ -73,21 +73,24 @@ fn accept(listener: &TcpListener, shared: &Shared) {
             return;
         }
         let shared = shared.clone();
-        thread::spawn(move || serve(&stream, &shared));
+        thread::spawn(move || {
+            let mut process = Process::default();
+            let _has_ended = serve(&stream, &shared, &mut process);
+            process.child_marker.as_deref().map(stranded::end)
+        });
     }
 }
 
-fn serve(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
+fn serve(mut stream: &TcpStream, shared: &Shared, process: &mut Process) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut questions = BufReader::new(stream);
-    let mut process = Process::default();
     loop {
         let arguments = Arguments::receive(&mut questions)?;
         let mut state = shared.lock();
         if state.has_stopped {
             return stream.shutdown(Shutdown::Both);
         }
-        let answer = state.answer(&mut process, arguments);
+        let answer = state.answer(process, arguments);
         drop(state);
         stream.write_all(&answer)?;
     }

@@ -1,9 +1,15 @@
 //! Programs, arguments, variables, exit codes and lifetime.
 
+use std::process::Stdio;
+use std::thread::sleep;
+use std::time::Duration;
+
 use penfold_model::Sid;
 use penfold_wine::{Fault, Rig, Who};
 
-use crate::{Session, assert_refused, contents, exists, penfold, probe, with_repository, words};
+use crate::{
+    Session, TIER, assert_refused, contents, exists, penfold, probe, with_repository, words,
+};
 
 fn arguments(stdout: &str) -> Vec<String> {
     let bytes: Vec<Vec<u8>> = serde_json::from_str(stdout).unwrap();
@@ -218,6 +224,27 @@ fn no_process_outlives_the_run() {
     let unconfined = rig.run(rig.command("probe").args(["write", "held"]));
     unconfined.success();
     Session::start(&rig, "").kill();
+}
+
+/// The rig must also end a child that Wine has left half started, or this would hang.
+#[test]
+fn a_launcher_that_is_killed_while_it_starts_the_command_leaves_nothing() {
+    let Some(rig) = Rig::start() else { return };
+    for round in 0..20 {
+        let mut command = rig.command("penfold");
+        command
+            .arg("run")
+            .args(TIER)
+            .args(words("-- probe sleep 600000"));
+        let mut launcher = command.stderr(Stdio::piped()).spawn().unwrap();
+        while rig.launches().len() == round && launcher.try_wait().unwrap().is_none() {
+            sleep(Duration::from_micros(500));
+        }
+        sleep(Duration::from_micros(500 * round as u64));
+        launcher.kill().unwrap();
+        // Output closes only when every process that shares it has ended.
+        assert_eq!(launcher.wait_with_output().unwrap().status.code(), None);
+    }
 }
 
 #[test]
