@@ -113,10 +113,15 @@ impl Network {
 impl Policy {
     /// The most specific rule for a path that holds no link.
     pub fn rule_for(&self, path: &Path) -> Option<&Rule> {
-        path.ancestors().find_map(|ancestor| {
-            let order = |rule: &Rule| paths::compare(&rule.path, ancestor);
-            self.rules.get(self.rules.binary_search_by(order).ok()?)
-        })
+        let mut rules = &self.rules[..];
+        for ancestor in path.ancestors() {
+            let end = rules.partition_point(|rule| paths::compare(&rule.path, ancestor).is_le());
+            rules = &rules[..end];
+            if paths::contains(&rules.last()?.path, ancestor) {
+                return rules.last();
+            }
+        }
+        None
     }
 
     /// What the command can do with a path that holds no link.

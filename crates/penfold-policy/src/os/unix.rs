@@ -33,7 +33,13 @@ pub fn cache_locations(wiring: &CacheWiring) -> &'static [&'static str] {
 pub fn compare(left: &Path, right: &Path) -> Ordering {
     let (left, right) = (left.as_os_str().as_bytes(), right.as_os_str().as_bytes());
     let rank = |byte: &u8| if *byte == b'/' { 0 } else { *byte };
-    match left.iter().zip(right).find(|(a, b)| a != b) {
+    let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
+    let shared = 8 * words.take_while(|(a, b)| a == b).count();
+    match left[shared..]
+        .iter()
+        .zip(&right[shared..])
+        .find(|(a, b)| a != b)
+    {
         Some((a, b)) => rank(a).cmp(&rank(b)),
         None => left.len().cmp(&right.len()),
     }
