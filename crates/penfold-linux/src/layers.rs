@@ -2,11 +2,13 @@
 //!
 //! Two live overlays must never share an upper folder, so each run locks a numbered slot of its
 //! own. When it ends, what it added moves into `kept`, which every later run has as a lower layer.
-//! Both mirror the absolute paths of the caches.
+//! Both mirror the absolute paths of the caches. The kernel ends an overlay some time after its run,
+//! so the slot's upper and work folders are made anew each time.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{WorkspaceStore, ensure_folder, remove_tree};
@@ -17,7 +19,7 @@ use crate::plan::Overlay;
 /// Marks a folder that hides the lower layers' folder of the same name.
 const OPAQUE: &str = "user.overlay.opaque";
 
-/// A volatile mount leaves this in its work folder, and the kernel refuses a folder that has it.
+/// What a volatile mount leaves in its work folder, and never looks at again.
 const VOLATILE_MARK: &str = "work/incompat";
 
 pub struct Layers {
@@ -58,10 +60,13 @@ impl Layers {
         };
         for index in 0..overlays.len() {
             let [kept, upper, work] = layers.folders(index);
-            for folder in [&kept, &upper, &work] {
-                layers.ensure_path(folder)?;
+            layers.ensure_path(&kept)?;
+            layers.ensure_path(upper.parent().unwrap_or(&layers.slot))?;
+            let make = || [&upper, &work].into_iter().try_for_each(create_private);
+            if make().is_err() {
+                layers.retire(index)?;
+                make()?;
             }
-            clear_volatile_mark(&work)?;
         }
         Ok(layers)
     }
@@ -76,11 +81,11 @@ impl Layers {
         ]
     }
 
-    /// Does the next run's chore while this one's command is running.
+    /// Does the slow part of [`Self::keep`] while the command is running.
     pub fn clear_volatile_marks(&self) {
         for index in 0..self.bases.len() {
             let [_, _, work] = self.folders(index);
-            let _left_to_the_next_run = clear_volatile_mark(&work);
+            let _left_to_the_end = clear_volatile_mark(&work);
         }
     }
 
@@ -89,18 +94,23 @@ impl Layers {
         self.lock.as_fd()
     }
 
-    /// Moves what the run added into `kept`. The overlays must be gone. After a crash the additions
-    /// stay in the slot, for its next run to see and to keep.
+    /// Moves what the run added into `kept`. Its processes must have ended. After a crash the
+    /// additions stay in the slot, until its next run keeps them.
     pub fn keep(self) -> io::Result<()> {
-        for index in 0..self.bases.len() {
-            let [kept, upper, _] = self.folders(index);
-            if upper.read_dir()?.next().is_some() {
-                let turn = File::open(&self.root)?;
-                turn.lock()?;
-                merge(&upper, &kept)?;
-            }
+        (0..self.bases.len()).try_for_each(|index| self.retire(index))
+    }
+
+    fn retire(&self, index: usize) -> io::Result<()> {
+        let [kept, upper, work] = self.folders(index);
+        // Most runs add nothing.
+        if fs::remove_dir(&upper).is_err() {
+            ensure_folder(&upper)?;
+            let turn = File::open(&self.root)?;
+            turn.lock()?;
+            merge(&upper, &kept)?;
+            fs::remove_dir(&upper)?;
         }
-        Ok(())
+        remove_tree(&work)
     }
 
     /// An earlier run, with its caches elsewhere, may have left a link on the way.
@@ -116,6 +126,10 @@ impl Layers {
             .collect();
         on_the_way.into_iter().rev().try_for_each(ensure_folder)
     }
+}
+
+fn create_private(folder: &PathBuf) -> io::Result<()> {
+    fs::DirBuilder::new().mode(0o700).create(folder)
 }
 
 fn clear_volatile_mark(work: &Path) -> io::Result<()> {

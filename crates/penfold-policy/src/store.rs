@@ -3,6 +3,8 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
 
 use data_encoding::BASE32_DNSSEC;
 use sha2::{Digest, Sha256};
@@ -14,6 +16,10 @@ use crate::{Error, os, replace_file};
 const MAGIC: &str = "penfold-state ";
 const VERSION: u32 = 1;
 const LIMIT_MIB: u64 = 16;
+
+/// A run that has just been killed needs a moment to let go.
+const ENDING_RUN_LOOKS: u32 = 25;
+const ENDING_RUN_PAUSE: Duration = Duration::from_millis(10);
 
 const RECORD: &str = "workspace";
 const SUBFOLDER_HINTS: &str = "subfolders";
@@ -121,6 +127,11 @@ impl WorkspaceStore {
         self.folder.join("layers")
     }
 
+    /// The file on which a [`Lease`] is a lock.
+    pub fn lease_file(&self) -> PathBuf {
+        self.folder.join("lock")
+    }
+
     /// Makes what is missing, mends what is damaged, and keeps `forget` away until dropped.
     pub fn lease(&self) -> Result<Lease, Error> {
         let lock = self.lock_file()?;
@@ -141,11 +152,14 @@ impl WorkspaceStore {
     /// A lease that keeps every run out. Fails if one is alive.
     pub fn lease_alone(&self) -> Result<Lease, Error> {
         let lock = self.lock_file()?;
-        match lock.try_lock() {
-            Ok(()) => Ok(Lease { _lock: lock }),
-            Err(TryLockError::WouldBlock) => Err(Error::InUse(self.workspace.clone())),
-            Err(TryLockError::Error(error)) => Err(self.failure()(error)),
+        for _ in 0..ENDING_RUN_LOOKS {
+            match lock.try_lock() {
+                Ok(()) => return Ok(Lease { _lock: lock }),
+                Err(TryLockError::WouldBlock) => thread::sleep(ENDING_RUN_PAUSE),
+                Err(TryLockError::Error(error)) => return Err(self.failure()(error)),
+            }
         }
+        Err(Error::InUse(self.workspace.clone()))
     }
 
     /// Removes everything that is kept, given the result of [`Self::lease_alone`].
@@ -215,7 +229,7 @@ impl WorkspaceStore {
     }
 
     fn lock_file(&self) -> Result<File, Error> {
-        let path = self.folder.join("lock");
+        let path = self.lease_file();
         let open = || {
             File::options()
                 .read(true)

@@ -6,6 +6,7 @@ use penfold_policy::{Backend, Denial, Exit, Guarantees, Operation, Outcome, Work
 use penfold_proxy::Gateway;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
+use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
 
 use super::failure;
@@ -45,6 +46,10 @@ impl Supervisor {
         };
         let process = started.map_err(|errno| failure::without_context(step.failed()(errno)))?;
         Ok(Self { process, channel })
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.process.pid
     }
 
     pub fn channel(&self) -> BorrowedFd<'_> {
@@ -111,7 +116,7 @@ pub struct Child {
 impl Child {
     /// The supervisor's process id.
     pub fn id(&self) -> u32 {
-        self.supervisor.process.pid.as_raw_pid().cast_unsigned()
+        self.supervisor.pid().as_raw_pid().cast_unsigned()
     }
 
     /// Ends the tree.
@@ -162,6 +167,8 @@ impl Child {
     }
 
     fn finish(&mut self, exit: Exit) -> Outcome {
+        // The tree has ended, and the supervisor is clearing up meanwhile.
+        let kept = self.layers.take().map(Layers::keep);
         self.supervisor.process.reap();
         self.foreground = None;
         let mut denials = self
@@ -174,7 +181,7 @@ impl Child {
             self.notices.extend(findings.notices);
         }
         denials.truncate(Denial::LIMIT);
-        if let Some(Err(error)) = self.layers.take().map(Layers::keep) {
+        if let Some(Err(error)) = kept {
             self.notices.push(format!("cannot keep what this run added to the caches: {error}; `penfold forget` on the workspace frees their space"));
         }
         Outcome {

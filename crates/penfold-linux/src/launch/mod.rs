@@ -28,10 +28,8 @@ use crate::supervisor::blueprint::Identity;
 use crate::supervisor::{self, Channel, Message};
 use crate::{Error, Plan, maintenance, outdated, sys};
 
-const NAMESPACES: UnshareFlags = UnshareFlags::NEWUSER
-    .union(UnshareFlags::NEWNS)
-    .union(UnshareFlags::NEWPID)
-    .union(UnshareFlags::NEWIPC);
+/// The supervisor makes the others itself, while the launcher goes on.
+const NAMESPACES: UnshareFlags = UnshareFlags::NEWUSER.union(UnshareFlags::NEWPID);
 
 /// The program and arguments that run a script.
 pub fn shell(script: &OsStr) -> (OsString, Vec<OsString>) {

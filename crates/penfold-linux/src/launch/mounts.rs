@@ -47,6 +47,7 @@ pub fn prepare(policy: &Policy, view: &View, layers: Option<&Layers>) -> Result<
             .take(MOST_WATCHED)
             .map(c_string)
             .collect::<Result<_, _>>()?,
+        lease_file: c_string(policy.store.lease_file())?,
         draft_name: c_string(format!(".penfold-{}-{nanoseconds}", std::process::id()))?,
     })
 }

@@ -21,7 +21,7 @@ use crate::layers::Layers;
 use crate::machine::ABI_TRUNCATE;
 use crate::plan::Shape;
 use crate::supervisor::blueprint::{Basis, Blueprint, Network, Ruleset};
-use crate::supervisor::{self, GuardState, Message, Restarts, Stacks};
+use crate::supervisor::{self, GuardState, Message, Processors, Restarts, Stacks};
 use crate::sys::handoff::Handoff;
 use crate::sys::{self, Inherited};
 use crate::{Error, Plan, seccomp};
@@ -71,6 +71,7 @@ impl Bequest {
 pub struct Begun {
     pub shape: Shape,
     supervisor: Stage,
+    processors: Option<Processors>,
     rest: Arc<Handoff<(Blueprint, GuardState)>>,
     ruleset: Option<(Ruleset, OwnedFd)>,
     restarts: Option<Arc<Restarts>>,
@@ -99,6 +100,7 @@ impl Begun {
         let ruleset = ruleset::create(shape, &streams)?;
         let rest = Arc::new(Handoff::new());
 
+        let processors = Processors::of_this_thread().filter(|_| shape.is_namespaced);
         let mut own = |index: usize| {
             matches!(launch.streams[index], Stream::Handle(_))
                 .then(|| bequest.copy(streams[index]))
@@ -119,6 +121,7 @@ impl Begun {
             requests: their_requests.inherited(),
             descriptors: Vec::new(),
             identity: identity(),
+            processors,
             console: streams
                 .iter()
                 .find_map(|stream| rustix::termios::ttyname(stream, Vec::new()).ok()),
@@ -161,11 +164,14 @@ impl Begun {
         let supervisor = if must_wait {
             Stage::Waiting(Box::new(start))
         } else {
-            Stage::Running(start()?)
+            let supervisor = start()?;
+            processors.inspect(|processors| processors.send_elsewhere(supervisor.pid()));
+            Stage::Running(supervisor)
         };
         Ok(Self {
             shape,
             supervisor,
+            processors,
             rest,
             ruleset,
             restarts,
@@ -201,7 +207,11 @@ impl Begun {
         let state = GuardState::new(blueprint.mounts.as_ref());
         self.rest.put((blueprint, state));
         let supervisor = match self.supervisor {
-            Stage::Running(supervisor) => supervisor,
+            Stage::Running(supervisor) => {
+                self.processors
+                    .inspect(|_| Processors::hand_over(supervisor.pid()));
+                supervisor
+            }
             Stage::Waiting(start) => start()?,
         };
         supervisor.send_blueprint(layers.as_ref().map(Layers::lock));

@@ -10,7 +10,7 @@ use std::time::Duration;
 use landlock::{AccessFs, BitFlags};
 use penfold_policy::{FileId, Object, StandIn};
 
-use super::{Channel, GuardState, Node, Restarts};
+use super::{Channel, GuardState, Node, Processors, Restarts};
 use crate::plan::Shape;
 use crate::sys::Inherited;
 use crate::sys::handoff::Handoff;
@@ -21,6 +21,8 @@ use crate::sys::signal::SignalSet;
 pub struct Basis {
     pub shape: Shape,
     pub identity: Identity,
+    /// What to give back after the start, if the launcher may have narrowed it.
+    pub processors: Option<Processors>,
     /// The terminal on a standard stream, which shows as `/dev/console`.
     pub console: Option<CString>,
     pub ruleset: Option<Ruleset>,
@@ -102,6 +104,7 @@ pub struct Mounts {
     pub watched: Vec<CString>,
     /// A file name that no other run uses.
     pub draft_name: CString,
+    pub lease_file: CString,
 }
 
 pub struct Operation {

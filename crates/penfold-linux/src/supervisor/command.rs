@@ -69,6 +69,9 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
         .and_then(|_| birth.program.get())
         .ok_or(Step::Process.failed()(Errno::SRCH))?;
 
+    if let Some(processors) = &basis.processors {
+        processors.restore().map_err(Step::Process.failed())?;
+    }
     let none = CapabilitySet::empty();
     let sets = CapabilitySets {
         effective: none,

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, OwnedFd};
 
 use penfold_policy::{Object, StandIn};
-use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::fs::{self, AtFlags, CWD, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::blueprint::{Action, Mounts, Operation};
@@ -65,6 +65,7 @@ impl<'a> Guards<'a> {
     }
 
     pub fn mount_all(&mut self) -> std::result::Result<(), Failure> {
+        share_lease(&self.plan.lease_file).map_err(Step::Process.failed())?;
         self.mounter.fill_scratch(self.plan)?;
         let plan = self.plan;
         for (index, operation) in plan.operations.iter().enumerate() {
@@ -89,10 +90,6 @@ impl<'a> Guards<'a> {
 
     pub fn mounter(&self) -> &'a Mounter<'a> {
         self.mounter
-    }
-
-    pub fn has_overlays(&self) -> bool {
-        !self.plan.overlays.is_empty()
     }
 
     fn hold_at_start(&mut self, index: usize, kind: Option<StandIn>) -> Result<()> {
@@ -236,6 +233,15 @@ impl<'a> Guards<'a> {
             let _stays = remove_leading_folder(folder);
         }
     }
+}
+
+/// Holds the launcher's lease until this process ends. Otherwise `forget` could follow a killed
+/// launcher at once, find the stand-ins still held, and drop the record of them.
+fn share_lease(file: &CStr) -> Result<()> {
+    let lease = fs::open(file, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
+    fs::flock(&lease, FlockOperation::NonBlockingLockShared)?;
+    std::mem::forget(lease);
+    Ok(())
 }
 
 fn remove_leading_folder(path: &CStr) -> Result<()> {

@@ -12,6 +12,7 @@ mod mounts;
 mod namespace;
 mod network;
 mod proc;
+mod processors;
 mod restarter;
 mod scratch;
 mod watch;
@@ -30,6 +31,7 @@ use mounts::Mounter;
 use namespace::Namespace;
 pub use namespace::rehearse;
 use penfold_policy::Exit;
+pub use processors::Processors;
 pub use restarter::Restarts;
 use rustix::fs::Mode;
 use rustix::io::Errno;
@@ -79,6 +81,13 @@ pub fn run(basis: &Basis, stacks: &mut Stacks) -> i32 {
         Ok(prepared) => prepared,
         Err(failure) => return report(basis, Err(failure)),
     };
+    let mounter = namespace
+        .as_ref()
+        .map(|namespace| Mounter::begin(basis, namespace.view.as_fd()));
+    let mounter = match mounter.transpose() {
+        Ok(mounter) => mounter,
+        Err(failure) => return report(basis, Err(failure)),
+    };
     let (namespace, program) = (namespace.as_ref(), OnceLock::new());
     let birth = Birth {
         basis,
@@ -88,21 +97,17 @@ pub fn run(basis: &Basis, stacks: &mut Stacks) -> i32 {
         ignores_children,
     };
 
-    // The command's process makes the network namespace while this one makes the mounts.
+    // The command's process makes the network namespace while this one makes the policy's mounts.
     split(&mut stacks.command, &|| command::run(&birth), |command| {
         close_inherited(&commands_gate);
         step_aside(basis, stacks.witness.is_none());
-        let mounter = namespace
-            .zip(command)
-            .map(|(namespace, command)| Mounter::begin(basis, namespace.view.as_fd(), command))
-            .transpose();
         let mut run = Run {
             basis,
             namespace,
             gate: &gate,
             guards: None,
         };
-        let (command, blueprint) = match run.set_up(command, &mounter) {
+        let (command, blueprint) = match run.set_up(command, mounter.as_ref()) {
             Ok(ready) => ready,
             Err(failure) => return run.finish(Err(failure)),
         };
@@ -140,14 +145,16 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
     fn set_up(
         &mut self,
         command: Option<Pid>,
-        mounter: &'a Result<Option<Mounter<'a>>, Failure>,
+        mounter: Option<&'a Mounter<'a>>,
     ) -> Result<(Pid, &'b Blueprint), Failure> {
         let command = command.ok_or(Step::Process.failed()(Errno::AGAIN))?;
-        let mounter = mounter.as_ref().map_err(|failure| *failure)?;
+        if let Some(mounter) = mounter {
+            mounter.proc.guard(command).map_err(Step::Proc.failed())?;
+        }
         let (blueprint, state) = self
             .wait_for_blueprint()
             .ok_or(Step::Process.failed()(Errno::CANCELED))?;
-        if let Some((mounter, plan)) = mounter.as_ref().zip(blueprint.mounts.as_ref()) {
+        if let Some((mounter, plan)) = mounter.zip(blueprint.mounts.as_ref()) {
             self.guards
                 .insert(Guards::new(mounter, plan, state))
                 .mount_all()?;
@@ -184,6 +191,7 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
             mounter.proc.cover(restarter).map_err(Step::Proc.failed())?;
         }
         self.gate.send(Message::Started);
+        let _stays_narrow = self.basis.processors.as_ref().map(Processors::restore);
         // The gate closes when the program has been executed.
         self.expect(None)?;
         self.basis.channel.send(Message::Started);
@@ -220,17 +228,15 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
 
     fn finish(self, ended: Result<Exit, Failure>) -> i32 {
         watch::end_every_descendant(self.namespace.is_some());
+        // The launcher has chores of its own, and then waits for this process's end.
+        let status = report(self.basis, ended);
         if let Some((guards, namespace)) = self.guards.zip(self.namespace) {
             let mut graveyard = Graveyard::new();
-            // An overlay must be gone before the next run takes its upper folder.
-            if namespace
-                .leave(guards.has_overlays(), &mut graveyard)
-                .is_ok()
-            {
+            if namespace.leave(&mut graveyard).is_ok() {
                 guards.remove_stand_ins(&mut graveyard);
             }
         }
-        report(self.basis, ended)
+        status
     }
 }
 

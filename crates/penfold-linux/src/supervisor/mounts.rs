@@ -10,7 +10,7 @@ use penfold_policy::FileId;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat, StatxAttributes, StatxFlags};
 use rustix::io::{Errno, Result};
 use rustix::mount::{self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags};
-use rustix::process::{self, Pid};
+use rustix::process;
 
 use super::blueprint::{Basis, Mounts, Operation, Ruleset};
 use super::proc::Proc;
@@ -114,14 +114,11 @@ pub struct Mounter<'a> {
 
 impl<'a> Mounter<'a> {
     /// Makes the mounts that every policy has, and leaves the view as the current directory.
-    pub fn begin(
-        basis: &'a Basis,
-        view: BorrowedFd<'a>,
-        command: Pid,
-    ) -> std::result::Result<Self, Failure> {
+    pub fn begin(basis: &'a Basis, view: BorrowedFd<'a>) -> std::result::Result<Self, Failure> {
+        let callers_mask = process::umask(Mode::empty());
         let scratch = Scratch::mount().map_err(Step::Scratch.failed())?;
         let proc = process::fchdir(view)
-            .and_then(|()| Proc::mount(basis.identity.is_root, command))
+            .and_then(|()| Proc::mount(basis.identity.is_root))
             .map_err(Step::Proc.failed())?;
         let mounter = Self {
             view,
@@ -135,6 +132,8 @@ impl<'a> Mounter<'a> {
         mounter
             .dev(basis.console.as_deref())
             .map_err(Step::Scratch.failed())?;
+        // The command's process is yet to inherit it.
+        process::umask(callers_mask);
         Ok(mounter)
     }
 

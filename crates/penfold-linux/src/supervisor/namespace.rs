@@ -36,6 +36,8 @@ impl Namespace {
         let proc = mounts::open(c"/proc").map_err(Step::UserNamespace.failed())?;
         write_setting(&proc, c"self/setgroups", "deny")?;
         map_ids(&proc, identity)?;
+        sys::process::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)
+            .map_err(Step::UserNamespace.failed())?;
         let plain = open_namespace(&proc, c"self/ns/mnt").map_err(Step::Tree.failed())?;
         sys::process::unshare(UnshareFlags::NEWNS).map_err(Step::Tree.failed())?;
         Ok(Self {
@@ -47,12 +49,10 @@ impl Namespace {
 
     /// Leaves the run's mounts behind, so that their mount points can be moved or removed. Unmounting
     /// would wait for the kernel's readers, and so would ending the namespace here.
-    pub fn leave(&self, ends_it_now: bool, graveyard: &mut Graveyard) -> io::Result<()> {
+    pub fn leave(&self, graveyard: &mut Graveyard) -> io::Result<()> {
         graveyard.add(open_namespace(&self.proc, c"self/ns/ipc")?.as_fd());
         graveyard.add(self.plain.as_fd());
-        if !ends_it_now {
-            graveyard.add(open_namespace(&self.proc, c"self/ns/mnt")?.as_fd());
-        }
+        graveyard.add(open_namespace(&self.proc, c"self/ns/mnt")?.as_fd());
         thread::move_into_link_name_space(self.plain.as_fd(), Some(LinkNameSpaceType::Mount))
     }
 
@@ -81,7 +81,7 @@ pub fn rehearse(identity: &Identity, channel: &Channel<Inherited>) -> i32 {
     let steps = || {
         let namespace = Namespace::enter(identity, !sys::process::can_share_memory())?;
         process::fchdir(&namespace.view)
-            .and_then(|()| Proc::mount(false, Pid::INIT))
+            .and_then(|()| Proc::mount(false)?.guard(Pid::INIT))
             .map_err(Step::Proc.failed())?;
         namespace.enter_inner(identity, false)
     };

@@ -26,24 +26,27 @@ pub struct Proc {
 
 impl Proc {
     /// Mounts it, with the view as the current directory.
-    pub fn mount(is_root: bool, command: Pid) -> Result<Self> {
+    pub fn mount(is_root: bool) -> Result<Self> {
         // The access-time flag must be that of the host's.
         let mount_with = |more| mount::mount(c"proc", c"proc", c"proc", FLAGS | more, None);
         mount_with(MountFlags::empty()).or_else(|_| mount_with(MountFlags::NOATIME))?;
-        let proc = Self {
+        Ok(Self {
             root: open_exactly(CWD, c"proc", OFlags::RDONLY | OFlags::DIRECTORY)?,
             is_closed: is_root,
-        };
-        if is_root {
-            let entry = proc.entry(command)?;
+        })
+    }
+
+    /// Makes read-only what the command must not change.
+    pub fn guard(&self, command: Pid) -> Result<()> {
+        if self.is_closed {
+            let entry = self.entry(command)?;
             mounts::bind_writable(entry.as_fd(), entry.as_fd())?;
             mount::mount_remount(c"proc", MountFlags::BIND | MountFlags::RDONLY | FLAGS, c"")?;
         } else {
             let settings = mounts::open(c"proc/sys")?;
             bind_read_only(settings.as_fd(), settings.as_fd())?;
         }
-        proc.cover(Pid::INIT)?;
-        Ok(proc)
+        self.cover(Pid::INIT)
     }
 
     /// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.

@@ -1,5 +1,8 @@
 //! The layers over the user's package caches, tried with the probe.
 
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
+
 use crate::harness::linux::needs_namespaces;
 use crate::harness::*;
 
@@ -94,6 +97,36 @@ fn additions_survive_a_killed_launcher(scene: &mut Scene) {
             .status
             .success()
     });
+}
+
+/// The kernel may still hold the last run's overlay, whether that run ended well or not.
+#[apply(case)]
+fn no_run_gets_the_upper_folder_of_an_earlier_one(scene: &mut Scene) {
+    with_a_cache(scene);
+    let mut earlier: Vec<File> = Vec::new();
+    for is_killed in [false, true, false] {
+        let mut inside = scene.enter("");
+        inside.does(in_cache(&format!("write @registry/new{}", earlier.len())));
+        let found = scene.host((
+            "find",
+            Scene::STATE,
+            "-name work -prune -o -path */upper/* -name .cargo -print",
+        ));
+        for folder in &earlier {
+            assert_eq!(folder.metadata().unwrap().nlink(), 0);
+        }
+        let upper = scene.path(found);
+        earlier.push(File::open(&upper).unwrap());
+        if is_killed {
+            inside.process.kill();
+            let slot = upper.ancestors().find(|up| up.ends_with("layers/0"));
+            File::open(slot.unwrap()).unwrap().lock().unwrap();
+        } else {
+            inside.leave();
+        }
+    }
+    let listed = scene.probe("", in_cache("list @registry")).ok();
+    assert_eq!(listed, "a b new0 new1 new2");
 }
 
 #[apply(case)]

@@ -76,6 +76,19 @@ fn the_user_umask_limits_and_priority_are_the_callers(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn the_processors_are_the_callers(scene: &mut Scene) {
+    scene.needs_tool("taskset --version");
+    let show = "grep Cpus_allowed_list /proc/self/status";
+    let all = scene.host(show);
+    for flags in ["", "--net", "--explain"] {
+        assert_eq!(scene.run(flags, show).ok(), all, "{flags}");
+    }
+    let last = all.rsplit(['-', ',', '\t']).next().unwrap();
+    scene.wrap(("taskset -c", last));
+    assert!(scene.run("", show).ok().ends_with(&format!("\t{last}")));
+}
+
+#[apply(case)]
 fn a_strict_umask_does_not_break_the_start(scene: &mut Scene) {
     scene.put("../home/.ssh/id", SECRET);
     scene.put("../home/.cargo/old", "");

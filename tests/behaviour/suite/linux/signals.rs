@@ -2,8 +2,9 @@
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, pidfd_send_signal};
 
+use crate::harness::linux::needs_namespaces;
 use crate::harness::*;
 
 const PASSED_ON: [Signal; 6] = [
@@ -194,6 +195,24 @@ fn after_sigkill_to_the_whole_group_the_next_run_removes_the_stand_ins(scene: &m
             scene.snapshot() == before
         });
     }
+}
+
+#[apply(case)]
+fn forget_waits_for_a_supervisor_that_has_lost_its_launcher(scene: &mut Scene) {
+    needs_namespaces();
+    let before = scene.snapshot();
+    let mut run = scene.start("", "say ready + read-line");
+    run.expect("ready");
+    let children = format!("/proc/{0}/task/{0}/children", run.child.id());
+    let supervisor = Pid::from_raw(scene.text(children).trim().parse().unwrap()).unwrap();
+    let supervisor = pidfd_open(supervisor, PidfdFlags::empty()).unwrap();
+    pidfd_send_signal(&supervisor, Signal::STOP).unwrap();
+    run.kill();
+    let too_early = scene.cli("forget .");
+    pidfd_send_signal(&supervisor, Signal::KILL).unwrap();
+    too_early.fails_in_one_line(125, &["a run is using it"]);
+    eventually("it is forgotten", || scene.cli("forget .").status.success());
+    scene.is_unchanged_since(&before, "the run");
 }
 
 #[apply(case)]
