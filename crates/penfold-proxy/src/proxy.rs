@@ -140,8 +140,14 @@ impl Proxy {
     /// Refuses a destination that the policy does not grant.
     pub(crate) fn admit(&self, destination: &Destination) -> Result<(), Failure> {
         let verdict = self.config.policy.why_connect(destination);
-        let denial = verdict.into_denial(Operation::Connect, destination);
-        denial.map_or(Ok(()), |denial| Err(self.deny(denial)))
+        let Some(mut denial) = verdict.into_denial(Operation::Connect, destination) else {
+            return Ok(());
+        };
+        // For a client of the proxy this is narrower than a host port, and every backend takes it.
+        if !matches!(destination.host, HostName::Name(_)) {
+            denial.allow_with = vec![Grant::Host(destination.clone().into())];
+        }
+        Err(self.deny(denial))
     }
 
     /// Whoever controls a name's DNS must not be able to turn it on this machine or its network.
