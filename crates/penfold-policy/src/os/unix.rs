@@ -22,7 +22,7 @@ pub const SYSTEM_FOLDERS: &[&str] = data::SYSTEM_FOLDERS_ON_LINUX;
 pub const NOT_SYSTEM: &[&str] = data::NOT_SYSTEM_ON_LINUX;
 pub const CONFIG_FOLDERS: &[&str] = &["$XDG_CONFIG_HOME/penfold", "~/.config/penfold"];
 pub const STATE_FOLDERS: &[&str] = &["$XDG_STATE_HOME/penfold", "~/.local/state/penfold"];
-pub const OWN_PROGRAMS: &[&str] = &[];
+pub const OWN_PROGRAMS: &[&str] = &["penfold"];
 pub const SYSTEM_GIT_CONFIGS: &[&str] = &["/etc/gitconfig"];
 
 pub fn cache_locations(wiring: &CacheWiring) -> &'static [&'static str] {

@@ -4,17 +4,27 @@ use std::env;
 use std::path::PathBuf;
 
 use super::{Surveyor, Wish};
-use crate::{Action, Origin, os, paths};
+use crate::{Action, Located, Origin, os, paths};
 
 impl Surveyor {
-    /// A run that replaced one would have the next run unconfined, or elevated. Their whole folder
-    /// is protected, since Windows loads a DLL from there in preference to its own.
+    /// A run that replaced one would have the next run unconfined, or elevated.
     pub(super) fn guard_own_programs(&mut self) {
-        let running = (!os::OWN_PROGRAMS.is_empty()).then(env::current_exe);
-        let Some(mut running) = running.and_then(|path| self.locator.locate(&path.ok()?).ok())
-        else {
+        let running = env::current_exe().ok();
+        let Some(running) = running.and_then(|path| self.locator.locate(&path).ok()) else {
             return;
         };
+        if cfg!(windows) {
+            self.guard_folder_of(running);
+        } else if os::OWN_PROGRAMS
+            .iter()
+            .any(|name| running.path.ends_with(name))
+        {
+            self.restrict(running, Action::Protect, Origin::ProtectedName, None);
+        }
+    }
+
+    /// Windows loads a DLL from a program's folder in preference to its own.
+    fn guard_folder_of(&mut self, mut running: Located) {
         running.path.pop();
         let Ok(mut folder) = self.locator.locate(&running.path) else {
             return;

@@ -245,3 +245,26 @@ fn a_link_in_place_of_the_kept_temp_folder_is_not_followed(scene: &mut Scene) {
     scene.sh("", "mktemp; ! touch ../out/new").ok();
     assert_eq!(scene.names("../out"), ["keep"]);
 }
+
+/// As when it is installed in the project's virtual environment.
+#[apply(case)]
+fn a_run_cannot_replace_the_penfold_that_started_it(scene: &mut Scene) {
+    needs("protect");
+    scene.mkdir("venv/bin");
+    // Another thread's fork could keep this process's copy open for writing, and so unusable.
+    scene.host(("cp", penfold_path(), "venv/bin/penfold"));
+    let run = |flags: &str, script: &str| {
+        let line = (scene.path("venv/bin/penfold"), "run", flags, ["-c", script]);
+        Done::of(&mut scene.command(line))
+    };
+    let inode = || scene.host("stat -c %i venv/bin/penfold");
+    let (before, replace) = (
+        inode(),
+        "echo > venv/bin/new; mv venv/bin/new venv/bin/penfold",
+    );
+    assert!(!run("", replace).status.success());
+    assert!(!run("", "mv venv old").status.success());
+    assert!(scene.has("venv/bin/new") && inode() == before);
+    run("--write venv/bin/penfold", replace).ok();
+    assert_ne!(inode(), before);
+}
