@@ -49,8 +49,9 @@ impl Waiting {
     /// Prints a row about the launcher and those of its descendants that are copies of it.
     pub fn print_memory(mut self, label: &str) -> Result<()> {
         let all = descendants(&self.0.id().to_string());
-        let name = field(&all[0], "Name");
-        let is_own = |status: &&String| field(status, "Name") == name;
+        let program =
+            |status: &str| fs::read_link(format!("/proc/{}/exe", field(status, "Pid")?)).ok();
+        let is_own = |status: &&String| program(status) == program(&all[0]);
         let numbers = |key| -> Vec<f64> {
             let number = |status: &String| field(status, key)?.split(' ').next()?.parse().ok();
             all.iter().filter(is_own).filter_map(number).collect()
@@ -139,8 +140,10 @@ pub fn leaks(bench: &Bench) -> Result<()> {
     );
     println!("| {AT_ONCE} | {succeeded} | {ready} |");
 
-    let (runs, before) = (bench.scaled(5000), census(&fixture)?);
     let mut command = fixture.penfold("run -- true");
+    // A run that is alone keeps its stand-ins in the state folder.
+    race::time(&mut command)?;
+    let (runs, before) = (bench.scaled(5000), census(&fixture)?);
     (0..runs).try_for_each(|_| race::time(&mut command).map(drop))?;
     heading(&format!("{runs} runs in a row"), &["", "Before", "After"]);
     for ((name, before), (_, after)) in before.into_iter().zip(census(&fixture)?) {
