@@ -41,12 +41,12 @@ impl Proc {
         if self.is_closed {
             let entry = self.entry(command)?;
             mounts::bind_writable(entry.as_fd(), entry.as_fd())?;
-            mount::mount_remount(c"proc", MountFlags::BIND | MountFlags::RDONLY | FLAGS, c"")?;
+            mount::mount_remount(c"proc", MountFlags::BIND | MountFlags::RDONLY | FLAGS, c"")
         } else {
             let settings = mounts::open(c"proc/sys")?;
             bind_read_only(settings.as_fd(), settings.as_fd())?;
+            self.cover(Pid::INIT)
         }
-        self.cover(Pid::INIT)
     }
 
     /// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
@@ -55,8 +55,8 @@ impl Proc {
         bind_read_only(entry.as_fd(), entry.as_fd())
     }
 
-    /// Covers the read-only `/proc` with a writable copy in which each entry of the system's has a
-    /// read-only mount. That is some fifty mounts, so a command that ends at once is spared it.
+    /// Covers the read-only `/proc` with a writable copy in which each entry of the system's, and the
+    /// supervisor's, has a read-only mount. That is some fifty mounts, so a command that ends at once is spared it.
     ///
     /// It must be a copy, finished out of sight: a descriptor that the command already holds would
     /// stay on the writable mount, under the covers.
@@ -85,7 +85,7 @@ impl Proc {
                 .to_bytes()
                 .iter()
                 .all(|byte| byte.is_ascii_digit() || *byte == b'.');
-            if !is_a_process_or_dots && entry.file_type() != FileType::Symlink {
+            if (name == c"1" || !is_a_process_or_dots) && entry.file_type() != FileType::Symlink {
                 mount::mount_bind_recursive(name, name)?;
             }
         }

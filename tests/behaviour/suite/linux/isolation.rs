@@ -322,3 +322,19 @@ fn no_system_knob_is_writable(scene: &mut Scene) {
         );
     }
 }
+
+/// The supervisor shares the launcher's memory, to which this setting belongs.
+#[apply(case)]
+fn the_launcher_cannot_be_made_the_first_victim_of_low_memory(scene: &mut Scene) {
+    needs_namespaces();
+    let raise = "echo 900 > /proc/1/oom_score_adj || :";
+    let script = format!(
+        "{raise}; sleep 0.2; {raise}; echo 800 > /proc/self/oom_score_adj; echo ready; read _"
+    );
+    let mut run = Running::start(&mut scene.penfold(["run", "--", "sh", "-ec", &script]));
+    run.expect("ready");
+    let setting = |pid: u32| scene.text(format!("/proc/{pid}/oom_score_adj"));
+    assert_eq!(setting(run.child.id()), setting(std::process::id()));
+    run.send("\n");
+    run.finish().ok();
+}
