@@ -7,6 +7,7 @@ use penfold_model::Operation::{self, ChangeAcl, Create, Delete, Read, Write};
 use penfold_model::trial::{PRIVATE, Sandbox, Wishes};
 use penfold_model::{Descriptor, Kind, Token, Volume, stock};
 use penfold_windows::plan::elevated::Arrivals;
+use penfold_windows::plan::{Ace, rights};
 
 use crate::machine::{Machine, Tier};
 
@@ -113,6 +114,29 @@ fn only_an_elevated_run_with_the_root_can_change_a_folders_acl() {
     for path in ["", "src/main.rs", ".git", ".git/hooks", "~/Documents"] {
         assert!(!machine.allows(&writer, ChangeAcl, path), "{path}");
     }
+}
+
+#[test]
+fn a_root_that_an_earlier_release_has_marked_gains_the_right_and_is_still_undone() {
+    let mut machine = Machine::with_project(Tier::Elevated);
+    let before = machine.with_volume(Volume::list);
+    let accepts_one = |machine: &mut Machine| {
+        let (token, folder) = (machine.run(), machine.path("src"));
+        machine.with_volume(|it| {
+            it.descriptor(&folder)
+                .accepts_own_dacl(Kind::Folder, &token)
+        })
+    };
+    machine.mutation = |plan| {
+        let is_later = |ace: &Ace| ace.mask == rights::WRITE_DAC && !ace.has(Ace::OBJECT_INHERIT);
+        (plan.edits.iter_mut()).for_each(|edit| edit.aces.retain(|ace| !is_later(ace)));
+    };
+    assert!(!accepts_one(&mut machine));
+    machine.mutation = |_| {};
+    assert!(accepts_one(&mut machine));
+    machine.undo();
+    let after = machine.with_volume(Volume::list);
+    assert!(before.iter().all(|(path, old)| after[path] == *old));
 }
 
 /// This is the gap that `write` admits.

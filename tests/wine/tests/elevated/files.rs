@@ -121,25 +121,6 @@ fn hide_is_stated_as_partial_while_another_workspace_has_state() {
 }
 
 #[test]
-fn git_write_opens_refs_and_leaves_hooks_and_tools_find_the_user() {
-    let Some(rig) = set_up() else { return };
-    let mut session = Session::start(&rig, "--git-write");
-    assert!(session.can("append .git/refs/heads/main") && session.can("write .git/index.lock"));
-    assert!(!session.can("append .git/hooks/pre-commit") && !session.can("append .git/config"));
-    session.end();
-    let variables = probe(&rig, "--net", "variables").success().stdout.clone();
-    let variables: serde_json::Value = serde_json::from_str(&variables).unwrap();
-    assert_eq!(variables["HOME"], rig.windows_path(rig.home()));
-    assert_eq!(variables["GIT_CONFIG_VALUE_0"], "openssl");
-    assert_eq!(
-        variables["GIT_CONFIG_VALUE_1"],
-        rig.windows_path(rig.workspace()).replace('\\', "/")
-    );
-    let cache = variables["npm_config_cache"].as_str().unwrap();
-    probe(&rig, "", &format!(r"write {cache}-entry")).success();
-}
-
-#[test]
 fn a_folder_open_to_everyone_is_closed_and_listed() {
     let Some(rig) = with_repository() else { return };
     let drop = rig.drive().join("drop");

@@ -16,6 +16,7 @@ mod lifecycle;
 mod network;
 mod private;
 mod runner;
+mod tools;
 
 use std::fs;
 use std::path::PathBuf;

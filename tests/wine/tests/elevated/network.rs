@@ -1,9 +1,11 @@
 //! The loopback rule and the proxy, against listeners of this test's own.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::thread;
+
+use data_encoding::BASE64;
 
 use crate::*;
 
@@ -65,9 +67,68 @@ fn an_allowed_host_is_reached_through_the_proxy_and_a_refusal_is_reported() {
     let report: serde_json::Value =
         serde_json::from_str(&contents(&rig, "../report.json")).unwrap();
     assert_eq!(report["backend"], TIER[1]);
-    assert_eq!(report["denials"][0]["target"], other);
+    let denial = &report["denials"][0];
+    assert_eq!(
+        [&denial["operation"], &denial["target"]],
+        ["connect", &other]
+    );
+    let remedy: Vec<String> = serde_json::from_value(denial["allow_with"].clone()).unwrap();
+    assert!(run.stderr.contains(&remedy.join(" ")), "{}", run.stderr);
+    probe(&rig, &remedy.join(" "), &format!("proxy http tcp:{other}")).success();
     assert_eq!(
         report["unobserved"],
         serde_json::json!(["read", "write", "connect"])
     );
+}
+
+/// What a listener of this machine's runs answers to the head of a request.
+fn answer_of(address: &str, head: &str) -> String {
+    let (mut stream, mut answer) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(stream, "{head}\r\nConnection: close\r\n\r\n").unwrap();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+#[test]
+fn a_proxy_listens_on_an_open_port_and_takes_only_its_own_runs_credential() {
+    let Some(rig) = set_up() else { return };
+    let host = format!("127.0.0.1:{}", serve(20000..30000));
+    let [first, second] = [(); 2].map(|()| {
+        let session = Session::start(&rig, &format!("--allow-host {host}"));
+        let launch = rig.launches().pop().unwrap();
+        let is_the_proxy = |it: &&String| it.to_uppercase().starts_with("HTTPS_PROXY=");
+        let variable = launch.environment.iter().find(is_the_proxy).unwrap();
+        let (_, url) = variable.split_once("http://").unwrap();
+        let (login, address) = url.trim_end_matches('/').split_once('@').unwrap();
+        assert!(rig.allows_connect(&launch.token, address));
+        assert!(!launch.command_line.contains(login));
+        (session, login.to_owned(), address.to_owned())
+    });
+    let status = |login: &str| {
+        let login = BASE64.encode(login.as_bytes());
+        let head = format!(
+            "GET http://{host}/ HTTP/1.1\r\nHost: {host}\r\nProxy-Authorization: Basic {login}"
+        );
+        words(&answer_of(&first.2, &head))[1].to_owned()
+    };
+    assert_eq!(
+        [&*first.1, &second.1, ""].map(status),
+        ["200", "407", "407"]
+    );
+}
+
+#[test]
+fn a_published_port_is_reached_from_the_host_and_a_socket_is_refused() {
+    let Some(rig) = set_up() else { return };
+    let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+    let port = (65000..65500).find(is_free).unwrap();
+    let mut session = Session::start(&rig, &format!("--publish {port}"));
+    assert!(session.can(&format!("listen tcp:127.0.0.1:{port}")));
+    assert!(answer_of(&format!("127.0.0.1:{port}"), "GET / HTTP/1.1").ends_with("served 1"));
+    session.end();
+    let low = probe(&rig, "--publish 3000", "say ran");
+    assert_refused(&low, 125, "`penfold setup --loopback all`");
+    rig.write("../agent", "");
+    let socket = probe(&rig, "--allow-socket ../agent", "say ran");
+    assert_refused(&socket, 125, "agent");
 }

@@ -75,6 +75,10 @@ impl Elevated {
         hide(&mut hidden, policy, now, &closed);
         let mut reads = new_reads();
         open(&mut reads, policy, who, disk);
+        if now.progress.finished.is_none() {
+            let caches = tools::caches_in_use(policy, disk);
+            caches.iter().for_each(|cache| reads.cover_promptly(cache));
+        }
         // A root of this run lifts a denial on or below it, and its own grant wins over one above.
         let shut = now.progress.shut.iter();
         for sid in shut

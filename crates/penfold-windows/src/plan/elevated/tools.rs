@@ -34,6 +34,17 @@ const CONFIGURATION: [&str; 20] = [
     "$NODE_EXTRA_CA_CERTS",
 ];
 
+/// The caches that a tool reads in the user's own folder, and files that show a project to use it.
+const CACHES_READ_IN_PLACE: [(&str, &[&str]); 4] = [
+    ("cargo", &["Cargo.toml"]),
+    ("go-modules", &["go.mod", "go.work"]),
+    ("maven", &["pom.xml"]),
+    (
+        "gradle",
+        &["gradlew.bat", "build.gradle", "build.gradle.kts"],
+    ),
+];
+
 /// Variables that are set, unless the caller has, when the path exists.
 const POINTERS: [(&str, &str); 3] = [
     ("HOME", "~"),
@@ -55,6 +66,19 @@ pub(super) fn configuration(policy: &Policy) -> impl Iterator<Item = PathBuf> {
     CONFIGURATION
         .into_iter()
         .filter_map(move |template| caller.expand(template))
+}
+
+/// A tool would fail on such a cache if the background work had not come to it yet.
+pub(super) fn caches_in_use(policy: &Policy, disk: &impl Disk) -> Vec<PathBuf> {
+    let is_there = |sign: &&str| {
+        let mut folders = [&policy.workspace, &policy.cwd].into_iter();
+        folders.any(|folder| disk.look(&folder.join(sign)).is_some())
+    };
+    let users = |(name, signs): (&str, &[&str])| {
+        let cache = policy.caches.iter().find(|cache| cache.name == name)?;
+        cache.users.clone().filter(|_| signs.iter().any(is_there))
+    };
+    CACHES_READ_IN_PLACE.into_iter().filter_map(users).collect()
 }
 
 pub(super) fn point_home(variables: &mut Variables, policy: &Policy, disk: &impl Disk) {
