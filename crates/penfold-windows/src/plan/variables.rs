@@ -45,12 +45,6 @@ impl Variables {
             };
             variables.change(tool.name, change(tool.value.into()));
         }
-        // Without Schannel cargo could not fill an empty home, but it builds from one that it can
-        // only read.
-        let cargo = policy.caches.iter().find(|cache| cache.name == "cargo");
-        if let Some(users) = cargo.and_then(|cache| cache.users.as_ref()) {
-            variables.set("CARGO_HOME", users);
-        }
         if Self::tls_notice(policy).is_some() {
             variables.add_git_setting("http.sslBackend", "openssl");
         }

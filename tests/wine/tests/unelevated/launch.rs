@@ -120,7 +120,7 @@ fn the_network_is_discouraged_unless_it_is_granted() {
         r"\denybin;",
         r"\tmp",
         r"\cache\npm",
-        r"ann\.cargo",
+        r"\cache\cargo",
     ] {
         assert!(closed.contains(expected), "{expected} in {closed}");
     }

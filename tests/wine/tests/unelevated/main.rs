@@ -10,6 +10,7 @@ mod acls;
 mod common;
 mod console;
 mod cost;
+mod everyday;
 mod guards;
 mod journal;
 mod launch;
