@@ -1,5 +1,6 @@
 //! The choice between the two tiers.
 
+use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Once;
 use std::thread;
 
@@ -130,6 +131,11 @@ pub fn spawn(policy: Policy, plan: Plan, launch: Launch) -> Result<Child, Error>
     }
     if let Some(refusal) = Refusal::of_launch(&policy) {
         return Err(refusal.into());
+    }
+    // The command will listen on the host's own loopback, where a taken port would fail it later.
+    for &port in &policy.network.publish {
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .map_err(|source| Error::PortTaken { port, source })?;
     }
     if let Tier::Elevated(planned) = &plan.0 {
         planned.require_set_up(&policy)?;

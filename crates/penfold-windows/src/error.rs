@@ -74,6 +74,8 @@ pub enum Error {
         "cannot start in {0}: Windows limits a starting folder to 258 characters, and this has no shorter name; use --cwd with a folder above it"
     )]
     LongStartingFolder(PathBuf),
+    #[error("cannot publish port {port}: {source}; stop what is using it, or choose another")]
+    PortTaken { port: u16, source: io::Error },
     #[error("cannot run {program}: {source}")]
     Start { program: PathBuf, source: io::Error },
     #[error(

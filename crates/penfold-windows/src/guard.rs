@@ -210,6 +210,9 @@ impl Name {
         }
         if self.held.is_none() && self.is_git_folder && path.is_dir() {
             self.held = target::open(path, Object::hold)?;
+            if let Some(held) = self.held.as_ref().filter(|_| self.edit.stand_in.is_none()) {
+                stand_ins.adopt(path, held)?;
+            }
         }
         if self.current_id() != self.id {
             let applied = stand_ins

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
-use penfold_policy::Store;
+use penfold_policy::{Store, remove_tree};
 
 use crate::Error;
 use crate::plan::{BadRecord, Edit, Record};
@@ -90,10 +90,13 @@ impl Journal {
             self.folder.join(record.file_name()),
         );
         let write = || {
-            let mut file = File::create(&draft)?;
+            let mut file = in_place_of_a_folder(&draft, File::create)?;
             file.write_all(&serde_json::to_vec(record)?)?;
             file.sync_all()?;
             drop(file);
+            if path.is_dir() {
+                remove_tree(&path)?;
+            }
             penfold_policy::replace_file(&draft, &path)
         };
         write().map_err(Error::file("journal the change to", &record.path))
@@ -101,28 +104,35 @@ impl Journal {
 
     pub fn remove(&self, _turn: &Turn, record: &Record) -> Result<(), Error> {
         let path = self.folder.join(record.file_name());
-        penfold_policy::remove_tree(&path).map_err(Error::file("remove", &path))
+        remove_tree(&path).map_err(Error::file("remove", &path))
     }
 }
 
 /// Waits for an exclusive lock, which ends when the file is closed or its process dies.
 pub(crate) fn lock(folder: &Path, name: &str) -> io::Result<File> {
-    let open = || {
-        File::options()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(folder.join(name))
-    };
+    let (path, mut options) = (folder.join(name), File::options());
+    options.read(true).append(true).create(true);
+    let open = || in_place_of_a_folder(&path, |path| options.open(path));
     let file = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open()))?;
     file.lock()?;
     Ok(file)
 }
 
+/// Makes or writes one of penfold's own files, also where damage has left a folder of that name.
+pub(crate) fn in_place_of_a_folder<'a, T>(
+    path: &'a Path,
+    make: impl Fn(&'a Path) -> io::Result<T>,
+) -> io::Result<T> {
+    match make(path) {
+        Err(_) if path.is_dir() => remove_tree(path).and_then(|()| make(path)),
+        made => made,
+    }
+}
+
 fn read(path: &Path) -> Result<Option<Record>, Error> {
     let mut bytes = Vec::with_capacity(1024);
     match File::open(path).and_then(|file| file.take(LARGEST_RECORD).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == ErrorKind::NotFound || path.is_dir() => return Ok(None),
         other => other.map_err(Error::file("read", path))?,
     };
     match Record::parse(&bytes) {

@@ -56,7 +56,8 @@ pub(crate) fn require(policy: &Policy, plan: &Plan) -> Result<(), Error> {
         .chain(earlier.lines())
         .take(MOST_STAMPS)
         .collect();
-    fs::write(&file, stamps.join("\n")).map_err(Error::file("write", &file))
+    journal::in_place_of_a_folder(&file, |file| fs::write(file, stamps.join("\n")))
+        .map_err(Error::file("write", &file))
 }
 
 /// Every update of Windows that could change an access check replaces the kernel's file.

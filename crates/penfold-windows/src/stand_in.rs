@@ -76,6 +76,14 @@ impl StandIns {
         }
     }
 
+    /// Has this workspace's runs remove what they hold, if it is the stand-in of another workspace.
+    pub fn adopt(&self, path: &Path, held: &Object) -> Result<(), Error> {
+        if !is_marked(held) {
+            return Ok(());
+        }
+        remembered::STAND_INS.add(&self.store, &self.marker.journal.wait_for_turn()?, [path])
+    }
+
     /// Whether a stand-in is at a path.
     pub fn is_at(path: &Path) -> bool {
         matches!(target::open(path, Object::inspect), Ok(Some(found)) if is_marked(&found))

@@ -49,10 +49,10 @@ macro_rules! topics {
             }
         )*}
     };
-    ($($topic:ident)*) => {
-        topics!(unelevated: $($topic)*);
-        topics!(elevated: $($topic)*);
-    };
 }
 
-topics!(arguments environment exit_codes lifetime stdio timeout);
+topics!(elevated: arguments environment exit_codes lifetime stdio timeout);
+topics!(unelevated:
+    agreement arguments asking bad_input config environment exit_codes explaining hiding lifetime
+    nesting network protecting stand_ins stdio temp timeout upkeep writing
+);

@@ -48,7 +48,10 @@ fn git_write_opens_the_git_folder_of_a_worktree_a_submodule_and_a_subfolder() {
             "beside".to_owned(),
         ];
         for kept in kept {
-            assert!(!session.can(&format!("write {kept}")), "{workspace}: {kept}");
+            assert!(
+                !session.can(&format!("write {kept}")),
+                "{workspace}: {kept}"
+            );
         }
         session.end();
     }
@@ -118,6 +121,9 @@ fn explain_says_which_denials_it_cannot_see() {
         assert!(run.code == 1 && !exists(&rig, "../new"));
         assert!(run.stderr.contains("denied writes"), "{}", run.stderr);
         let report: Value = serde_json::from_str(&contents(&rig, "../report.json")).unwrap();
-        assert_eq!((&report["denials"], &report["unobserved"]), (&json!([]), &unseen));
+        assert_eq!(
+            (&report["denials"], &report["unobserved"]),
+            (&json!([]), &unseen)
+        );
     }
 }
