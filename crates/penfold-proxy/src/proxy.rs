@@ -1,9 +1,9 @@
 //! The one decision that HTTP, CONNECT and SOCKS5 share: whether and how to reach a destination.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use hyper::body::Bytes;
 use hyper::http::uri::Scheme;
@@ -19,8 +19,9 @@ use crate::{ProxyConfig, address, dial, http, limits, socks, splice};
 pub(crate) struct Proxy {
     pub(crate) config: ProxyConfig,
     pub(crate) shared: Arc<Shared>,
-    /// Behind an upstream proxy, the local resolver may never answer.
-    resolver_is_silent: AtomicBool,
+    /// Behind an upstream proxy, the local resolver may never answer. These names are not
+    /// waited for again.
+    unanswered: Mutex<BTreeSet<HostName>>,
 }
 
 /// How an admitted destination is reached.
@@ -48,7 +49,7 @@ impl Proxy {
         Self {
             config,
             shared,
-            resolver_is_silent: AtomicBool::new(false),
+            unanswered: Mutex::default(),
         }
     }
 
@@ -170,14 +171,19 @@ impl Proxy {
     /// What a name means here, if that can be learned quickly.
     async fn advisory_lookup(&self, destination: &Destination) -> Vec<SocketAddr> {
         let is_name = matches!(destination.host, HostName::Name(_));
-        if !is_name || self.resolver_is_silent.load(Ordering::Relaxed) {
+        let unanswered = || {
+            self.unanswered
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        if !is_name || unanswered().contains(&destination.host) {
             return Vec::new();
         }
         let lookup = dial::resolve(destination, self.config.resolver);
         match tokio::time::timeout(limits::ADVISORY_LOOKUP, lookup).await {
             Ok(answer) => answer.unwrap_or_default(),
             Err(_) => {
-                self.resolver_is_silent.store(true, Ordering::Relaxed);
+                unanswered().insert(destination.host.clone());
                 Vec::new()
             }
         }
