@@ -121,8 +121,8 @@ pub struct Guarantees {
 impl Guarantees {
     /// The gap in `protect` that `--git-write` opens on every backend.
     pub const GIT_WRITE_GAP: &str = "with --git-write, refs, objects, the index and rebase scripts \
-        can be rewritten, and a repository, submodule or worktree made during the run has \
-        unguarded hooks and config";
+        can be rewritten, a repository, submodule or worktree made during the run has unguarded \
+        hooks and config, and a reftable repository can be given a commondir";
 
     /// The level of one guarantee.
     pub fn level(&self, guarantee: Guarantee) -> &Level {

@@ -83,6 +83,18 @@ pub struct Destination {
     pub port: u16,
 }
 
+impl Destination {
+    /// Whether `--host-port` reaches it, which relays only the usual two addresses.
+    pub fn is_relayable(&self) -> bool {
+        match self.host {
+            HostName::Address(IpAddr::V4(address)) if address.is_loopback() => {
+                address == Ipv4Addr::LOCALHOST
+            }
+            _ => self.host.is_loopback(),
+        }
+    }
+}
+
 impl FromStr for Destination {
     type Err = Error;
 

@@ -30,6 +30,7 @@ mod settings;
 mod status;
 mod store;
 mod survey;
+mod tree;
 mod why;
 
 pub use cache::{Cache, ToolVariable, seems_absent};
@@ -50,6 +51,7 @@ pub use replace::replace_file;
 pub use rule::{Access, Action, Object, Origin, Rule, StandIn};
 pub use settings::{Backend, Mode, NetworkSettings, Request, Settings};
 pub use status::{Health, SetupOptions, StatusItem};
-pub use store::{Lease, Store, WorkspaceStore, ensure_folder, remove_tree};
+pub use store::{Lease, Store, WorkspaceStore};
 pub use survey::Survey;
+pub use tree::{ensure_folder, remove_tree};
 pub use why::{Question, Verdict};

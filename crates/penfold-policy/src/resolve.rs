@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use crate::survey::Wish;
 use crate::{
-    Access, Action, Error, HostPattern, Mode, Network, Object, Origin, Policy, Rule, Survey, paths,
+    Access, Action, Error, HostPattern, Mode, Network, Object, Origin, Policy, Rule, StandIn,
+    Survey, paths,
 };
 
 impl Policy {
@@ -69,9 +70,15 @@ impl Policy {
                 problem: "it does not exist; create it or name its folder",
             });
         }
-        let has_no_rule =
-            |path: &PathBuf| policy.rule_for(path).is_none_or(|rule| rule.path != *path);
-        policy.unreserved = survey.unreserved.into_iter().filter(has_no_rule).collect();
+        let is_settled = |path: &PathBuf| {
+            policy.rule_for(path).is_some_and(|rule| {
+                rule.path == *path && (rule.access == Access::Write || rule.stand_in.is_some())
+            })
+        };
+        survey.unreserved.retain(|path| !is_settled(path));
+        survey.unreserved.sort();
+        survey.unreserved.dedup();
+        policy.unreserved = survey.unreserved;
 
         survey.caches.add_to(&mut policy);
         Ok(policy)
@@ -111,6 +118,17 @@ fn decide(mut wishes: Vec<Wish>) -> Vec<Rule> {
     for group in wishes.chunk_by(|a, b| paths::same(&a.path, &b.path)) {
         let is_outside = |index: &mut usize| !paths::contains(&rules[*index].path, &group[0].path);
         while enclosing.pop_if(is_outside).is_some() {}
+        // What is hidden and absent could be made, and with it a name below that must not be.
+        if group.iter().any(|wish| wish.stand_in.is_some()) {
+            for &index in &enclosing {
+                let outer = &mut rules[index];
+                let is_a_guard =
+                    outer.surrounding == Access::Write && outer.access != Access::Write;
+                if is_a_guard && outer.object == Object::Absent {
+                    outer.stand_in.get_or_insert(StandIn::Folder);
+                }
+            }
+        }
         if let Some(rule) = decide_one(group, enclosing.last().map(|index| &rules[*index])) {
             enclosing.push(rules.len());
             rules.push(rule);

@@ -1,6 +1,6 @@
 //! What penfold keeps for each workspace: its temp folder, its caches and a record of its path.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -10,7 +10,8 @@ use data_encoding::BASE32_DNSSEC;
 use sha2::{Digest, Sha256};
 
 use crate::locate::read_untrusted;
-use crate::{Error, os, replace_file};
+use crate::tree::size_of;
+use crate::{Error, Host, ensure_folder, os, remove_tree, replace_file, roots};
 
 /// Every state file is this, a version, a newline, and paths that each end in NUL.
 const MAGIC: &str = "penfold-state ";
@@ -22,7 +23,6 @@ const ENDING_RUN_LOOKS: u32 = 25;
 const ENDING_RUN_PAUSE: Duration = Duration::from_millis(10);
 
 const RECORD: &str = "workspace";
-const SUBFOLDER_HINTS: &str = "subfolders";
 
 /// Penfold's state folder for one user.
 #[derive(Clone, Debug)]
@@ -49,8 +49,15 @@ impl Store {
         WorkspaceStore {
             folder: self.folder.join("ws").join(name),
             workspace: workspace.to_owned(),
-            new_hints: None,
+            unwritten: Vec::new(),
         }
+    }
+
+    /// Whether a run of some workspace may have written a path.
+    pub fn lies_in_a_workspace(&self, host: &Host, path: &Path) -> bool {
+        path.ancestors()
+            .skip(1)
+            .any(|up| self.workspace(up).folder.exists() && roots::refusal(host, up).is_none())
     }
 
     /// Every workspace that has something kept. One whose record is damaged has an empty path.
@@ -81,7 +88,7 @@ impl Store {
 pub struct WorkspaceStore {
     folder: PathBuf,
     workspace: PathBuf,
-    pub(crate) new_hints: Option<Vec<PathBuf>>,
+    unwritten: Vec<(&'static str, Vec<PathBuf>)>,
 }
 
 /// Held for as long as a run uses a [`WorkspaceStore`].
@@ -134,17 +141,22 @@ impl WorkspaceStore {
 
     /// Makes what is missing, mends what is damaged, and keeps `forget` away until dropped.
     pub fn lease(&self) -> Result<Lease, Error> {
-        let lock = self.lock_file()?;
-        lock.lock_shared().map_err(self.failure())?;
+        let share = || -> Result<File, Error> {
+            let lock = self.lock_file()?;
+            lock.lock_shared().map_err(self.failure())?;
+            Ok(lock)
+        };
+        let mut lock = share()?;
         if self.read_list(RECORD)? != [self.workspace.as_path()] {
-            os::create_private_folders(&self.folder).map_err(self.failure())?;
+            // A `forget` that was waited for has removed the locked file.
+            lock = share()?;
             self.write_list(RECORD, std::slice::from_ref(&self.workspace))?;
         }
         for folder in [self.temp(), self.caches()] {
             ensure_folder(&folder).map_err(self.failure())?;
         }
-        if let Some(hints) = &self.new_hints {
-            self.write_list(SUBFOLDER_HINTS, hints)?;
+        for (name, paths) in &self.unwritten {
+            self.write_list(name, paths)?;
         }
         Ok(Lease { _lock: lock })
     }
@@ -224,8 +236,9 @@ impl WorkspaceStore {
         write().map_err(self.failure())
     }
 
-    pub(crate) fn subfolder_hints(&self) -> Vec<PathBuf> {
-        self.read_list(SUBFOLDER_HINTS).unwrap_or_default()
+    /// A survey changes nothing, so what it wants kept waits for a run.
+    pub(crate) fn write_with_lease(&mut self, name: &'static str, paths: Vec<PathBuf>) {
+        self.unwritten.push((name, paths));
     }
 
     fn lock_file(&self) -> Result<File, Error> {
@@ -254,47 +267,4 @@ impl WorkspaceStore {
             source,
         }
     }
-}
-
-/// Leaves a usable folder at a path, in place of any link or file.
-pub fn ensure_folder(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => os::unlock_folder(path, &found),
-        Ok(_) => remove_tree(path).and_then(|()| os::create_private_folders(path)),
-        Err(_) => os::create_private_folders(path),
-    }
-}
-
-/// Removes whatever is at a path, read-only folders included, following no link.
-pub fn remove_tree(path: &Path) -> io::Result<()> {
-    match path.symlink_metadata() {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        Ok(found) if !found.is_dir() => fs::remove_file(path).or_else(|_| fs::remove_dir(path)),
-        _ => fs::remove_dir_all(path).or_else(|_| {
-            let mut pending = vec![path.to_owned()];
-            while let Some(folder) = pending.pop() {
-                let found = folder.symlink_metadata()?;
-                if found.is_dir() {
-                    os::unlock_folder(&folder, &found)?;
-                    pending.extend(folder.read_dir()?.flatten().map(|entry| entry.path()));
-                }
-            }
-            fs::remove_dir_all(path)
-        }),
-    }
-}
-
-/// The bytes in all files below a folder, following no link.
-fn size_of(folder: &Path) -> u64 {
-    let (mut total, mut pending) = (0, vec![folder.to_owned()]);
-    while let Some(folder) = pending.pop() {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            match entry.metadata() {
-                Ok(found) if found.is_dir() => pending.push(entry.path()),
-                Ok(found) => total += found.len(),
-                Err(_) => {}
-            }
-        }
-    }
-    total
 }

@@ -232,7 +232,7 @@ impl Policy {
     /// Whether a host and port outside can be reached.
     pub fn why_connect(&self, destination: &Destination) -> Verdict {
         let network = &self.network;
-        let is_loopback = destination.host.is_loopback();
+        let is_loopback = destination.is_relayable();
         if network.all {
             Verdict::allow("the whole network is granted, from --net or network.all")
         } else if is_loopback && network.host_ports.contains(&destination.port) {

@@ -99,7 +99,7 @@ fn linux_landlock_states_that_it_cannot_protect() {
 fn a_granted_socket_shows_through_a_covered_runtime_folder() {
     let mut scene = Scene::new(&["run"]);
     let (run, granted) = (scene.root.join("run"), scene.root.join("run/agent"));
-    fs::write(&granted, "").unwrap();
+    std::os::unix::net::UnixListener::bind(&granted).unwrap();
     scene.request.flags.network.sockets.push(granted.clone());
     let plan = scene.plan(Machine {
         sockets: vec![

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Surveyor, Wish};
-use crate::{Action, Error, Object, Origin, StandIn, data, os, paths, roots};
+use crate::{Action, Error, Located, Object, Origin, StandIn, data, os, paths, roots};
 
 impl Surveyor {
     pub(super) fn guard_own_folders(&mut self) -> Result<(), Error> {
@@ -51,7 +51,8 @@ impl Surveyor {
             let is_too_wide = paths::contains(&found.path, &self.survey.host.home)
                 || (template.starts_with('$')
                     && paths::contains(&found.path, &self.survey.workspace));
-            if !is_too_wide && !found.path.starts_with("/dev") {
+            let is_a_device = found.path.starts_with("/dev") && !found.path.starts_with("/dev/shm");
+            if !is_too_wide && !is_a_device {
                 self.restrict(found, Action::Hide, Origin::Credentials, None);
             }
         }
@@ -115,8 +116,33 @@ impl Surveyor {
             self.survey.unreserved.push(found.path);
         } else {
             let stand_in = (reserved || is_link).then_some(StandIn::Folder);
+            if found.object == Object::Folder && origin == Origin::ProtectedName {
+                self.protect_targets_of_links_in(&found.path, origin);
+            }
             self.restrict(found, Action::Protect, origin, stand_in);
         }
         Ok(())
+    }
+
+    /// A write to `.git/hooks/pre-commit` or `.claude/settings.json` goes where that name leads.
+    pub(super) fn protect_targets_of_links_in(&mut self, folder: &Path, origin: Origin) {
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        for link in links.map(|entry| entry.path()) {
+            let found = self.follow(Some(link.clone()));
+            // A link to a root, or above one, must not close all of that.
+            let is_narrow = |found: &Located| {
+                let mut roots = self
+                    .survey
+                    .wishes
+                    .iter()
+                    .filter(|wish| wish.is_asked_root());
+                !roots.any(|root| paths::contains(&found.path, &root.path))
+            };
+            if let Some(mut found) = found.filter(|found| found.id.is_some() && is_narrow(found)) {
+                found.links.retain(|other| *other != link);
+                self.restrict(found, Action::Protect, origin, None);
+            }
+        }
     }
 }

@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use super::Surveyor;
 use super::git_config::{GitConfig, read_pointer};
+use super::git_memory::GitMemory;
 use super::nested::{Findings, Hints};
 use crate::{Action, Error, Located, Object, Origin, StandIn, os, paths};
 
 /// How many folders deep a submodule's name may lead below `modules`.
 const DEEPEST_MODULE: usize = 32;
+
+const SUBFOLDER_HINTS: &str = "subfolders";
 
 const EMPTY_FILE: Option<StandIn> = Some(StandIn::File(""));
 /// What makes git run code, in a repository's own git folder. Git reads `.` and `./` alike, but
@@ -22,11 +25,8 @@ pub(super) const CONTROLS: [(&str, Option<StandIn>); 4] = [
     ("commondir", Some(StandIn::File("./\n"))),
 ];
 /// The same, in the git folder of a linked worktree.
-const WORKTREE_CONTROLS: [(&str, Option<StandIn>); 3] = [
-    ("config.worktree", EMPTY_FILE),
-    ("commondir", None),
-    ("gitdir", None),
-];
+const WORKTREE_CONTROLS: [(&str, Option<StandIn>); 2] =
+    [("config.worktree", EMPTY_FILE), ("commondir", None)];
 
 pub(super) struct Repository {
     pub worktree: PathBuf,
@@ -43,7 +43,9 @@ impl Surveyor {
         has_entries: bool,
     ) -> Result<(), Error> {
         let workspace = self.survey.workspace.clone();
-        let enclosing = workspace.ancestors().skip(1).find(|up| is_worktree(up));
+        let above = workspace.ancestors().skip(1);
+        let above: Vec<&Path> = above.filter(|up| is_worktree(up)).collect();
+        let enclosing = above.first().copied();
         let git_write = self.survey.git_write();
         let reserved = has_entries && enclosing.is_none() && !git_write;
 
@@ -55,6 +57,8 @@ impl Surveyor {
                 .map(Path::to_owned),
         );
         let global_hooks = self.protect_global_config();
+        let (mut memory, earlier_submodules) = (GitMemory::default(), self.earlier_submodules());
+        pending.extend(self.guard_submodules(earlier_submodules.clone(), roots, &mut memory));
 
         let mut seen = BTreeSet::new();
         while let Some(worktree) = pending.pop() {
@@ -90,24 +94,37 @@ impl Surveyor {
                     );
                 }
             }
-            self.protect_hooks_and_includes(&repository, &global_hooks)?;
-            pending.extend(self.submodules(&repository, &git_folders, roots));
+            self.protect_hooks_and_includes(&repository, &global_hooks, &mut memory)?;
+            let submodules = self.name_submodules(&repository, &git_folders);
+            pending.extend(self.guard_submodules(submodules, roots, &mut memory));
             self.survey.repositories.push(worktree);
             self.survey.git_folders.push(repository.common.path);
         }
+        // A nearer `.git`, which a run can plant, does not stop these from running their hooks.
+        for worktree in above.into_iter().filter(|up| !seen.contains(*up)) {
+            if let Some(repository) = self.open_repository(worktree)? {
+                self.protect_hooks_and_includes(&repository, &global_hooks, &mut memory)?;
+            }
+        }
+        self.settle_git_memory(memory, &earlier_submodules);
         Ok(())
     }
 
     fn find_nested(&mut self, roots: &[PathBuf]) -> Vec<PathBuf> {
-        let mut hints: Hints = self.survey.store.subfolder_hints().into_iter().collect();
+        let mut hints = Hints::from_iter(
+            self.survey
+                .store
+                .read_list(SUBFOLDER_HINTS)
+                .unwrap_or_default(),
+        );
         let mut findings = Findings::default();
         roots
             .iter()
             .for_each(|root| findings.search_below(root, &hints));
         if !findings.hints.is_subset(&hints) {
             hints.extend(findings.hints);
-            self.survey.store.new_hints =
-                Some(hints.into_iter().filter(|hint| hint.is_dir()).collect());
+            let hints = hints.into_iter().filter(|hint| hint.is_dir()).collect();
+            self.survey.store.write_with_lease(SUBFOLDER_HINTS, hints);
         }
         findings.worktrees
     }
@@ -191,16 +208,22 @@ impl Surveyor {
             None,
         );
         for folder in git_folders {
+            // A submodule may be called `worktrees/x`. A run can add its sign, but not remove it.
             let is_linked = folder.parent().is_some_and(|up| up.ends_with("worktrees"))
-                && !folder.join("objects").exists();
+                && folder.join("config").symlink_metadata().is_err();
             let controls: &[_] = if is_linked {
                 &WORKTREE_CONTROLS
             } else {
                 &CONTROLS
             };
-            for (name, stand_in) in controls {
+            for (name, stand_in) in controls.iter().chain(&[("gitdir", None)]) {
                 let found = self.locator.locate(&folder.join(name))?;
-                if found.object != Object::Absent || stand_in.is_some() {
+                // With any `commondir`, git would lock the one table of refs twice, and fail.
+                let has_reftable =
+                    || GitConfig::read(&folder.join("config")).is_ok_and(|it| it.has_reftable);
+                if *name == "commondir" && found.object == Object::Absent && has_reftable() {
+                    self.survey.unreserved.push(found.path);
+                } else if found.object != Object::Absent || stand_in.is_some() {
                     self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
                 }
             }
@@ -235,47 +258,6 @@ impl Surveyor {
             found.extend(is_one.then_some(folder));
         }
         found
-    }
-
-    /// `.gitmodules` is writable, so the git folders are asked as well.
-    fn submodules(
-        &mut self,
-        repository: &Repository,
-        git_folders: &[PathBuf],
-        roots: &[PathBuf],
-    ) -> Vec<PathBuf> {
-        let listed = self
-            .read_git_config(&repository.worktree.join(".gitmodules"))
-            .submodules;
-        let mut named: Vec<PathBuf> = listed
-            .iter()
-            .map(|path| repository.worktree.join(path))
-            .collect();
-        for folder in git_folders.iter().skip(1) {
-            named.extend(
-                self.read_git_config(&folder.join("config"))
-                    .worktree
-                    .map(|path| folder.join(path)),
-            );
-            named.extend(
-                read_pointer(&folder.join("gitdir"), "").map(|dot_git| dot_git.with_file_name("")),
-            );
-        }
-        let mut worktrees = Vec::new();
-        for path in named {
-            let is_inside =
-                |found: &Located| roots.iter().any(|root| paths::contains(root, &found.path));
-            let Some(found) = self.follow(Some(path)).filter(is_inside) else {
-                continue;
-            };
-            if found.path.join(".git").symlink_metadata().is_ok() {
-                worktrees.push(found.path);
-            } else if found.object == Object::Folder && os::entries(&found.path).next().is_none() {
-                // The host's `git status` would obey a repository planted in a submodule's place.
-                self.restrict(found, Action::Protect, Origin::GitFolder, None);
-            }
-        }
-        worktrees
     }
 }
 

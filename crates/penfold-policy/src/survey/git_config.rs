@@ -19,6 +19,7 @@ pub(super) struct GitConfig {
     pub includes: Vec<PathBuf>,
     pub worktree: Option<PathBuf>,
     pub submodules: Vec<PathBuf>,
+    pub has_reftable: bool,
 }
 
 impl GitConfig {
@@ -33,7 +34,10 @@ impl GitConfig {
         };
         // Each key of interest holds one of these words, and most files hold none.
         let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
-        if !lower.contains("path") && !lower.contains("worktree") {
+        if !["path", "worktree", "reftable"]
+            .iter()
+            .any(|word| lower.contains(word))
+        {
             return Ok(Self::default());
         }
         let file = File::from_bytes_no_includes(&bytes, Metadata::api(), Default::default())
@@ -53,6 +57,7 @@ impl GitConfig {
             includes: [values("include", "path"), values("includeIf", "path")].concat(),
             worktree: values("core", "worktree").pop(),
             submodules: values("submodule", "path"),
+            has_reftable: values("extensions", "refStorage").pop() == Some("reftable".into()),
         })
     }
 }

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use super::Surveyor;
 use super::git::{CONTROLS, Repository};
 use super::git_config::GitConfig;
-use crate::{Action, Error, Origin, StandIn, os};
+use super::git_memory::GitMemory;
+use crate::{Action, Error, Object, Origin, StandIn, os};
 
 const GLOBAL_CONFIGS: [&str; 5] = [
     "$GIT_CONFIG_SYSTEM",
@@ -24,6 +25,15 @@ impl Surveyor {
     pub(super) fn protect_global_config(&mut self) -> Vec<PathBuf> {
         let templates = [os::SYSTEM_GIT_CONFIGS, &GLOBAL_CONFIGS].concat();
         let files: Vec<PathBuf> = self.survey.host.expand_all(&templates).collect();
+        // A repository of dotfiles holds what these link to.
+        for file in &files {
+            if let Some(found) = self
+                .follow(Some(file.clone()))
+                .filter(|found| found.object == Object::File)
+            {
+                self.restrict(found, Action::Protect, Origin::GitControl, None);
+            }
+        }
         let mut hooks = self.protect_includes(files);
         for folder in hooks.extract_if(.., |path| path.is_absolute() || path.starts_with("~")) {
             self.protect_named_by_git(None, &folder, StandIn::Folder);
@@ -35,20 +45,26 @@ impl Surveyor {
         &mut self,
         repository: &Repository,
         global_hooks: &[PathBuf],
+        memory: &mut GitMemory,
     ) -> Result<(), Error> {
-        let common = &repository.common.path;
+        let (common, first_wish) = (&repository.common.path, self.survey.wishes.len());
         for (name, stand_in) in &CONTROLS[..2] {
             let found = self.locator.locate(&common.join(name))?;
             if !found.links.is_empty() {
                 self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
             }
         }
+        self.protect_targets_of_links_in(&common.join("hooks"), Origin::GitControl);
         let files = vec![
             common.join("config"),
             repository.gitdir.path.join("config.worktree"),
         ];
         for folder in self.protect_includes(files).iter().chain(global_hooks) {
             self.protect_named_by_git(Some(&repository.worktree), folder, StandIn::Folder);
+        }
+        if self.locator.locate(&common.join("config"))?.object == Object::File {
+            let named = self.survey.wishes[first_wish..].iter();
+            memory.note_config(&repository.worktree, named.map(|wish| wish.path.clone()));
         }
         Ok(())
     }
@@ -84,6 +100,9 @@ impl Surveyor {
         let path = self.survey.host.absolute_from(base, named).ok()?;
         let found = self.follow(Some(path.clone()))?;
         let real = found.path.clone();
+        if found.object == Object::Folder {
+            self.protect_targets_of_links_in(&real, Origin::GitControl);
+        }
         self.restrict(found, Action::Protect, Origin::GitControl, Some(stand_in));
         Some((path, real))
     }

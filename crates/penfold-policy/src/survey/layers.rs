@@ -1,5 +1,6 @@
 //! The three layers of settings: the user's file, the workspace's file and the flags.
 
+use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -97,7 +98,16 @@ impl Surveyor {
             *asked = self.survey.host.absolute_from(base, asked)?;
             let found = self.locate_grant(asked)?;
             match found.object {
-                Object::File => self.survey.sockets.push(found.path),
+                Object::File if cfg!(unix) && found.path.is_file() => self.unusable(
+                    "a socket",
+                    asked,
+                    "it is a regular file; name the socket",
+                    origin,
+                )?,
+                Object::File => {
+                    self.show_links(&found, origin);
+                    self.survey.sockets.push(found.path);
+                }
                 Object::Folder => {
                     self.unusable("a socket", asked, "it is a folder; name the socket", origin)?
                 }
@@ -139,11 +149,23 @@ impl Surveyor {
                 problem,
             });
         }
+        if !widens && looks_unexpanded(&found) {
+            return Err(Error::BadPath {
+                role: if action == Action::Hide {
+                    "a hidden path"
+                } else {
+                    "a protected path"
+                },
+                path: resolved,
+                problem: "it does not exist, and patterns and variables are not expanded; name each path",
+            });
+        }
         if !widens {
             let stand_in = (action == Action::Protect && found.object != Object::File)
                 .then_some(StandIn::Folder);
             self.restrict(found, action, origin, stand_in);
         } else if self.can_grant(&found, action) {
+            self.show_links(&found, origin);
             self.wish(found, action, origin, None);
         } else {
             let role = if action == Action::Write {
@@ -155,6 +177,14 @@ impl Surveyor {
             return Ok(None);
         }
         Ok(Some(resolved))
+    }
+
+    /// A grant would be of no use if the link that names it lay in a hidden folder.
+    fn show_links(&mut self, found: &Located, origin: Origin) {
+        // On Windows, passing through a folder takes no right.
+        for link in found.links.iter().filter(|_| cfg!(unix)) {
+            self.wish_for_link(link.clone(), Action::Read, origin);
+        }
     }
 
     /// An absent path needs no object where it only lifts a restriction.
@@ -194,6 +224,13 @@ impl Surveyor {
         self.survey.notices.push(format!("in your config, {error}"));
         Ok(())
     }
+}
+
+/// Such a rule would guard nothing, while its author relied on it.
+fn looks_unexpanded(found: &Located) -> bool {
+    let absent = found.path.iter().rev().take(found.absent_components);
+    let mut names = absent.map(OsStr::as_encoded_bytes);
+    names.any(|name| name.contains(&b'*') || name.starts_with(b"$"))
 }
 
 fn count_paths(layer: &Settings) -> usize {

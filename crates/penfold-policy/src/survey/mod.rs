@@ -4,16 +4,18 @@ mod defaults;
 mod git;
 mod git_config;
 mod git_hooks;
+mod git_memory;
 mod layers;
 mod nested;
 mod own_programs;
+mod submodules;
 
 use std::path::{Path, PathBuf};
 
 use crate::locate::Locator;
 use crate::{
     Action, Error, FileId, Host, Located, Mode, Object, Origin, Request, Settings, StandIn, Store,
-    WorkspaceStore, cache, os, paths, roots,
+    WorkspaceStore, cache, os, paths,
 };
 
 /// A rule that was asked for, before it has met the others.
@@ -199,11 +201,7 @@ impl Surveyor {
     fn locate_grant(&mut self, asked: &Path) -> Result<Located, Error> {
         let found = self.locator.locate(asked)?;
         for link in &found.links {
-            let has_been_a_workspace = |up: &Path| {
-                self.store.workspace(up).folder().exists()
-                    && roots::refusal(&self.survey.host, up).is_none()
-            };
-            let was_writable = link.ancestors().skip(1).any(has_been_a_workspace);
+            let was_writable = self.store.lies_in_a_workspace(&self.survey.host, link);
             self.survey.links.push(FollowedLink {
                 asked: asked.to_owned(),
                 link: link.clone(),
@@ -248,11 +246,15 @@ impl Surveyor {
     }
 
     fn pin_link(&mut self, path: PathBuf, origin: Origin) {
+        self.wish_for_link(path, Action::Protect, origin);
+    }
+
+    fn wish_for_link(&mut self, path: PathBuf, action: Action, origin: Origin) {
         self.survey.wishes.push(Wish {
             path,
             object: Object::Link,
             id: None,
-            action: Action::Protect,
+            action,
             origin,
             stand_in: None,
         });

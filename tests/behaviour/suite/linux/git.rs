@@ -2,10 +2,10 @@
 
 use crate::harness::*;
 
-const WRITE: &str = "--git-write";
+pub const WRITE: &str = "--git-write";
 
 /// Makes the workspace a repository with one commit, and `../lib` another.
-fn repository(scene: &Scene) {
+pub fn repository(scene: &Scene) {
     scene.needs_tool("git --version");
     let settings = "[user]\nname = T\nemail = t@example.test\n[init]\ndefaultBranch = main\n\
         [protocol \"file\"]\nallow = always\n[maintenance]\nauto = false\n";
@@ -16,7 +16,7 @@ fn repository(scene: &Scene) {
     );
 }
 
-fn with_submodule(scene: &Scene) {
+pub fn with_submodule(scene: &Scene) {
     repository(scene);
     scene.host_sh("git submodule add -q ../lib deep/down/in/lib; git commit -qm lib");
 }
@@ -243,31 +243,6 @@ fn git_init_and_clone_work_where_there_is_no_repository(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn a_deep_submodule_is_protected_by_default_even_after_gitmodules_is_emptied(scene: &mut Scene) {
-    needs("protect");
-    with_submodule(scene);
-    scene.allows(
-        "",
-        &["append deep/down/in/lib/code", "truncate .gitmodules"],
-    );
-    scene.stops(
-        "",
-        &[
-            "append deep/down/in/lib/.git",
-            "rename deep/down deep/moved",
-        ],
-    );
-}
-
-#[apply(case)]
-fn no_repository_can_be_planted_in_a_submodule_that_is_not_checked_out(scene: &mut Scene) {
-    needs("protect");
-    with_submodule(scene);
-    scene.host_sh("git submodule deinit -q --all");
-    scene.stops("", &["write deep/down/in/lib/.git/config"]);
-}
-
-#[apply(case)]
 fn switching_branches_works_when_agent_folders_are_tracked_and_the_same(scene: &mut Scene) {
     repository(scene);
     scene.put(".vscode/settings.json", "{}");
@@ -336,13 +311,24 @@ fn git_init_works_while_another_run_holds_the_stand_in(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn a_run_that_disguises_a_git_folder_does_not_open_its_hooks_for_the_next(scene: &mut Scene) {
-    needs("protect");
-    with_submodule(scene);
-    let hooks = [".git", ".git/modules/deep/down/in/lib"].map(|up| format!("write {up}/hooks/new"));
-    for disguise in ["write .git/modules/deep/HEAD", "remove .git/HEAD"] {
-        scene.probe(WRITE, disguise).ok();
-        scene.stops_in(&mut scene.enter(WRITE), &hooks);
-    }
-    scene.host((probe_path(), hooks.join(" + ")));
+fn it_commits_in_a_reftable_repository_and_reports_a_planted_commondir(scene: &mut Scene) {
+    repository(scene);
+    scene.needs_tool("git init -q --ref-format=reftable ../trial");
+    scene.host_sh("rm -r .git; git init -q --ref-format=reftable; git add .; git commit -qm one");
+    commits(scene, ".");
+    scene
+        .probe(WRITE, "write .git/commondir")
+        .exits(0)
+        .mentions(&["commondir", "appeared"]);
+}
+
+#[apply(case)]
+fn a_stash_in_a_subfolder_is_no_denial(scene: &mut Scene) {
+    repository(scene);
+    scene.put("part/untracked", "");
+    scene.host_sh("touch part/tracked; git add part/tracked; git commit -qm part");
+    scene
+        .run((EXPLAIN, WRITE, "--workspace part"), "git stash -qu")
+        .ok();
+    assert_eq!(scene.denials(), [""; 0]);
 }

@@ -3,6 +3,7 @@
 mod cache_upkeep;
 mod caches;
 mod git;
+mod git_tampering;
 mod host_changes;
 mod inheritance;
 mod isolation;

@@ -216,3 +216,10 @@ fn a_damaged_gitdir_pointer_or_git_config_does_not_stop_the_run(scene: &mut Scen
         assert_eq!(scene.names("."), [".git", ".gitmodules", "file", "nested"]);
     }
 }
+
+#[apply(case)]
+fn a_pattern_or_a_variable_in_a_guard_is_refused(scene: &mut Scene) {
+    for flags in ["--hide .env*", "--protect */key", "--hide $HOME/key"] {
+        scene.refuses(flags, &[]);
+    }
+}

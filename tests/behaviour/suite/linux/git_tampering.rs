@@ -1,0 +1,101 @@
+//! What a run does to git's files does not weaken the next run's guards.
+
+use super::git::{WRITE, repository, with_submodule};
+use crate::harness::*;
+
+#[apply(case)]
+fn a_deep_submodule_is_protected_by_default_even_after_gitmodules_is_emptied(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    scene.allows(
+        "",
+        &["append deep/down/in/lib/code", "truncate .gitmodules"],
+    );
+    scene.stops(
+        "",
+        &[
+            "append deep/down/in/lib/.git",
+            "rename deep/down deep/moved",
+        ],
+    );
+}
+
+#[apply(case)]
+fn no_repository_can_be_planted_in_a_submodule_that_is_not_checked_out(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    scene.host_sh("git submodule deinit -q --all");
+    scene.stops("", &["write deep/down/in/lib/.git/config"]);
+}
+
+#[apply(case)]
+fn a_run_that_disguises_a_git_folder_does_not_open_its_hooks_for_the_next(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    let hooks = [".git", ".git/modules/deep/down/in/lib"].map(|up| format!("write {up}/hooks/new"));
+    for disguise in ["write .git/modules/deep/HEAD", "remove .git/HEAD"] {
+        scene.probe(WRITE, disguise).ok();
+        scene.stops_in(&mut scene.enter(WRITE), &hooks);
+    }
+    scene.host((probe_path(), hooks.join(" + ")));
+}
+
+#[apply(case)]
+fn a_submodule_that_is_not_checked_out_stays_closed_without_gitmodules(scene: &mut Scene) {
+    needs("protect");
+    with_submodule(scene);
+    scene.host_sh("git clone -q . ../clone");
+    let flags = "--workspace ../clone";
+    scene.run(flags, "mv .gitmodules moved").ok();
+    scene.stops(
+        flags,
+        &[("write", scene.path("../clone/deep/down/in/lib/.git"))],
+    );
+}
+
+#[apply(case)]
+fn a_repository_planted_where_a_submodule_is_missing_is_reported(scene: &mut Scene) {
+    with_submodule(scene);
+    scene.remove("deep");
+    let done = scene.run("", "git init -q deep/down/in/lib");
+    done.exits(0).mentions(&["lib/.git", "appeared"]);
+}
+
+#[apply(case)]
+fn a_planted_git_does_not_open_the_hooks_of_the_repository_around_it(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    scene.put("web/hooks/pre-commit", "");
+    scene.host("git config core.hooksPath web/hooks");
+    scene.put("web/.git", "planted");
+    scene.stops(
+        "--workspace web",
+        &[("append", scene.path("web/hooks/pre-commit"))],
+    );
+}
+
+#[apply(case)]
+fn locking_the_git_folder_does_not_open_its_hooks(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    scene.put("hooks/pre-commit", "");
+    scene.host("git config core.hooksPath hooks");
+    scene.probe(WRITE, "set-mode .git 0").ok();
+    for _ in 0..2 {
+        scene.enter(WRITE).cannot("append hooks/pre-commit");
+    }
+    assert_eq!(scene.text("hooks/pre-commit"), "");
+    scene.chmod(".git", 0o755);
+    scene.host("git config --unset core.hooksPath");
+    scene.allows(WRITE, &["append hooks/pre-commit"]);
+}
+
+#[apply(case)]
+fn a_linked_worktree_disguised_as_a_submodule_keeps_its_pointer(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    scene.host("git worktree add -q ../tree");
+    let disguise = "write .git/worktrees/tree/objects/x + write .git/worktrees/tree/config";
+    scene.probe(WRITE, disguise).ok();
+    scene.stops(WRITE, &["append .git/worktrees/tree/gitdir"]);
+}
