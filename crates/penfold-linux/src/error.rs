@@ -57,7 +57,7 @@ pub enum Error {
         source: io::Error,
     },
     #[error(
-        "cannot publish port {port}: {source}; stop what is using it on the host, or choose another"
+        "cannot publish port {port}: {source}; choose one above 1023 that nothing on the host is using"
     )]
     Publish { port: u16, source: io::Error },
     #[error("cannot pass {0:?} to the command: it holds a NUL character")]

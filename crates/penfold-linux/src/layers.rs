@@ -8,7 +8,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{WorkspaceStore, ensure_folder, remove_tree};
@@ -18,6 +18,10 @@ use crate::plan::Overlay;
 
 /// Marks a folder that hides the lower layers' folder of the same name.
 const OPAQUE: &str = "user.overlay.opaque";
+
+/// The kernel hides the marks of deleted files only in a folder that several layers have, or that
+/// has this attribute.
+const ORIGIN: &str = "user.overlay.origin";
 
 /// What a volatile mount leaves in its work folder, and never looks at again.
 const VOLATILE_MARK: &str = "work/incompat";
@@ -64,7 +68,7 @@ impl Layers {
             layers.ensure_path(upper.parent().unwrap_or(&layers.slot))?;
             let make = || [&upper, &work].into_iter().try_for_each(create_private);
             if make().is_err() {
-                layers.retire(index)?;
+                layers.retire(index, Winner::Newer)?;
                 make()?;
             }
         }
@@ -94,20 +98,22 @@ impl Layers {
         self.lock.as_fd()
     }
 
-    /// Moves what the run added into `kept`. Its processes must have ended. After a crash the
-    /// additions stay in the slot, until its next run keeps them.
-    pub fn keep(self) -> io::Result<()> {
-        (0..self.bases.len()).try_for_each(|index| self.retire(index))
+    /// Moves what the run added into `kept`, as dropping does. Its processes must have ended. After
+    /// a crash the additions stay in the slot, until its next run keeps them.
+    pub fn keep(&mut self) -> io::Result<()> {
+        let kept = (0..self.bases.len()).try_for_each(|index| self.retire(index, Winner::Upper));
+        self.bases.clear();
+        kept
     }
 
-    fn retire(&self, index: usize) -> io::Result<()> {
+    fn retire(&self, index: usize, winner: Winner) -> io::Result<()> {
         let [kept, upper, work] = self.folders(index);
         // Most runs add nothing.
         if fs::remove_dir(&upper).is_err() {
             ensure_folder(&upper)?;
             let turn = File::open(&self.root)?;
             turn.lock()?;
-            merge(&upper, &kept)?;
+            merge(&upper, &kept, winner)?;
             fs::remove_dir(&upper)?;
         }
         remove_tree(&work)
@@ -128,6 +134,20 @@ impl Layers {
     }
 }
 
+impl Drop for Layers {
+    fn drop(&mut self) {
+        let _left_to_the_next_run = self.keep();
+    }
+}
+
+/// Which of two files of one name is kept.
+#[derive(Clone, Copy, PartialEq)]
+enum Winner {
+    Upper,
+    /// For what a killed run left, perhaps long ago.
+    Newer,
+}
+
 fn create_private(folder: &PathBuf) -> io::Result<()> {
     fs::DirBuilder::new().mode(0o700).create(folder)
 }
@@ -140,24 +160,32 @@ fn clear_volatile_mark(work: &Path) -> io::Result<()> {
 
 /// Empties `upper` into `kept` so that `kept` alone shows what the two showed together. The mark of
 /// a deleted file is a file too, and moves like any other.
-fn merge(upper: &Path, kept: &Path) -> io::Result<()> {
+fn merge(upper: &Path, kept: &Path, winner: Winner) -> io::Result<()> {
     for entry in upper.read_dir()?.collect::<io::Result<Vec<_>>>()? {
         let (from, to) = (entry.path(), kept.join(entry.file_name()));
-        let existing = to.symlink_metadata().ok();
+        let (added, existing) = (entry.metadata()?, to.symlink_metadata().ok());
         let replaces_a_folder = existing.as_ref().is_some_and(fs::Metadata::is_dir);
-        if entry.file_type()?.is_dir() {
+        if added.is_dir() {
             ensure_folder(&from)?;
             if replaces_a_folder && !is_opaque(&from) {
                 ensure_folder(&to)?;
-                merge(&from, &to)?;
+                merge(&from, &to, winner)?;
                 fs::remove_dir(&from)?;
                 continue;
             }
-            if existing.is_some() {
-                rustix::fs::lsetxattr(&from, OPAQUE, b"y", XattrFlags::empty())?;
-                remove_tree(&to)?;
-            }
-        } else if replaces_a_folder {
+        }
+        // Tools set a file's modification time as they like.
+        let changed = |found: &fs::Metadata| (found.ctime(), found.ctime_nsec());
+        if winner == Winner::Newer && existing.as_ref().map(changed) > Some(changed(&added)) {
+            remove_tree(&from)?;
+            continue;
+        }
+        if added.is_dir() && existing.is_some() {
+            rustix::fs::lsetxattr(&from, OPAQUE, b"y", XattrFlags::empty())?;
+        } else if added.file_type().is_char_device() {
+            rustix::fs::lsetxattr(kept, ORIGIN, b"", XattrFlags::empty())?;
+        }
+        if added.is_dir() || replaces_a_folder {
             remove_tree(&to)?;
         }
         fs::rename(&from, &to)?;
@@ -201,7 +229,7 @@ mod tests {
         }
         symlink(at("outside"), at("kept/was-link")).unwrap();
 
-        merge(&at("upper"), &at("kept")).unwrap();
+        merge(&at("upper"), &at("kept"), Winner::Upper).unwrap();
 
         for name in ["both/new", "was-folder", "was-file/new", "was-link/new"] {
             assert_eq!(

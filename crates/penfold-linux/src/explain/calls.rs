@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use Change::{Create, Make, Modify, ModifyLink, Overwrite, Remove, Replace};
+use Change::{Create, Make, Modify, ModifyLink, Move, Overwrite, Remove, Replace};
 use Place::{At, Descriptor, Named};
 use Shape::{Bind, Connect, Metadata, One, Open, OpenHow, Rename, Trace};
 
@@ -157,7 +157,7 @@ pub fn intents(call: &Call) -> Vec<Intent> {
                 call.arguments[flags] & u64::from(libc::RENAME_NOREPLACE) != 0
             });
             (
-                change(from, Remove),
+                change(from, Move),
                 change(to, if keeps_target { Make } else { Replace }),
             )
         }

@@ -1,6 +1,7 @@
 //! Whether a connection is about to be denied, as opposed to finding nobody there.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
@@ -11,6 +12,15 @@ use penfold_policy::{Denial, Destination, Grant, HostPattern, Operation, Policy,
 use super::calls::Address;
 use crate::Plan;
 use crate::machine::ABI_SCOPES;
+
+const PROXY_VARIABLES: [&str; 6] = [
+    "https_proxy",
+    "HTTPS_PROXY",
+    "http_proxy",
+    "HTTP_PROXY",
+    "all_proxy",
+    "ALL_PROXY",
+];
 
 pub struct Connections<'a> {
     policy: &'a Policy,
@@ -95,10 +105,11 @@ impl<'a> Connections<'a> {
                 .entry(port)
                 .or_insert_with(|| is_served("self", port));
             (host_serves && !is_served(&thread.to_string(), port)).then_some(())?;
-            Verdict::deny(
-                "the host's loopback is closed by default",
-                [Grant::HostPort(port)],
-            )
+            let grant = match destination.is_relayable() {
+                true => Grant::HostPort(port),
+                false => Grant::Host(destination.clone().into()),
+            };
+            Verdict::deny("the host's loopback is closed by default", [grant])
         } else if self.plan.proxy_port.is_some() {
             Verdict::deny(
                 "the command did not use the proxy, which is the only way out",
@@ -109,6 +120,9 @@ impl<'a> Connections<'a> {
         } else {
             Verdict::deny("the network is closed by default", [Grant::Net])
         };
+        let names = [destination.to_string(), format!("localhost:{port}")];
+        let names = &names[..1 + usize::from(destination.host.is_loopback())];
+        let verdict = self.as_the_callers_proxy(names).unwrap_or(verdict);
         verdict.into_denial(Operation::Connect, destination)
     }
 
@@ -134,7 +148,35 @@ impl<'a> Connections<'a> {
                 [Grant::Host(host.clone())],
             ),
         };
+        let verdict = self
+            .as_the_callers_proxy(&[name.to_owned()])
+            .unwrap_or(verdict);
         verdict.into_denial(Operation::Connect, host)
+    }
+
+    /// Opening the caller's proxy would open every site, under a flag that looks narrow.
+    fn as_the_callers_proxy(&self, names: &[String]) -> Option<Verdict> {
+        let names_it = |variable: &&str| {
+            let url = self
+                .policy
+                .environment
+                .get(variable)
+                .and_then(OsStr::to_str);
+            let authority = url.and_then(|url| url.trim_end_matches('/').rsplit(['/', '@']).next());
+            authority.is_some_and(|authority| {
+                let host = authority
+                    .rsplit_once(':')
+                    .map_or(authority, |(host, _)| host);
+                names.iter().any(|name| name == authority || name == host)
+            })
+        };
+        let variable = PROXY_VARIABLES.into_iter().find(names_it);
+        variable.filter(|_| self.plan.proxy_port.is_none()).map(|variable| {
+            let reason = format!(
+                "it is the proxy in {variable}, so the site is unknown; --allow-host opens one site through it"
+            );
+            Verdict::deny(reason, [Grant::Net])
+        })
     }
 }
 

@@ -19,16 +19,18 @@ pub enum Change {
     /// Makes a name that is free.
     Make,
     Remove,
+    /// Takes a name away, whatever it holds.
+    Move,
     /// Makes a name, free or not.
     Replace,
 }
 
 /// A call that would fail unconfined as well, such as `mkdir` of what exists, is no denial.
 pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Option<Denial> {
-    use Change::{Create, Make, Modify, ModifyLink, Overwrite, Remove, Replace};
+    use Change::{Create, Make, Modify, ModifyLink, Move, Overwrite, Remove, Replace};
     let target = match change {
         Create | Overwrite | Modify => plan.locate(policy, path).ok()?,
-        ModifyLink | Make | Remove | Replace => locate_name(policy, plan, path)?,
+        ModifyLink | Make | Remove | Move | Replace => locate_name(policy, plan, path)?,
     };
     let exists = target.object != Object::Absent;
     let can_be_made = target.absent_components == 1 && target.obstacle.is_none();
@@ -37,9 +39,11 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
         .rule_for(&target.path)
         .is_some_and(|rule| rule.stand_in.is_some() && rule.object == Object::Absent);
     let would_work_unconfined = match change {
+        Create if plan.is_folder_only_on_the_host(&target) => true,
         Create => target.object == Object::File || can_be_made || is_stood_in,
         Overwrite => target.object == Object::File,
-        Modify | ModifyLink | Remove => exists && !is_stood_in,
+        Remove if target.object == Object::Folder && has_entries(&target.path) => false,
+        Modify | ModifyLink | Remove | Move => exists && !is_stood_in,
         Make => can_be_made,
         Replace => exists || can_be_made,
     };
@@ -47,8 +51,16 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
     if !would_work_unconfined || is_unenforced || target.path.starts_with("/proc") {
         return None;
     }
-    let verdict = plan.why_write(policy, &target, matches!(change, Make | Remove | Replace));
+    let verdict = plan.why_write(
+        policy,
+        &target,
+        matches!(change, Make | Remove | Move | Replace),
+    );
     verdict.into_denial(Operation::Write, target.path.display())
+}
+
+fn has_entries(folder: &Path) -> bool {
+    folder.read_dir().is_ok_and(|mut all| all.next().is_some())
 }
 
 /// Follows every link but one at the end.

@@ -153,7 +153,9 @@ impl Child {
             }
             Some(Message::Failed(failure)) => {
                 let cause = std::io::Error::from(failure.errno);
-                self.notices.push(format!("the run was ended, because a path that the host replaced could not be guarded again: {cause}"));
+                self.notices.push(format!(
+                    "the run was ended, because its guards could not be renewed: {cause}"
+                ));
                 Exit::Signal(9)
             }
             Some(_) => return None,
@@ -168,7 +170,7 @@ impl Child {
 
     fn finish(&mut self, exit: Exit) -> Outcome {
         // The tree has ended, and the supervisor is clearing up meanwhile.
-        let kept = self.layers.take().map(Layers::keep);
+        let kept = self.layers.take().map(|mut layers| layers.keep());
         self.supervisor.process.reap();
         self.foreground = None;
         let mut denials = self

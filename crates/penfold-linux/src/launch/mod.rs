@@ -8,16 +8,18 @@ mod mounts;
 mod program;
 mod ruleset;
 mod start;
+mod streams;
 
 use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 pub use child::Child;
 use child::Supervisor;
 use foreground::Foreground;
-use penfold_policy::{Launch, Level, Policy, Settings, locate};
+use penfold_policy::{Launch, Policy, Settings, locate};
 use rustix::process;
 use rustix::thread::UnshareFlags;
 use start::{Begun, Started};
@@ -62,6 +64,8 @@ pub struct Prelude {
     head_start: Option<Begun>,
     foreground: Option<Foreground>,
     launch: Launch,
+    /// The survey follows this at once.
+    begun_at: Instant,
 }
 
 impl Prelude {
@@ -80,6 +84,7 @@ impl Prelude {
             head_start,
             foreground,
             launch,
+            begun_at: Instant::now(),
         })
     }
 
@@ -96,19 +101,19 @@ impl Prelude {
             // For the proxy. The command keeps the limit that it would have had.
             supervisor::raise_descriptor_limit();
         }
-        let mut guarantees = plan.guarantees().clone();
-        if started.has_a_file_as_input && guarantees.write == Level::Enforced {
-            guarantees.write = Level::with_gaps([
-                "the file on standard input can be changed through /proc/self/fd",
-            ]);
-        }
-        let gateway = started.ports.serve(started.listeners, &started.requests)?;
         let (backend, store) = (plan.backend(), policy.store.clone());
         let unobserved = explain::unobserved(&plan, self.launch.explain);
-        let observer = started
-            .observation
-            .map(|observation| Observer::start(policy, plan, observation))
-            .transpose()?;
+        let helpers = started.ports.serve(started.listeners, &started.requests);
+        let helpers = helpers.and_then(|gateway| {
+            let observe = |observation| Observer::start(policy, plan, observation);
+            Ok((gateway, started.observation.map(observe).transpose()?))
+        });
+        // The command is running, and an error would say that nothing ran.
+        let (gateway, observer) = helpers.unwrap_or_else(|error| {
+            notices.push(format!("the run was ended: {error}"));
+            started.supervisor.send(Message::Kill);
+            (None, None)
+        });
         if let Some(layers) = &started.layers {
             layers.clear_volatile_marks();
         }
@@ -120,7 +125,7 @@ impl Prelude {
             layers: started.layers,
             store,
             backend,
-            guarantees,
+            guarantees: started.guarantees,
             unobserved,
             notices,
         })
@@ -143,7 +148,7 @@ impl Prelude {
                 || Begun::new(plan.shape, &self.launch, self.foreground.as_ref()),
                 Ok,
             )?;
-            match begun.complete(policy, &plan, &self.launch) {
+            match begun.complete(policy, &plan, &self.launch, self.begun_at) {
                 // The survey may have set off an automount that the early copy of the tree lacks.
                 Err(Error::Path { .. } | Error::Replaced(_)) if is_early => {}
                 Err(Error::Overlay(cause)) if plan.machine.can_overlay => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use penfold_policy::{Access, Object, Origin, Policy, StandIn, paths, seems_absent};
 
@@ -13,7 +13,7 @@ use crate::Error;
 use crate::layers::Layers;
 use crate::plan::{Mount, MountKind, View};
 use crate::supervisor::blueprint::{Action, Mounts, Operation};
-use crate::supervisor::{Node, SCRATCH};
+use crate::supervisor::{LOOK_PAUSE, Node, SCRATCH};
 
 /// Beyond this many folders, a change is noticed by the supervisor's regular look instead.
 const MOST_WATCHED: usize = 512;
@@ -21,7 +21,12 @@ const MOST_WATCHED: usize = 512;
 /// The contents of the scratch file system. The order of paths puts a folder before its contents.
 type Nodes = BTreeMap<PathBuf, Node<CString>>;
 
-pub fn prepare(policy: &Policy, view: &View, layers: Option<&Layers>) -> Result<Mounts, Error> {
+pub fn prepare(
+    policy: &Policy,
+    view: &View,
+    layers: Option<&Layers>,
+    surveyed: Instant,
+) -> Result<Mounts, Error> {
     let mut nodes = Nodes::new();
     let mut overlays = Vec::new();
     if let Some(layers) = layers {
@@ -47,6 +52,7 @@ pub fn prepare(policy: &Policy, view: &View, layers: Option<&Layers>) -> Result<
             .take(MOST_WATCHED)
             .map(c_string)
             .collect::<Result<_, _>>()?,
+        is_survey_old: surveyed.elapsed() > LOOK_PAUSE,
         lease_file: c_string(policy.store.lease_file())?,
         draft_name: c_string(format!(".penfold-{}-{nanoseconds}", std::process::id()))?,
     })
@@ -119,6 +125,7 @@ fn operations(policy: &Policy, view: &View, nodes: &mut Nodes) -> Result<Vec<Ope
             path: c_string(&mount.path)?,
             action: action(policy, view, mount)?,
             object: mount.object,
+            stand_in: mount.stand_in,
             needs_mount_point: outer
                 .is_some_and(|(_, outer)| matches!(outer.kind, MountKind::Temp | MountKind::Dev)),
             spare: spare(policy, mount).map(c_string).transpose()?,
@@ -203,10 +210,7 @@ fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> 
                     .repositories
                     .iter()
                     .any(|tree| paths::contains(tree, &mount.path));
-            Ok(Action::Protect {
-                stand_in: mount.stand_in,
-                is_seen_by_git,
-            })
+            Ok(Action::Protect { is_seen_by_git })
         }
         MountKind::Hidden | MountKind::HostSockets => Ok(Action::Hide {
             folder_mask: c"mask".to_owned(),

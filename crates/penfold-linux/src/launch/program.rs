@@ -1,7 +1,7 @@
 //! The arguments of `execve`.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use penfold_policy::{Launch, Policy};
@@ -13,7 +13,12 @@ use crate::{Error, Plan};
 
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-pub fn prepare(policy: &Policy, plan: &Plan, launch: &Launch) -> Result<Program, Error> {
+pub fn prepare(
+    policy: &Policy,
+    plan: &Plan,
+    launch: &Launch,
+    reopened: [Option<CString>; 3],
+) -> Result<Program, Error> {
     let is_searched = !launch.program.as_bytes().contains(&b'/');
     let candidates = if launch.program.is_empty() {
         Vec::new()
@@ -54,5 +59,6 @@ pub fn prepare(policy: &Policy, plan: &Plan, launch: &Launch) -> Result<Program,
         shell_arguments: arguments_after(&["sh", "-c", r#"exec "$0" "$@""#])?,
         variables: StringArray::new(variables.collect::<Result<_, _>>()?),
         cwd: c_string(&policy.cwd)?,
+        reopened,
     })
 }

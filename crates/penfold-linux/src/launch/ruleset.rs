@@ -9,7 +9,7 @@ use rustix::fs::{self, CWD, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::c_string;
-use super::start::is_a_file_for_reading;
+use super::streams::is_a_file_for_reading;
 use crate::machine::ABI_SOCKETS;
 use crate::plan::{Files, PathRight, Right, Shape};
 use crate::stand_in::open_exactly;

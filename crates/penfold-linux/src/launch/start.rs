@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::iter;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use penfold_policy::{Launch, Policy, Stream};
-use rustix::fs::{FileType, OFlags};
+use penfold_policy::{Guarantees, Launch, Policy, Stream};
 use rustix::io::fcntl_getfd;
 use rustix::process::{self, PidfdFlags};
 use rustix::stdio;
@@ -15,10 +15,11 @@ use rustix::thread::UnshareFlags;
 use super::child::Supervisor;
 use super::foreground::Foreground;
 use super::gateway::Ports;
-use super::{NAMESPACES, Requests, channel_pair, failure, identity, mounts, program, ruleset};
+use super::{
+    NAMESPACES, Requests, channel_pair, failure, identity, mounts, program, ruleset, streams,
+};
 use crate::explain::{self, Observation};
 use crate::layers::Layers;
-use crate::machine::ABI_TRUNCATE;
 use crate::plan::Shape;
 use crate::supervisor::blueprint::{Basis, Blueprint, Network, Ruleset};
 use crate::supervisor::{self, GuardState, Message, Processors, Restarts, Stacks};
@@ -34,8 +35,8 @@ pub struct Started {
     pub ports: Ports,
     pub listeners: Vec<Option<OwnedFd>>,
     pub observation: Option<Observation>,
-    /// Set only where this kernel's Landlock cannot keep that file from being changed.
-    pub has_a_file_as_input: bool,
+    /// The plan's, less what the standard streams leave open.
+    pub guarantees: Guarantees,
 }
 
 /// The descriptors that the supervisor inherits, which stay open here until it has started.
@@ -91,7 +92,7 @@ impl Begun {
         foreground: Option<&Foreground>,
     ) -> Result<Self, Error> {
         let mut bequest = Bequest::new();
-        let streams = streams(launch)?;
+        let streams = streams::of(launch)?;
         let restarts = launch
             .explain
             .then(|| Arc::new(Restarts::new(explain::observed())));
@@ -180,7 +181,13 @@ impl Begun {
     }
 
     /// Hands over the blueprint, and returns when the program has been executed.
-    pub fn complete(self, policy: &Policy, plan: &Plan, launch: &Launch) -> Result<Started, Error> {
+    pub fn complete(
+        self,
+        policy: &Policy,
+        plan: &Plan,
+        launch: &Launch,
+        surveyed: Instant,
+    ) -> Result<Started, Error> {
         let overlays = plan.view().map_or(&[][..], |view| &view.overlays);
         let layers = (!overlays.is_empty())
             .then(|| Layers::take(&policy.store, overlays))
@@ -193,16 +200,18 @@ impl Begun {
         if let Some((ruleset, _)) = &self.ruleset {
             ruleset::fill(ruleset, policy, plan)?;
         }
+        let mut guarantees = plan.guarantees().clone();
+        let reopened = streams::guard(streams::of(launch)?, policy, plan, &mut guarantees);
         let blueprint = Blueprint {
             mounts: plan
                 .view()
-                .map(|view| mounts::prepare(policy, view, layers.as_ref()))
+                .map(|view| mounts::prepare(policy, view, layers.as_ref(), surveyed))
                 .transpose()?,
             network: Network {
                 listeners: ports.inside(),
                 name_server,
             },
-            program: program::prepare(policy, plan, launch)?,
+            program: program::prepare(policy, plan, launch, reopened)?,
         };
         let state = GuardState::new(blueprint.mounts.as_ref());
         self.rest.put((blueprint, state));
@@ -236,8 +245,6 @@ impl Begun {
                 restarts,
                 requests: self.requests.clone(),
             });
-        let has_a_file_as_input =
-            self.shape.landlock_abi < ABI_TRUNCATE && is_a_file_for_reading(streams(launch)?[0]);
         Ok(Started {
             supervisor,
             requests: self.requests,
@@ -245,32 +252,7 @@ impl Begun {
             ports,
             listeners,
             observation,
-            has_a_file_as_input,
+            guarantees,
         })
     }
-}
-
-fn streams(launch: &Launch) -> Result<[BorrowedFd<'_>; 3], Error> {
-    let mut streams = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
-    for (index, (stream, asked)) in streams.iter_mut().zip(&launch.streams).enumerate() {
-        if let Stream::Handle(file) = asked {
-            *stream = file.as_fd();
-        }
-        if file_type(*stream) == FileType::Directory {
-            return Err(Error::FolderAsStream(index));
-        }
-    }
-    Ok(streams)
-}
-
-fn file_type(stream: BorrowedFd<'_>) -> FileType {
-    rustix::fs::fstat(stream).map_or(FileType::Unknown, |found| {
-        FileType::from_raw_mode(found.st_mode)
-    })
-}
-
-pub fn is_a_file_for_reading(stream: BorrowedFd<'_>) -> bool {
-    file_type(stream) == FileType::RegularFile
-        && rustix::fs::fcntl_getfl(stream)
-            .is_ok_and(|flags| flags & OFlags::RWMODE == OFlags::RDONLY)
 }

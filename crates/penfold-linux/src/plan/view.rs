@@ -1,7 +1,7 @@
 //! The command's view of the file system: the host's tree read-only, and the mounts on top of it.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, Rule, StandIn, paths};
 use serde::Serialize;
@@ -170,8 +170,11 @@ impl View {
         )
         .map(PathBuf::as_path)
         .chain([policy.store.folder()]);
-        let top_of =
-            |path: &Path| Some(private.join(path.strip_prefix(private).ok()?.iter().next()?));
+        // A folder of `PATH` may be spelt with `..`, which leads out.
+        let top_of = |path: &Path| match path.strip_prefix(private).ok()?.components().next()? {
+            Component::Normal(name) => Some(private.join(name)),
+            _ => None,
+        };
         let shown: BTreeSet<PathBuf> = needed.filter_map(top_of).collect();
 
         // A rule for anything else of the host's would land on the private folder's contents.

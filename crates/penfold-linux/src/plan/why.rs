@@ -20,6 +20,8 @@ const STREAMS: [&str; 5] = [
     "/dev/console",
 ];
 
+const OWN_TEMP: &str = "the workspace's own temp folder takes the place of the host's";
+
 impl Plan {
     /// Whether the sandbox would allow an action. A path in the question must be absolute.
     pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
@@ -61,19 +63,31 @@ impl Plan {
             .is_some_and(|mount| matches!(mount.kind, MountKind::Temp | MountKind::Dev))
     }
 
+    /// Whether a file's folder is in the host's `/tmp`, and not in the run's.
+    pub(crate) fn is_folder_only_on_the_host(&self, target: &Located) -> bool {
+        target.absent_components > 1
+            && self.is_private(&target.path)
+            && target.path.parent().is_some_and(Path::is_dir)
+    }
+
     fn top<'a>(&'a self, path: &'a Path) -> Option<&'a Mount> {
         self.view()?.holding(path).next()
     }
 
     fn why_read(&self, policy: &Policy, target: &Located) -> Verdict {
         let (path, verdict) = (&target.path, policy.why_read(target));
+        let is_masked =
+            |link: &&PathBuf| self.top(link).is_some_and(|mount| mount.kind.is_a_mask());
+        if let Some(link) = target.links.iter().find(is_masked) {
+            let reason = format!("the link {} is in a hidden folder", link.display());
+            return Verdict::deny(reason, [Grant::Read(link.clone())]);
+        }
         let is_only_on_the_host =
             || target.object == Object::Absent && path.symlink_metadata().is_ok();
         match self.top(path).map(|mount| mount.kind) {
-            Some(MountKind::Temp) if is_only_on_the_host() => Verdict::deny(
-                "the workspace's own temp folder takes the place of the host's",
-                [Grant::Read(path.clone())],
-            ),
+            Some(MountKind::Temp) if is_only_on_the_host() => {
+                Verdict::deny(OWN_TEMP, [Grant::Read(path.clone())])
+            }
             Some(MountKind::Dev)
                 if path.starts_with("/dev/shm") && path != Path::new("/dev/shm") =>
             {
@@ -108,6 +122,10 @@ impl Plan {
             })
         };
         match self.top(path).map(|mount| mount.kind) {
+            Some(MountKind::Temp) if self.is_folder_only_on_the_host(target) => {
+                let needed = path.ancestors().find(|up| up.exists()).unwrap_or(path);
+                return Verdict::deny(OWN_TEMP, [Grant::Write(needed.to_owned())]);
+            }
             Some(MountKind::Temp) => {
                 return Verdict::allow(format!(
                     "it is in the workspace's own temp folder, {}",

@@ -91,6 +91,8 @@ pub struct Program {
     pub shell_arguments: StringArray,
     pub variables: StringArray,
     pub cwd: CString,
+    /// For each standard stream, the protected file that it must be opened from again, in the view.
+    pub reopened: [Option<CString>; 3],
 }
 
 pub struct Mounts {
@@ -105,6 +107,8 @@ pub struct Mounts {
     /// A file name that no other run uses.
     pub draft_name: CString,
     pub lease_file: CString,
+    /// Whether a hidden path has had time to appear since the survey.
+    pub is_survey_old: bool,
 }
 
 pub struct Operation {
@@ -115,6 +119,7 @@ pub struct Operation {
     pub object: Object,
     /// Whether the path is in a private folder, where nothing is there to mount on yet.
     pub needs_mount_point: bool,
+    pub stand_in: Option<StandIn>,
     /// Where this path's stand-in waits between runs.
     pub spare: Option<CString>,
     /// The index after the last operation below this path.
@@ -131,7 +136,6 @@ pub enum Action {
         id: Option<FileId>,
     },
     Protect {
-        stand_in: Option<StandIn>,
         is_seen_by_git: bool,
     },
     /// `folder_mask` is in the scratch file system, and has a mount point for each exception.

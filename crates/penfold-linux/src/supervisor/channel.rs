@@ -5,11 +5,13 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use penfold_policy::Exit;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
+use rustix::process::{self, Pid, Signal};
 
 use crate::sys::Inherited;
 
@@ -44,6 +46,7 @@ steps! {
     Terminal => "give the terminal to the command",
     Privileges => "drop privileges",
     Directory => "start in",
+    Streams => "open the protected file on a standard stream again",
     Landlock => "apply Landlock",
     Seccomp => "apply the seccomp filter",
     Search => "find the program",
@@ -189,6 +192,20 @@ impl<F: AsFd> Channel<F> {
         let data = [IoSlice::new(bytes.as_flattened())];
         let _gone =
             retry_on_intr(|| net::sendmsg(&self.0, &data, &mut control, SendFlags::NOSIGNAL));
+    }
+
+    /// Waits briefly for a child's message, and returns whether there is one. If not, it continues
+    /// the child, which is in the caller's process group and may have been stopped with that.
+    pub fn has_heard_from(&self, child: Pid) -> bool {
+        const PATIENCE: Timespec = Timespec {
+            tv_sec: 0,
+            tv_nsec: 100_000_000,
+        };
+        let is_silent = poll(&mut [PollFd::new(self, PollFlags::IN)], Some(&PATIENCE)) == Ok(0);
+        if is_silent {
+            let _ended = process::kill_process(child, Signal::CONT);
+        }
+        !is_silent
     }
 
     /// Waits for a message. `None` means that the other end has gone.

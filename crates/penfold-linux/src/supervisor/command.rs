@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::os::fd::AsFd;
 use std::sync::OnceLock;
 
-use rustix::fs::{self, Access};
+use rustix::fs::{self, Access, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 use rustix::process::{self, PTracer, Signal};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
@@ -80,6 +80,7 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
     };
     thread::set_capabilities(None, sets).map_err(Step::Privileges.failed())?;
     process::chdir(program.cwd.as_c_str()).map_err(Step::Directory.failed())?;
+    reopen_streams(program).map_err(Step::Streams.failed())?;
     if let Some(ruleset) = &basis.ruleset {
         sys::landlock::restrict_self(ruleset.descriptor).map_err(Step::Landlock.failed())?;
     }
@@ -109,6 +110,21 @@ fn take_streams(basis: &Basis) -> rustix::io::Result<()> {
         .map(stdio::dup2_stderr)
         .transpose()
         .map(drop)
+}
+
+/// Through a descriptor on the host's mount, `/dev/stdin` would open a protected file for writing.
+fn reopen_streams(program: &Program) -> rustix::io::Result<()> {
+    let streams = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
+    let replace = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr];
+    for ((path, stream), replace) in program.reopened.iter().zip(streams).zip(replace) {
+        if let Some(path) = path {
+            let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+            let file = fs::open(path.as_c_str(), flags, Mode::empty())?;
+            fs::seek(&file, SeekFrom::Start(fs::tell(stream)?))?;
+            replace(file)?;
+        }
+    }
+    Ok(())
 }
 
 fn exec(program: &Program) -> Failure {

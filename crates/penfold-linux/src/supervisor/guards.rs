@@ -69,11 +69,13 @@ impl<'a> Guards<'a> {
         self.mounter.fill_scratch(self.plan)?;
         let plan = self.plan;
         for (index, operation) in plan.operations.iter().enumerate() {
+            let has_no_object = operation.object == Object::Absent && operation.stand_in.is_none();
             match operation.action {
-                // The first look of `renew` follows at once.
-                Action::Hide { .. } if operation.object == Object::Absent => continue,
-                Action::Protect { stand_in, .. } => self
-                    .hold_at_start(index, stand_in)
+                // If it appears from now on, `renew` guards it.
+                Action::Hide { .. } if has_no_object && !plan.is_survey_old => continue,
+                Action::Hide { .. } if operation.stand_in.is_none() => {}
+                Action::Hide { .. } | Action::Protect { .. } => self
+                    .hold_at_start(index, operation.stand_in)
                     .map_err(Step::StandIn.failed_at(index))?,
                 _ => {}
             }
@@ -125,7 +127,7 @@ impl<'a> Guards<'a> {
             guard => guard,
         };
         let target = match mounts::open(in_view(&operation.path)) {
-            Err(Errno::NOENT | Errno::ACCESS) => return Ok(()),
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => return Ok(()),
             other => other?,
         };
         let kind = file_type(&fs::fstat(&target)?);
@@ -147,7 +149,6 @@ impl<'a> Guards<'a> {
             // `git clean` and `git stash -u` fail on an empty folder that they cannot remove.
             Action::Protect {
                 is_seen_by_git: true,
-                ..
             } if is_a_stand_in() => Some(c"ignored"),
             _ => None,
         };
@@ -172,11 +173,13 @@ impl<'a> Guards<'a> {
         let plan = self.plan;
         let mut is_due = false;
         for (index, operation) in plan.operations.iter().enumerate() {
-            let stand_in = match operation.action {
-                Action::Protect { stand_in, .. } => stand_in,
-                Action::Hide { .. } => None,
-                _ => continue,
-            };
+            if !matches!(
+                operation.action,
+                Action::Protect { .. } | Action::Hide { .. }
+            ) {
+                continue;
+            }
+            let stand_in = operation.stand_in;
             let was_missing = std::mem::take(&mut self.state.slots[index].is_missing);
             match mounts::is_mount_point(in_view(&operation.path)) {
                 Ok(false) => {}

@@ -38,6 +38,7 @@ use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior, Pid, Resource};
 use rustix::stdio;
 pub use scratch::{Node, SCRATCH};
+pub use watch::LOOK_PAUSE;
 use watch::Watch;
 
 use crate::sys;
@@ -159,12 +160,13 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
                 .insert(Guards::new(mounter, plan, state))
                 .mount_all()?;
         }
-        self.expect(Some(Message::Started))?;
+        let _stays_narrow = self.basis.processors.as_ref().map(Processors::restore);
+        self.expect(command, Some(Message::Started))?;
         if self.basis.shape.has_own_network {
             let joined = network::join(&blueprint.network, command, &self.basis.channel);
             if joined == Err(Errno::SRCH) {
                 // The command's process has ended, and its last message says why.
-                self.expect(None)?;
+                self.expect(command, None)?;
             }
             joined.map_err(Step::Network.failed())?;
         }
@@ -190,15 +192,16 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         if let Some((restarter, mounter)) = restarter.zip(mounter) {
             mounter.proc.cover(restarter).map_err(Step::Proc.failed())?;
         }
+        let watch = Watch::new(self.basis, command, restarter).map_err(Step::Process.failed())?;
         self.gate.send(Message::Started);
-        let _stays_narrow = self.basis.processors.as_ref().map(Processors::restore);
         // The gate closes when the program has been executed.
-        self.expect(None)?;
+        self.expect(command, None)?;
         self.basis.channel.send(Message::Started);
-        Watch::new(self.basis, command, restarter).map_err(Step::Process.failed())
+        Ok(watch)
     }
 
-    fn expect(&self, wanted: Option<Message>) -> Result<(), Failure> {
+    fn expect(&self, command: Pid, wanted: Option<Message>) -> Result<(), Failure> {
+        while !self.gate.has_heard_from(command) {}
         match self.gate.receive().map(|(message, _)| message) {
             Some(Message::Failed(failure)) => Err(failure),
             message if message == wanted => Ok(()),
@@ -220,8 +223,7 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
             if witness.is_some() {
                 leave_group(self.basis);
             }
-            let ended =
-                watch.until_the_end(self.guards.as_mut(), witness.map(|(_, channel)| channel));
+            let ended = watch.until_the_end(self.guards.as_mut(), witness);
             self.finish(ended)
         })
     }

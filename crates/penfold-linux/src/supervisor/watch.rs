@@ -20,7 +20,7 @@ use crate::sys::signal::{self, SignalQueue, SignalSet};
 /// How long a command has between `SIGTERM` and `SIGKILL` when its time is up.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 /// The least time between two looks at the guards. A shorter command is never watched.
-const LOOK_PAUSE: Duration = Duration::from_millis(3);
+pub const LOOK_PAUSE: Duration = Duration::from_millis(3);
 /// The most, for a change that no notification reports.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a name that the host removed stays free before a stand-in takes it.
@@ -72,7 +72,7 @@ impl<'a> Watch<'a> {
     pub fn until_the_end(
         mut self,
         mut guards: Option<&mut Guards<'_>>,
-        witness: Option<&Channel>,
+        witness: Option<(Pid, &Channel)>,
     ) -> Result<Exit, Failure> {
         loop {
             if let Some(guards) = guards.as_mut().filter(|_| self.next_look <= now()) {
@@ -85,7 +85,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Waits for one round of events, at most until `wake`, and deals with them.
-    fn turn(&mut self, wake: Option<Duration>, witness: Option<&Channel>) -> Option<Exit> {
+    fn turn(&mut self, wake: Option<Duration>, witness: Option<(Pid, &Channel)>) -> Option<Exit> {
         let Basis {
             channel, launcher, ..
         } = self.basis;
@@ -191,7 +191,7 @@ impl<'a> Watch<'a> {
     }
 
     /// Does what the launcher asks. Returns whether the run goes on.
-    fn obey(&self, witness: Option<&Channel>) -> bool {
+    fn obey(&self, witness: Option<(Pid, &Channel)>) -> bool {
         let command = self.command.as_raw_pid();
         let terminal = self.basis.terminal.as_ref();
         // A shell addresses a job's whole group, which holds only the launcher.
@@ -202,7 +202,7 @@ impl<'a> Watch<'a> {
         };
         let has_reached_the_command = |number| {
             let was_for_the_group = witness::has_copy(number)
-                | witness.is_some_and(|witness| witness::ask(witness, number));
+                | witness.is_some_and(|(pid, channel)| witness::ask(pid, channel, number));
             was_for_the_group && terminal.is_none() && !has_a_group_of_its_own(self.command)
         };
         let _ended = match self.basis.channel.receive() {

@@ -4,7 +4,7 @@
 //! it twice, and many programs take a second `SIGTERM` as "quit now". A signal does not say which
 //! kind it is, but another member of the group has a copy only of the second.
 
-use rustix::process::{self, Signal};
+use rustix::process::{self, Pid, Signal};
 
 use super::{Channel, Message};
 use crate::sys::signal::SignalSet;
@@ -29,8 +29,13 @@ pub fn run(supervisor: &Channel) -> i32 {
     0
 }
 
-/// Asks the witness. One that has been killed has seen nothing.
-pub fn ask(witness: &Channel, number: i32) -> bool {
-    witness.send(Message::Signal(number));
-    matches!(witness.receive(), Some((Message::Signal(_), _)))
+/// Asks the witness. One that has been killed has seen nothing, and one that is kept from
+/// answering is killed.
+pub fn ask(witness: Pid, channel: &Channel, number: i32) -> bool {
+    const ATTEMPTS: u8 = 50;
+    channel.send(Message::Signal(number));
+    if !(0..ATTEMPTS).any(|_| channel.has_heard_from(witness)) {
+        let _ended = process::kill_process(witness, Signal::KILL);
+    }
+    matches!(channel.receive(), Some((Message::Signal(_), _)))
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use penfold::{Command, Denial, Level, Mode, Operation, Policy, Question};
+use penfold::{Command, Denial, Level, Mode, Operation, Policy, Question, Stdio};
 
 use crate::fixture::{fetch, isolated, printed, serve};
 
@@ -118,5 +118,21 @@ fn a_root_that_was_replaced_after_prepare_is_refused() {
         assert!(error.to_string().contains("outside"), "{error}");
         assert!(!Path::new("ran").exists());
         printed(&mut command);
+    });
+}
+
+#[test]
+fn a_credential_file_that_appears_between_preparing_and_spawning_is_hidden() {
+    isolated(|| {
+        let mut command = Command::shell("echo started; cat ~/.netrc");
+        let prepared = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .prepare()
+            .unwrap();
+        fs::write("../home/.netrc", "made up").unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(10));
+        let output = prepared.spawn().unwrap().wait_with_output().unwrap();
+        assert_eq!(output.stdout, b"started\n");
     });
 }

@@ -192,3 +192,37 @@ fn why_and_explain_know_that_a_cache_takes_writes(scene: &mut Scene) {
     scene.probe(EXPLAIN, in_cache("write @registry/new")).ok();
     assert_eq!(scene.denials(), [""; 0]);
 }
+
+#[apply(case)]
+fn a_file_that_one_run_adds_and_another_removes_is_not_listed(scene: &mut Scene) {
+    with_a_cache(scene);
+    for steps in ["write @own/a + write @own/b", "remove @own/a"] {
+        scene.probe("", in_cache(steps)).ok();
+    }
+    assert_eq!(scene.probe("", in_cache("list @own")).ok(), "b");
+}
+
+#[apply(case)]
+fn what_a_killed_run_left_does_not_replace_a_newer_file(scene: &mut Scene) {
+    with_a_cache(scene);
+    let (mut first, mut second) = (scene.enter(""), scene.enter(""));
+    second.does(in_cache("write @registry/entry old"));
+    second.does(in_cache("write @registry/other"));
+    second.process.kill();
+    second.process.finish();
+    // Longer than a tick of the file system's clock.
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    first.does(in_cache("write @registry/entry new"));
+    first.leave();
+    let _holds_the_first_slot = scene.enter("");
+    eventually("the killed run's files are kept", || {
+        scene
+            .probe("", in_cache("read @registry/other"))
+            .status
+            .success()
+    });
+    assert_eq!(
+        scene.probe("", in_cache("read @registry/entry")).ok(),
+        "new"
+    );
+}

@@ -208,3 +208,15 @@ fn it_starts_with_no_path_and_needs_no_other_program(scene: &mut Scene) {
     scene.wrap("/usr/bin/env -u PATH");
     scene.run("", "true").ok();
 }
+
+#[apply(case)]
+fn a_protected_file_given_as_input_is_read_from_its_offset_and_cannot_be_changed(
+    scene: &mut Scene,
+) {
+    needs("protect");
+    scene.put(".mcp.json", "first\nsecond\n");
+    scene.wrap_in_shell("exec < .mcp.json; read _");
+    let done = scene.sh("", "cat; echo changed >> /dev/stdin || echo stopped");
+    assert_eq!(done.ok(), "second\nstopped");
+    assert_eq!(scene.text(".mcp.json"), "first\nsecond\n");
+}

@@ -1,8 +1,11 @@
 //! Signals reach the command as they would without penfold, and no further.
 
+use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, pidfd_send_signal};
+use rustix::process::{
+    Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open, pidfd_send_signal,
+};
 
 use crate::harness::linux::needs_namespaces;
 use crate::harness::*;
@@ -241,4 +244,45 @@ fn a_group_that_is_stopped_and_continued_carries_on(scene: &mut Scene) {
         inside.does("churn folder 1");
     }
     inside.leave();
+}
+
+#[apply(case)]
+fn a_group_that_stays_stopped_does_not_keep_the_timeout_from_ending_the_run(scene: &mut Scene) {
+    let mut command = scene.penfold([
+        "run",
+        "--timeout",
+        "3",
+        "-c",
+        "sleep 0.2; echo ready; exec sleep 600",
+    ]);
+    let mut run = Running::start(command.process_group(0));
+    run.expect("ready");
+    kill_process_group(Pid::from_child(&run.child), Signal::STOP).unwrap();
+    run.signal(Signal::CONT);
+    run.signal(Signal::WINCH);
+    run.finish().exits(124);
+}
+
+#[apply(case)]
+fn a_stop_during_the_start_does_not_hang_it(scene: &mut Scene) {
+    needs_namespaces();
+    scene.probe("", "exit 0").ok();
+    let store = format!("{}/ws", Scene::STATE);
+    let lease = File::open(scene.path(format!("{store}/{}/lock", scene.names(&store)[0]))).unwrap();
+    lease.lock().unwrap();
+    let mut run = Running::start(scene.probe_command("", "say ran").process_group(0));
+    let children = |pid: &str| {
+        scene
+            .text(format!("/proc/{pid}/task/{pid}/children"))
+            .trim()
+            .to_owned()
+    };
+    let supervisor = || children(&run.child.id().to_string());
+    eventually("the command's process exists", || {
+        !supervisor().is_empty() && !children(&supervisor()).is_empty()
+    });
+    let command = Pid::from_raw(children(&supervisor()).parse().unwrap()).unwrap();
+    kill_process(command, Signal::TSTP).unwrap();
+    lease.unlock().unwrap();
+    assert_eq!(run.finish().ok(), "ran");
 }

@@ -123,3 +123,15 @@ fn ssh_agent_answers_through_allow_socket(scene: &mut Scene) {
         .prints(&["no identities"]);
     scene.run("", "ssh-add -l").exits(2);
 }
+
+#[apply(case)]
+fn explain_does_not_offer_the_callers_proxy_as_one_port(scene: &mut Scene) {
+    scene.needs_to_observe("connect");
+    let proxy = Server::tcp(scene);
+    scene.set("https_proxy", format!("http://{}/", proxy.address()));
+    scene
+        .probe(EXPLAIN, proxy.call())
+        .mentions(&["https_proxy", "--allow-host"]);
+    assert_eq!(scene.suggested_flags(), ["--net"]);
+    proxy.had_callers(0);
+}

@@ -166,3 +166,18 @@ fn a_run_that_may_write_the_name_does_not_open_it_for_another(scene: &mut Scene)
     closed.leave();
     assert!(scene.has(".codex/planted"));
 }
+
+#[apply(case)]
+fn hiding_an_absent_name_neither_frees_it_nor_silences_the_report_of_it(scene: &mut Scene) {
+    needs("protect");
+    scene.put(
+        ".penfold/config.toml",
+        r#"hide = [".codex", ".mcp.json", "above"]"#,
+    );
+    scene.put("draft/config.toml", "");
+    scene.needs_flags("");
+    let mut inside = scene.enter("--protect above/inner");
+    scene.stops_in(&mut inside, &["rename draft .codex", "rename draft above"]);
+    inside.does("rename file .mcp.json");
+    inside.leave().mentions(&[".mcp.json", "appeared"]);
+}
