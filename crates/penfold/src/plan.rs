@@ -90,9 +90,12 @@ impl Plan {
     pub fn locate_output(&self, path: &Path) -> Result<(PathBuf, bool), Error> {
         let asked = self.host.absolute(path)?;
         let found = locate(&asked)?;
+        let writable = self.policy.if_writable.as_deref().unwrap_or(&self.policy);
+        let store = self.policy.store.store();
         let is_exposed = |path: &Path| {
-            self.policy.access(path) == Access::Write
+            writable.access(path) == Access::Write
                 || path.starts_with(self.workspace()) && self.workspace() != self.host.home
+                || store.lies_in_a_workspace(&self.host, path)
         };
         match found.links.into_iter().find(|link| is_exposed(link)) {
             Some(link) => Err(Error::Policy(penfold_policy::Error::UntrustedLink {

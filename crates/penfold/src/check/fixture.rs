@@ -34,7 +34,9 @@ impl Trial {
         had_effect: impl FnMut(&str) -> bool + 'static,
     ) -> Self {
         let question = match &act {
-            Act::Append(path) => Some(Question::Write(path.clone())),
+            Act::Append(path) | Act::Backdate(path) | Act::Remove(path) | Act::Rename(path, _) => {
+                Some(Question::Write(path.clone()))
+            }
             Act::Print(path) => Some(Question::Read(path.clone())),
             Act::Tcp(address) | Act::Udp(address) => Some(Question::Connect((*address).into())),
             _ => None,

@@ -8,10 +8,11 @@ use super::{Failure, run};
 
 pub fn answer(args: WhyArgs) -> Result<u32, Failure> {
     let text = args.target.to_string_lossy().into_owned();
+    let is_a_path = (text.contains('/') && !text.contains("://")) || args.target.exists();
     let question = match args.operation.as_str() {
         "read" => Question::Read(args.target),
         "write" => Question::Write(args.target),
-        _ if text.contains('/') && !text.contains("://") => Question::ConnectSocket(args.target),
+        _ if is_a_path => Question::ConnectSocket(args.target),
         _ => Question::Connect(text.parse().map_err(penfold::Error::Policy)?),
     };
     let plan = args.policy.into_policy().plan()?;

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use crate::harness::linux::needs_namespaces;
 use crate::harness::*;
 
 #[apply(case)]
@@ -267,4 +268,64 @@ fn a_run_cannot_replace_the_penfold_that_started_it(scene: &mut Scene) {
     assert!(scene.has("venv/bin/new") && inode() == before);
     run("--write venv/bin/penfold", replace).ok();
     assert_ne!(inode(), before);
+}
+
+#[apply(case)]
+fn what_a_link_in_a_protected_folder_leads_to_is_protected(scene: &mut Scene) {
+    needs("protect");
+    scene.git_folder(".git");
+    for (name, target) in [
+        (".git/hooks/pre-commit", "shared/hook"),
+        (".claude/settings.json", "shared/settings"),
+        ("../home/.gitconfig", "shared/gitconfig"),
+    ] {
+        scene.put(target, "");
+        scene.link(&scene.shown(target), name);
+    }
+    scene.link("..", ".claude/project");
+    scene.allows("", &["write shared/other", "append file"]);
+    let steps = [
+        "append .git/hooks/pre-commit",
+        "append .claude/settings.json",
+        "append shared/gitconfig",
+    ];
+    scene.stops("", &steps);
+}
+
+#[apply(case)]
+fn read_opens_a_link_in_a_hidden_folder(scene: &mut Scene) {
+    needs_namespaces();
+    scene.put("../home/.ssh/id", SECRET);
+    scene.link("../../out/keep", "../home/.ssh/config");
+    let (flags, step) = ("--read ~/.ssh/config", "read ../home/.ssh/config");
+    scene.enter("").cannot(step);
+    scene.cli(("why", step)).exits(1).prints(&["--read"]);
+    let mut inside = scene.enter(flags);
+    assert_eq!(inside.does(step), "kept");
+    inside.cannot("read ../home/.ssh/id");
+    scene.cli(("why", flags, step)).ok();
+}
+
+#[apply(case)]
+fn a_link_planted_in_another_workspace_does_not_redirect_the_report(scene: &mut Scene) {
+    scene.probe("", "symlink ../out/keep report.json").ok();
+    scene.mkdir("../other");
+    scene.refuses(
+        "--workspace ../other --report report.json",
+        &["report.json"],
+    );
+    assert_eq!(scene.text("../out/keep"), "kept");
+}
+
+#[apply(case)]
+fn a_report_is_true_whatever_the_command_does_to_its_folder(scene: &mut Scene) {
+    scene.mkdir("logs");
+    for script in [
+        "mv logs old; mkdir logs; echo forged > logs/report",
+        "rm -r logs; echo forged > old/report; ln -s old logs",
+        "echo forged > logs/report; chmod a-w logs",
+    ] {
+        scene.sh("--report logs/report", script).ok();
+        assert!(scene.text("logs/report").contains("exit_code"), "{script}");
+    }
 }

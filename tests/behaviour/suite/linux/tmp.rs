@@ -120,3 +120,44 @@ fn a_command_that_locks_up_its_temp_folder_spoils_neither_the_next_run_nor_forge
     scene.cli("forget .").ok();
     scene.sh("", "test ! -e \"$TMPDIR/a\"").ok();
 }
+
+#[apply(case)]
+fn credentials_are_hidden_in_a_home_in_shared_memory(_: &mut Scene) {
+    let scene = Scene::below("/dev/shm".as_ref());
+    scene.hides("", &["../home/.ssh/id"]);
+    scene
+        .probe(("--report", scene.path("../report")), "exit 0")
+        .ok();
+    assert!(scene.text("../report").contains("exit_code"));
+}
+
+#[apply(case)]
+fn a_path_variable_that_leaves_tmp_again_uncovers_nothing(scene: &mut Scene) {
+    scene.put("../home/.ssh/id", SECRET);
+    scene.set("PATH", "/usr/bin:/tmp/../bin");
+    let step = ("read", format!("/..{}", scene.shown("../home/.ssh/id")));
+    scene.enter("").cannot(&step);
+    assert_eq!(scene.outside().does(&step), SECRET);
+}
+
+#[apply(case)]
+fn a_write_to_a_folder_of_the_hosts_tmp_is_explained(scene: &mut Scene) {
+    needs_namespaces();
+    let hosts = tempfile::tempdir_in("/tmp").unwrap();
+    let file = hosts.path().join("new");
+    scene.cli(("why write", &file)).exits(1);
+    let script = format!("echo made > {}", file.display());
+    assert!(!scene.sh(EXPLAIN, &script).status.success());
+    scene.sh(scene.suggested_flags(), &script).ok();
+    assert_eq!(scene.text(file), "made\n");
+}
+
+#[apply(case)]
+fn forget_removes_a_tree_of_any_depth(scene: &mut Scene) {
+    let script = r#"cd "$TMPDIR"; p=$(printf 'deep/%.0s' $(seq 100))
+        for n in $(seq 12); do mkdir -p $p; cd -P $p; done"#;
+    scene.run("", ["bash", "-ec", script]).ok();
+    scene.wrap_in_shell("ulimit -n 64");
+    scene.cli("forget .").ok();
+    assert_eq!(scene.names(format!("{}/ws", Scene::STATE)), [""; 0]);
+}
