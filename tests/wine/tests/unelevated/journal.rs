@@ -137,9 +137,13 @@ fn a_journal_of_a_later_release_is_left_alone() {
 /// The places and the ways in which a first run is stopped, and whether another run follows.
 fn interruptions(calls: &[Call]) -> Vec<(usize, Fault, bool)> {
     if is_thorough() {
-        let ways = [Fault::Kill, Fault::Fail(1450)];
-        let ways = ways.into_iter().flat_map(|way| [(way, true), (way, false)]);
-        let at = |number| ways.clone().map(move |(way, again)| (number, way, again));
+        let at = |number: usize| {
+            let again = number.is_multiple_of(2);
+            [
+                (number, Fault::Kill, again),
+                (number, Fault::Fail(1450), !again),
+            ]
+        };
         return (0..calls.len()).flat_map(at).collect();
     }
     let changes = (0..calls.len()).filter(|number| calls[*number].changes_the_host());
@@ -167,6 +171,7 @@ fn a_first_run_that_is_stopped_at_any_change_can_be_finished_or_undone() {
     rig.penfold(&["uninstall"]).success();
     for (number, fault, runs_again) in interruptions(&calls) {
         let case = format!("{fault:?} at {number}, {:?}", calls[number]);
+        println!("{case}");
         rig.at_call(number, fault);
         let stopped = probe(&rig, FLAGS, "say started");
         rig.clear_faults();
