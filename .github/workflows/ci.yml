@@ -68,7 +68,11 @@ jobs:
       # A hosted Windows runner is an administrator with UAC off, so there is no prompt.
       - name: Set up
         if: matrix.backend == 'windows-elevated'
-        run: target/debug/penfold setup
+        # The user's own temp folder is closed to the sandbox accounts.
+        run: |
+          target/debug/penfold setup
+          mkdir /c/penfold-scratch
+          printf '%s\n' 'PENFOLD_TEST_SCRATCH=C:\penfold-scratch' >>"$GITHUB_ENV"
 
       - name: Try each guarantee
         run: target/debug/penfold check --backend "$PENFOLD_TEST_BACKEND"

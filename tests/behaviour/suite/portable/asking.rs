@@ -70,8 +70,10 @@ fn git_write_makes_protect_partial_at_best(scene: &mut Scene) {
 #[apply(case)]
 fn plan_check_and_the_report_make_the_same_statement(scene: &mut Scene) {
     let planned = scene.plan("");
+    // A check has a workspace of its own, to which one that has had a run is a neighbour.
+    let checked = scene.cli("check --json").json();
     let (_, report) = scene.reported("", "exit 0");
-    for statement in [report, scene.cli("check --json").json()] {
+    for statement in [report, checked] {
         assert_eq!(statement["backend"], planned["backend"]);
         assert_eq!(statement["guarantees"], planned["guarantees"]);
     }
@@ -160,10 +162,14 @@ fn why_gives_the_rule_its_origin_and_the_flag(scene: &mut Scene) {
         .prints(&[".git", "default", "--git-write"]);
     scene.cli("why --git-write write .git/HEAD").exits(0);
     scene.cli("why --git-write write .git/hooks/new").exits(1);
+    let remedy = match backend() {
+        "windows-elevated" => "no further flag",
+        _ => "--read",
+    };
     scene
         .cli("why read ~/.ssh/id")
         .exits(1)
-        .prints(&["credential", "--read"]);
+        .prints(&["credential", remedy]);
     scene
         .cli("why --mode read-only write new")
         .exits(1)

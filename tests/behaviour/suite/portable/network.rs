@@ -39,7 +39,9 @@ fn the_trees_own_servers_work(scene: &mut Scene) {
         skip("linux-landlock has no loopback of its own");
     }
     let mut inside = scene.enter("");
-    let mut endpoints = vec!["tcp:127.0.0.1:0", "udp:127.0.0.1:0"];
+    let mut endpoints = vec!["tcp:127.0.0.1:0"];
+    // Its filters leave only TCP open on the loopback, which it shares with the host.
+    endpoints.extend((backend() != "windows-elevated").then_some("udp:127.0.0.1:0"));
     endpoints.extend(
         scene
             .outside()

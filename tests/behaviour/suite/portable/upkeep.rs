@@ -137,6 +137,9 @@ fn damaged_state_is_mended_or_gets_one_line(scene: &mut Scene) {
     ];
     for damage in damages {
         scene.probe("", "exit 0").ok();
+        eventually("no read is being granted in the background", || {
+            !scene.cli("status").stdout.contains("in the background")
+        });
         state_files(scene).iter().for_each(|file| damage(file));
         let done = scene.probe("", "say started + write ../out/new");
         if done.stdout.is_empty() {
