@@ -54,7 +54,8 @@ pub fn forget(workspace: &Path) -> Result<Vec<StatusItem>, Error> {
         kept.lease_alone()?;
     }
     let mut items = platform::forget(&host, &workspace)?;
-    if is_kept {
+    // The store tells a second attempt what is still to be undone.
+    if is_kept && are_all_done(&items) {
         items.push(free(&kept)?);
     }
     Ok(items)
@@ -73,11 +74,7 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
         items.push(free(kept)?);
     }
     // The backend keeps its record of anything that it could not undo.
-    if items
-        .iter()
-        .all(|item| matches!(item.health, Health::Ok | Health::Changed))
-        && store.folder().exists()
-    {
+    if are_all_done(&items) && store.folder().exists() {
         remove_tree(store.folder()).map_err(Error::io("remove penfold's state folder"))?;
         items.push(StatusItem::new(
             store.folder().display(),
@@ -86,6 +83,12 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
         ));
     }
     Ok(items)
+}
+
+fn are_all_done(items: &[StatusItem]) -> bool {
+    items
+        .iter()
+        .all(|item| matches!(item.health, Health::Ok | Health::Changed))
 }
 
 fn host() -> Result<Host, Error> {

@@ -81,7 +81,15 @@ impl Surveyor {
                 continue;
             };
             let git_folders = self.git_folders_below(&repository.common.path);
-            if git_write && self.may_open(&repository, roots) {
+            let points_back = self.points_back(&repository, roots);
+            if git_write && !points_back {
+                self.survey.notices.push(format!(
+                    "--git-write leaves {} read-only: it does not point back to {}; if it is yours, add it with --write",
+                    repository.common.path.display(),
+                    worktree.display()
+                ));
+            }
+            if git_write && points_back {
                 self.open_for_commits(&repository, &git_folders)?;
             } else {
                 self.protect_name(&dot_git, Origin::GitFolder, reserved)?;
@@ -98,7 +106,9 @@ impl Surveyor {
             let submodules = self.name_submodules(&repository, &git_folders);
             pending.extend(self.guard_submodules(submodules, roots, &mut memory));
             self.survey.repositories.push(worktree);
-            self.survey.git_folders.push(repository.common.path);
+            self.survey
+                .git_folders
+                .extend(points_back.then_some(repository.common.path));
         }
         // A nearer `.git`, which a run can plant, does not stop these from running their hooks.
         for worktree in above.into_iter().filter(|up| !seen.contains(*up)) {
@@ -152,7 +162,7 @@ impl Surveyor {
     }
 
     /// A run can write a pointer, but not the file outside that points back at it.
-    fn may_open(&mut self, repository: &Repository, roots: &[PathBuf]) -> bool {
+    fn points_back(&mut self, repository: &Repository, roots: &[PathBuf]) -> bool {
         let Repository {
             worktree,
             dot_git,
@@ -161,26 +171,18 @@ impl Surveyor {
         } = repository;
         let is_inside = |path: &Path| roots.iter().any(|root| paths::contains(root, path));
         let points_back = if gitdir.path == common.path {
-            let config = GitConfig::read(&gitdir.path.join("config")).unwrap_or_default();
-            let named = self.follow(config.worktree.map(|named| gitdir.path.join(named)));
-            gitdir.path == worktree.join(".git")
-                || is_inside(&gitdir.path)
-                || named.is_some_and(|named| named.path == *worktree)
+            gitdir.path == worktree.join(".git") || is_inside(&gitdir.path) || {
+                let config = GitConfig::read(&gitdir.path.join("config")).unwrap_or_default();
+                let named = self.follow(config.worktree.map(|named| gitdir.path.join(named)));
+                named.is_some_and(|named| named.path == *worktree)
+            }
         } else {
             let named = self.follow(read_pointer(&gitdir.path.join("gitdir"), ""));
             gitdir.path.parent() == Some(&common.path.join("worktrees"))
                 && dot_git.links.is_empty()
                 && named.is_some_and(|named| named.path == dot_git.path)
         };
-        let may_open = points_back && is_git_folder(&common.path);
-        if !may_open {
-            self.survey.notices.push(format!(
-                "--git-write leaves {} read-only: it does not point back to {}; if it is yours, add it with --write",
-                common.path.display(),
-                worktree.display()
-            ));
-        }
-        may_open
+        points_back && is_git_folder(&common.path)
     }
 
     fn open_for_commits(
