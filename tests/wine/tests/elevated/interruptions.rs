@@ -4,6 +4,7 @@
 //! follows one is tried once for each state.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use penfold_model::Operation;
@@ -15,12 +16,21 @@ const NO_RESOURCES: u32 = 1450;
 /// Files that hold something random, or the time.
 const NEVER_THE_SAME: [&str; 3] = ["passwords.dpapi", "progress.json", "penfold-runner.exe"];
 
+/// `PENFOLD_THOROUGH=FIRST..END` tries only these.
+fn calls_to_try() -> Option<Range<usize>> {
+    let range = env::var("PENFOLD_THOROUGH").ok()?;
+    let (first, end) = range.split_once("..")?;
+    Some(first.parse().ok()?..end.parse().ok()?)
+}
+
 /// Every call with both faults, or else the first call of each function that changes the host,
 /// with the two faults taking turns.
 fn fault_points(calls: &[Call]) -> Vec<(usize, Fault)> {
     let faults = [Fault::Fail(NO_RESOURCES), Fault::Kill];
     if is_thorough() {
+        let wanted = calls_to_try().unwrap_or(0..usize::MAX);
         return (0..calls.len())
+            .filter(|at| wanted.contains(at))
             .flat_map(|at| faults.map(|fault| (at, fault)))
             .collect();
     }
