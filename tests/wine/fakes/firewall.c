@@ -179,3 +179,23 @@ int fake_sendto(SOCKET socket, const char *bytes, int length, int flags,
     return may_reach(peer, size, IPPROTO_UDP) ? sendto(socket, bytes, length, flags, peer, size)
                                               : SOCKET_ERROR;
 }
+
+/* Linux chooses ports from 32768 up, and Windows from 49152. Both families have the port in one place. */
+FAKE(bind);
+int fake_bind(SOCKET socket, const struct sockaddr *own, int size) {
+    enum { FIRST_DYNAMIC = 49152, DYNAMIC_PORTS = 16384 };
+    SOCKADDR_STORAGE chosen;
+    struct sockaddr_in *address = (void *)&chosen;
+    REQUIRE(own && size > 0 && size <= (int)sizeof chosen, SOCKET_ERROR);
+    memcpy(&chosen, own, size);
+    if ((own->sa_family != AF_INET && own->sa_family != AF_INET6) || address->sin_port)
+        return bind(socket, own, size);
+    for (DWORD tries = 0, start = GetTickCount(); tries < DYNAMIC_PORTS; tries++) {
+        address->sin_port = htons(FIRST_DYNAMIC + (start + tries) % DYNAMIC_PORTS);
+        if (!bind(socket, (struct sockaddr *)&chosen, size))
+            return 0;
+        if (WSAGetLastError() != WSAEADDRINUSE && WSAGetLastError() != WSAEACCES)
+            break;
+    }
+    return SOCKET_ERROR;
+}

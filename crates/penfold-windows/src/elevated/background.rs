@@ -9,12 +9,13 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{io, slice};
 
-use penfold_policy::{Health, Host, Policy, StatusItem, Store, paths};
+use penfold_policy::{Health, Host, Policy, StatusItem, Store, paths, replace_file};
 use serde::Serialize;
 use windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
 
 use super::disk::LocalDisk;
 use super::set_up::{SetUp, state_folder};
+use crate::journal::in_place_of_a_folder;
 use crate::marking::{self, Marker};
 use crate::plan::elevated::{Assignment, Identities, Progress, caller, decode, encode};
 use crate::plan::{Edit, Invocation};
@@ -150,11 +151,9 @@ pub(crate) fn work(store: &Path) -> Result<(), Error> {
     let (folder, marker) = (state_folder(&store), Marker::new(&store));
     let failed = Error::file("work in", &folder);
     // The folder is not made again, should uninstall have removed it meanwhile.
-    let working = File::options()
-        .read(true)
-        .append(true)
-        .create(true)
-        .open(folder.join(WORKING));
+    let mut options = File::options();
+    options.read(true).append(true).create(true);
+    let working = in_place_of_a_folder(&folder.join(WORKING), |path| options.open(path));
     let working = working.map_err(&failed)?;
     working.lock().map_err(&failed)?;
     let go_on = || match is_locked(&folder, PAUSED) {
@@ -266,9 +265,9 @@ fn save(store: &Store, name: &str, contents: &impl Serialize) -> Result<(), Erro
     let folder = state_folder(store);
     let (path, draft) = (folder.join(name), folder.join("draft"));
     let _turn = Marker::new(store).journal.wait_for_turn()?;
-    let written = fs::create_dir_all(&folder).and_then(|()| fs::write(&draft, encode(contents)));
-    written
-        .and_then(|()| penfold_policy::replace_file(&draft, &path))
+    fs::create_dir_all(&folder)
+        .and_then(|()| in_place_of_a_folder(&draft, |draft| fs::write(draft, encode(contents))))
+        .and_then(|()| in_place_of_a_folder(&path, |path| replace_file(&draft, path)))
         .map_err(Error::file("write", &path))
 }
 

@@ -103,6 +103,23 @@ fn hide_binds_every_run_until_forget_and_no_flag_opens_a_store() {
 }
 
 #[test]
+fn a_closed_folder_outside_the_profile_takes_the_flag_that_why_names() {
+    let Some(rig) = set_up() else { return };
+    let private = rig.drive().join("private");
+    rig.write(private.join("file"), "");
+    rig.set_descriptor(&private, &format!("D:P(A;OICI;0x1f01ff;;;{})", stock::ANN));
+    let why = penfold(&rig, "why", &["read", r"\private\file"]);
+    assert!(
+        why.code == 1 && why.stdout.contains("--read"),
+        "{}",
+        why.stdout
+    );
+    let read = |flags| probe(&rig, flags, r"read \private\file").code;
+    assert_eq!([read(""), read(r"--read \private\file")], [1, 0]);
+    penfold(&rig, "why", &["read", r"\private\file"]).success();
+}
+
+#[test]
 fn hide_is_stated_as_partial_while_another_workspace_has_state() {
     let Some(rig) = set_up() else { return };
     let admits_the_gap = || {

@@ -6,8 +6,10 @@ use penfold_policy::{
     Destination, Error, Grant, Guarantees, Level, Policy, Question, Verdict, locate, paths,
 };
 
+use super::disk::ORDINARY_GROUPS;
 use super::reads::Profile;
 use super::{Disk, Elevated, Identities, Record, Sighting};
+use crate::plan::Edit;
 
 /// Reads are not checked against the restricting SIDs, so no entry can tell one run's from another's.
 const SHARED_STATE: &str =
@@ -124,9 +126,29 @@ impl Elevated {
         } else if !is_named && path.ancestors().any(|up| profile.is_passed_over(up)) {
             let reason = "your temp folder, OneDrive and the data of Store apps are granted to the sandbox accounts only by name";
             Verdict::deny(reason, [Grant::Read(path.to_owned())])
+        } else if !is_named && self.is_out_of_reach(policy, path, disk) {
+            let reason = "its ACL does not admit the sandbox accounts, and outside your profile they are let in only by name";
+            Verdict::deny(reason, [Grant::Read(path.to_owned())])
         } else {
             verdict
         }
+    }
+
+    /// Whether the accounts cannot read a path, and neither this run nor the background will let them.
+    fn is_out_of_reach(&self, policy: &Policy, path: &Path, disk: &impl Disk) -> bool {
+        let who = &self.identities;
+        let sids = [
+            &ORDINARY_GROUPS[..],
+            &[who.group, who.account(self.account)],
+        ]
+        .concat();
+        let opens_it = |edit: &Edit| {
+            paths::same(&edit.path, path)
+                || (edit.is_inherited() && paths::contains(&edit.path, path))
+        };
+        !paths::contains(&policy.home, path)
+            && !self.reads.iter().any(opens_it)
+            && (disk.look(path)).is_some_and(|seen| !seen.is_readable_by(&sids))
     }
 
     fn why_loopback(&self, to: &Destination, verdict: Verdict) -> Verdict {
