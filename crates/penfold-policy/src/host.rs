@@ -57,13 +57,24 @@ impl Host {
     /// Every default credential store, present or absent, with links resolved.
     pub fn credential_stores(&self) -> Vec<PathBuf> {
         let mut locator = Locator::default();
-        let stores = self
-            .expand_all(data::HIDDEN)
-            .chain(self.expand_all(os::HIDDEN));
+        let stores = self.credential_paths().into_iter();
         stores
-            .filter_map(|path| Some(locator.locate(&path).ok()?.path))
+            .filter_map(|(path, _)| Some(locator.locate(&path).ok()?.path))
             .filter(|path| !paths::contains(path, &self.home))
             .collect()
+    }
+
+    /// Each of those as it is spelt, and whether a variable names it.
+    pub(crate) fn credential_paths(&self) -> Vec<(PathBuf, bool)> {
+        let templates = data::HIDDEN.iter().chain(os::HIDDEN);
+        let single = templates.filter_map(|one| Some((self.expand(one)?, one.starts_with('$'))));
+        let lists = data::HIDDEN_LISTS
+            .iter()
+            .filter_map(|name| self.environment.get(name));
+        let listed = lists
+            .flat_map(env::split_paths)
+            .filter(|path| path.is_absolute());
+        single.chain(listed.map(|path| (path, true))).collect()
     }
 
     /// Makes a path absolute as a flag's value is: from `~`, or from the current directory.

@@ -28,6 +28,13 @@ pub struct Located {
     pub obstacle: Option<(PathBuf, Object)>,
 }
 
+impl Located {
+    /// Whether a locked folder keeps it from being seen.
+    pub(crate) fn is_locked_away(&self) -> bool {
+        matches!(self.obstacle, Some((_, Object::Folder)))
+    }
+}
+
 /// Resolves an absolute path, whether or not all of it exists.
 pub fn locate(path: &Path) -> Result<Located, Error> {
     Locator::default().locate(path)

@@ -29,6 +29,7 @@ impl Policy {
             }
             survey.wishes.retain(|wish| !wish.is_asked_root());
         }
+        drop_missing_roots_of_the_users_file(&mut survey);
         let caller = &survey.host.environment;
         let mut policy = Self {
             mode,
@@ -64,11 +65,7 @@ impl Policy {
             });
         }
         if let Some(root) = policy.roots().find(|root| root.object == Object::Absent) {
-            return Err(Error::BadPath {
-                role: "a writable root",
-                path: root.path.clone(),
-                problem: "it does not exist; create it or name its folder",
-            });
+            return Err(missing_root(root.path.clone()));
         }
         let is_settled = |path: &PathBuf| {
             policy.rule_for(path).is_some_and(|rule| {
@@ -82,6 +79,35 @@ impl Policy {
 
         survey.caches.add_to(&mut policy);
         Ok(policy)
+    }
+}
+
+/// One file serves many workspaces. Only the rules show whether an absent path would be a root.
+fn drop_missing_roots_of_the_users_file(survey: &mut Survey) {
+    let is_suspect = |wish: &Wish| {
+        (wish.action, wish.origin, wish.object)
+            == (Action::Write, Origin::UserConfig, Object::Absent)
+    };
+    if !survey.wishes.iter().any(is_suspect) {
+        return;
+    }
+    for rule in decide(survey.wishes.clone())
+        .iter()
+        .filter(|rule| rule.is_boundary())
+    {
+        let missing = survey.wishes.extract_if(.., |wish| {
+            is_suspect(wish) && rule.access == Access::Write && wish.path == rule.path
+        });
+        let notices = missing.map(|wish| format!("in your config, {}", missing_root(wish.path)));
+        survey.notices.extend(notices);
+    }
+}
+
+fn missing_root(path: PathBuf) -> Error {
+    Error::BadPath {
+        role: "a writable root",
+        path,
+        problem: "it does not exist; create it or name its folder",
     }
 }
 

@@ -1,9 +1,10 @@
 //! The default rules: penfold's own folders, credential stores and protected names.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Surveyor, Wish};
-use crate::{Action, Error, Located, Object, Origin, StandIn, data, os, paths, roots};
+use crate::{Action, Error, Object, Origin, StandIn, data, os, paths, roots};
 
 impl Surveyor {
     pub(super) fn guard_own_folders(&mut self) -> Result<(), Error> {
@@ -43,14 +44,13 @@ impl Surveyor {
     }
 
     pub(super) fn hide_credentials(&mut self) {
-        for template in data::HIDDEN.iter().chain(os::HIDDEN) {
-            let Some(found) = self.locate_template(template) else {
+        for (path, is_from_a_variable) in self.survey.host.credential_paths() {
+            let Ok(found) = self.locator.locate(&path) else {
                 continue;
             };
             // A variable may be set to `/dev/null`, or to a folder that holds much else.
             let is_too_wide = paths::contains(&found.path, &self.survey.host.home)
-                || (template.starts_with('$')
-                    && paths::contains(&found.path, &self.survey.workspace));
+                || (is_from_a_variable && paths::contains(&found.path, &self.survey.workspace));
             let is_a_device = found.path.starts_with("/dev") && !found.path.starts_with("/dev/shm");
             if !is_too_wide && !is_a_device {
                 self.restrict(found, Action::Hide, Origin::Credentials, None);
@@ -92,6 +92,10 @@ impl Surveyor {
                 self.protect_name(&root.join(name), Origin::ProtectedName, reserved)?;
             }
         }
+        let settings: Vec<PathBuf> = self.survey.host.expand_all(data::AGENTS_SETTINGS).collect();
+        for file in settings {
+            self.protect_if_linked(&file, Origin::ProtectedName);
+        }
         self.protect_repositories(&roots, has_entries)
     }
 
@@ -117,32 +121,12 @@ impl Surveyor {
         } else {
             let stand_in = (reserved || is_link).then_some(StandIn::Folder);
             if found.object == Object::Folder && origin == Origin::ProtectedName {
-                self.protect_targets_of_links_in(&found.path, origin);
+                let is_obeyed =
+                    |name: &OsStr| data::SETTINGS_NAMES.iter().any(|known| name == *known);
+                self.protect_targets_of_links_in(&found.path, origin, is_obeyed);
             }
             self.restrict(found, Action::Protect, origin, stand_in);
         }
         Ok(())
-    }
-
-    /// A write to `.git/hooks/pre-commit` or `.claude/settings.json` goes where that name leads.
-    pub(super) fn protect_targets_of_links_in(&mut self, folder: &Path, origin: Origin) {
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-        for link in links.map(|entry| entry.path()) {
-            let found = self.follow(Some(link.clone()));
-            // A link to a root, or above one, must not close all of that.
-            let is_narrow = |found: &Located| {
-                let mut roots = self
-                    .survey
-                    .wishes
-                    .iter()
-                    .filter(|wish| wish.is_asked_root());
-                !roots.any(|root| paths::contains(&found.path, &root.path))
-            };
-            if let Some(mut found) = found.filter(|found| found.id.is_some() && is_narrow(found)) {
-                found.links.retain(|other| *other != link);
-                self.restrict(found, Action::Protect, origin, None);
-            }
-        }
     }
 }

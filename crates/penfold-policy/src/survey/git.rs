@@ -43,9 +43,13 @@ impl Surveyor {
         has_entries: bool,
     ) -> Result<(), Error> {
         let workspace = self.survey.workspace.clone();
-        let above = workspace.ancestors().skip(1);
-        let above: Vec<&Path> = above.filter(|up| is_worktree(up)).collect();
-        let enclosing = above.first().copied();
+        let above = roots
+            .iter()
+            .chain([&workspace])
+            .flat_map(|root| root.ancestors().skip(1));
+        let mut above: BTreeSet<&Path> = above.collect();
+        above.retain(|up| is_worktree(up));
+        let enclosing = workspace.ancestors().skip(1).find(|up| above.contains(up));
         let git_write = self.survey.git_write();
         let reserved = has_entries && enclosing.is_none() && !git_write;
 
@@ -57,7 +61,8 @@ impl Surveyor {
                 .map(Path::to_owned),
         );
         let global_hooks = self.protect_global_config();
-        let (mut memory, earlier_submodules) = (GitMemory::default(), self.earlier_submodules());
+        let earlier_submodules = self.earlier_submodules();
+        let mut memory = GitMemory::with_submodules(&earlier_submodules);
         pending.extend(self.guard_submodules(earlier_submodules.clone(), roots, &mut memory));
 
         let mut seen = BTreeSet::new();
@@ -115,6 +120,13 @@ impl Surveyor {
             if let Some(repository) = self.open_repository(worktree)? {
                 self.protect_hooks_and_includes(&repository, &global_hooks, &mut memory)?;
             }
+        }
+        // Where it finds no sound `.git`, git takes a folder that has this for a repository.
+        let head = workspace.join("HEAD");
+        if (git_write || !self.survey.repositories.contains(&workspace))
+            && head.symlink_metadata().is_err()
+        {
+            self.survey.unreserved.push(head);
         }
         self.settle_git_memory(memory, &earlier_submodules);
         Ok(())

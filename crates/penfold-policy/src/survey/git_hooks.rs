@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::Surveyor;
 use super::git::{CONTROLS, Repository};
 use super::git_config::GitConfig;
 use super::git_memory::GitMemory;
+use super::{Surveyor, Wish};
 use crate::{Action, Error, Object, Origin, StandIn, os};
 
 const GLOBAL_CONFIGS: [&str; 5] = [
@@ -25,15 +25,9 @@ impl Surveyor {
     pub(super) fn protect_global_config(&mut self) -> Vec<PathBuf> {
         let templates = [os::SYSTEM_GIT_CONFIGS, &GLOBAL_CONFIGS].concat();
         let files: Vec<PathBuf> = self.survey.host.expand_all(&templates).collect();
-        // A repository of dotfiles holds what these link to.
-        for file in &files {
-            if let Some(found) = self
-                .follow(Some(file.clone()))
-                .filter(|found| found.object == Object::File)
-            {
-                self.restrict(found, Action::Protect, Origin::GitControl, None);
-            }
-        }
+        files
+            .iter()
+            .for_each(|file| self.protect_if_linked(file, Origin::GitControl));
         let mut hooks = self.protect_includes(files);
         for folder in hooks.extract_if(.., |path| path.is_absolute() || path.starts_with("~")) {
             self.protect_named_by_git(None, &folder, StandIn::Folder);
@@ -54,7 +48,7 @@ impl Surveyor {
                 self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
             }
         }
-        self.protect_targets_of_links_in(&common.join("hooks"), Origin::GitControl);
+        self.protect_targets_of_links_in(&common.join("hooks"), Origin::GitControl, |_| true);
         let files = vec![
             common.join("config"),
             repository.gitdir.path.join("config.worktree"),
@@ -62,10 +56,12 @@ impl Surveyor {
         for folder in self.protect_includes(files).iter().chain(global_hooks) {
             self.protect_named_by_git(Some(&repository.worktree), folder, StandIn::Folder);
         }
-        if self.locator.locate(&common.join("config"))?.object == Object::File {
-            let named = self.survey.wishes[first_wish..].iter();
-            memory.note_config(&repository.worktree, named.map(|wish| wish.path.clone()));
-        }
+        let config = self.locator.locate(&common.join("config"))?;
+        let named = &self.survey.wishes[first_wish..];
+        let is_locked = |wish: &Wish| wish.object == Object::Folder && os::is_locked(&wish.path);
+        let is_complete = config.object == Object::File && !named.iter().any(is_locked);
+        let paths = named.iter().map(|wish| wish.path.clone());
+        memory.note_config(&repository.worktree, paths, is_complete);
         Ok(())
     }
 
@@ -101,7 +97,7 @@ impl Surveyor {
         let found = self.follow(Some(path.clone()))?;
         let real = found.path.clone();
         if found.object == Object::Folder {
-            self.protect_targets_of_links_in(&real, Origin::GitControl);
+            self.protect_targets_of_links_in(&real, Origin::GitControl, |_| true);
         }
         self.restrict(found, Action::Protect, Origin::GitControl, Some(stand_in));
         Some((path, real))

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use super::Surveyor;
 use crate::{Action, Origin, StandIn};
 
+/// A run can write `.gitmodules`, and every later start looks at each entry.
+const MOST_SUBMODULES: usize = 10_000;
 const SUBMODULES: &str = "submodules";
 /// Pairs: a working tree, then a hook folder or included file that its config names.
 const NAMED_BY_CONFIG: &str = "git-hooks";
@@ -15,15 +17,34 @@ const NAMED_BY_CONFIG: &str = "git-hooks";
 /// What this survey has found.
 #[derive(Default)]
 pub(super) struct GitMemory {
-    pub submodules: BTreeSet<PathBuf>,
-    /// The working trees whose config could be read.
+    submodules: BTreeSet<PathBuf>,
+    /// The working trees whose config could be read, with all that it includes.
     readable: BTreeSet<PathBuf>,
     named: BTreeSet<[PathBuf; 2]>,
 }
 
 impl GitMemory {
-    pub fn note_config(&mut self, worktree: &Path, named: impl Iterator<Item = PathBuf>) {
-        self.readable.insert(worktree.to_owned());
+    pub fn with_submodules(earlier: &[PathBuf]) -> Self {
+        Self {
+            submodules: earlier.iter().cloned().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn note_submodule(&mut self, folder: &Path) {
+        if self.submodules.len() < MOST_SUBMODULES {
+            self.submodules.insert(folder.to_owned());
+        }
+    }
+
+    pub fn note_config(
+        &mut self,
+        worktree: &Path,
+        named: impl Iterator<Item = PathBuf>,
+        is_complete: bool,
+    ) {
+        self.readable
+            .extend(is_complete.then(|| worktree.to_owned()));
         self.named
             .extend(named.map(|path| [worktree.to_owned(), path]));
     }

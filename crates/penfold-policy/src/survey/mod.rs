@@ -6,6 +6,7 @@ mod git_config;
 mod git_hooks;
 mod git_memory;
 mod layers;
+mod linked;
 mod nested;
 mod own_programs;
 mod submodules;
@@ -225,9 +226,13 @@ impl Surveyor {
         }
         match found.obstacle.take() {
             None if found.object != Object::Link => self.wish(found, action, origin, stand_in),
-            // The path cannot come to exist while the file in its way stays, nor be reached while
-            // the folder stays locked.
-            Some((path, object)) if stand_in.is_some() || object == Object::Folder => {
+            // A folder's owner can unlock it, or pass it by in a user namespace.
+            Some((path, Object::Folder)) => {
+                (found.path, found.object) = (path, Object::Folder);
+                self.wish(found, action, origin, None);
+            }
+            // The path cannot come to exist while the file in its way stays.
+            Some((path, object)) if stand_in.is_some() => {
                 (found.path, found.object) = (path, object);
                 self.wish(found, Action::Protect, origin, None);
             }

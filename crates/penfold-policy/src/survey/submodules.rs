@@ -51,13 +51,14 @@ impl Surveyor {
             let Some(found) = self.follow(Some(path)).filter(is_inside) else {
                 continue;
             };
+            memory.note_submodule(&found.path);
             let dot_git = found.path.join(".git");
-            if dot_git.symlink_metadata().is_ok() {
-                memory.submodules.insert(found.path.clone());
-                worktrees.push(found.path);
-            } else if found.object == Object::Folder && os::entries(&found.path).next().is_none() {
-                memory.submodules.insert(found.path.clone());
+            let is_empty =
+                || found.object == Object::Folder && os::entries(&found.path).next().is_none();
+            if found.is_locked_away() || is_empty() {
                 self.restrict(found, Action::Protect, Origin::GitFolder, None);
+            } else if dot_git.symlink_metadata().is_ok() || os::is_locked(&found.path) {
+                worktrees.push(found.path);
             } else {
                 self.survey.unreserved.push(dot_git);
             }

@@ -99,3 +99,23 @@ fn a_linked_worktree_disguised_as_a_submodule_keeps_its_pointer(scene: &mut Scen
     scene.probe(WRITE, disguise).ok();
     scene.stops(WRITE, &["append .git/worktrees/tree/gitdir"]);
 }
+
+#[apply(case)]
+fn a_workspace_that_is_made_a_bare_repository_is_reported(scene: &mut Scene) {
+    repository(scene);
+    scene.put("web/page", "");
+    let done = scene.run("--workspace web", "git init -q --bare .");
+    done.exits(0).mentions(&["web/HEAD", "appeared"]);
+}
+
+#[apply(case)]
+fn the_hooks_of_the_repository_around_another_root_are_protected(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    scene.put("../lib/web/hooks/pre-commit", "");
+    scene.host("git -C ../lib config core.hooksPath web/hooks");
+    scene.stops(
+        "--write ../lib/web",
+        &["append ../lib/web/hooks/pre-commit"],
+    );
+}

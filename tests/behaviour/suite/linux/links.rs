@@ -278,16 +278,19 @@ fn what_a_link_in_a_protected_folder_leads_to_is_protected(scene: &mut Scene) {
         (".git/hooks/pre-commit", "shared/hook"),
         (".claude/settings.json", "shared/settings"),
         ("../home/.gitconfig", "shared/gitconfig"),
+        ("../home/.codex/hooks.json", "shared/hooks"),
+        (".vscode/compile_commands.json", "shared/built"),
     ] {
         scene.put(target, "");
         scene.link(&scene.shown(target), name);
     }
-    scene.link("..", ".claude/project");
-    scene.allows("", &["write shared/other", "append file"]);
+    scene.link("..", ".claude/hooks");
+    scene.allows("", &["remove shared/built", "append file"]);
     let steps = [
         "append .git/hooks/pre-commit",
         "append .claude/settings.json",
         "append shared/gitconfig",
+        "append shared/hooks",
     ];
     scene.stops("", &steps);
 }

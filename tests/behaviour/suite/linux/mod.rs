@@ -8,6 +8,7 @@ mod host_changes;
 mod inheritance;
 mod isolation;
 mod links;
+mod locking;
 mod old_kernels;
 mod package_tools;
 mod signals;

@@ -197,3 +197,17 @@ fn what_config_show_prints_is_a_config_with_the_same_effect(scene: &mut Scene) {
     let done = scene.probe("--config ../shown.toml", "write ../out/new + variable A");
     assert_eq!(done.ok(), "\"1\"");
 }
+
+#[apply(case)]
+fn a_missing_root_below_a_protected_folder_is_a_notice(scene: &mut Scene) {
+    needs("protect");
+    scene.mkdir("part");
+    scene.put(
+        Scene::CONFIG,
+        "protect = ['part']\nwritable_roots = ['part/build']",
+    );
+    scene
+        .probe("", "exit 0")
+        .exits(0)
+        .mentions(&["build", "does not exist"]);
+}

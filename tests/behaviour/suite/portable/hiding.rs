@@ -162,3 +162,19 @@ fn all_of_home_can_be_hidden_around_a_workspace_in_it(scene: &mut Scene) {
         "1",
     ));
 }
+
+#[apply(case)]
+fn stores_that_variables_move_are_hidden(scene: &mut Scene) {
+    needs_hidden_files();
+    let list = std::env::join_paths(["../out/one", "../out/two"].map(|file| scene.path(file)));
+    scene.set("KUBECONFIG", list.unwrap());
+    scene.set("XDG_CONFIG_HOME", scene.path("../out/config"));
+    scene.hides(
+        "",
+        &[
+            "../out/one",
+            "../out/two",
+            "../out/config/rclone/rclone.conf",
+        ],
+    );
+}
