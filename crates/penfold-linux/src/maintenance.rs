@@ -183,15 +183,9 @@ pub(crate) fn remove_abandoned_stand_ins(store: &WorkspaceStore) -> Vec<StatusIt
 }
 
 fn remove_if_abandoned(path: &Path) -> bool {
-    abandoned(path).is_some_and(|(held, path)| held.remove(&path))
+    c_string(path).is_ok_and(|path| stand_in::remove_if_abandoned(&path))
 }
 
 fn is_abandoned(path: &Path) -> bool {
-    abandoned(path).is_some()
-}
-
-fn abandoned(path: &Path) -> Option<(stand_in::Held, std::ffi::CString)> {
-    let path = c_string(path).ok()?;
-    let held = stand_in::hold(&path, None, c"").ok()??;
-    held.is_last().then_some((held, path))
+    c_string(path).is_ok_and(|path| stand_in::abandoned(&path).is_some())
 }

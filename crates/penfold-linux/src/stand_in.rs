@@ -139,15 +139,30 @@ pub fn hold(path: &CStr, kind: Option<StandIn>, draft: &CStr) -> Result<Option<H
     Err(Errno::BUSY)
 }
 
+/// The stand-in at a path, if no run holds it.
+pub fn abandoned(path: &CStr) -> Option<Held> {
+    hold(path, None, c"").ok()?.filter(Held::is_last)
+}
+
+/// Returns whether it was removed.
+pub fn remove_if_abandoned(path: &CStr) -> bool {
+    abandoned(path).is_some_and(|held| held.remove(path))
+}
+
 impl Held {
     pub fn is_an_empty_folder(&self) -> bool {
+        self.is_a_folder_of(|_| false)
+    }
+
+    fn is_a_folder_of(&self, is_expected: impl Fn(&CStr) -> bool) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 512];
         if fs::seek(&self.lock, SeekFrom::Start(0)).is_err() {
             return false;
         }
         let mut entries = RawDir::new(&self.lock, &mut buffer);
+        let is_fine = |name: &CStr| matches!(name.to_bytes(), b"." | b"..") || is_expected(name);
         while let Some(entry) = entries.next() {
-            if !entry.is_ok_and(|entry| matches!(entry.file_name().to_bytes(), b"." | b"..")) {
+            if !entry.is_ok_and(|entry| is_fine(entry.file_name())) {
                 return false;
             }
         }
@@ -193,7 +208,12 @@ impl Held {
                 _ => Err(Errno::NOTEMPTY),
             }
         });
-        if removed == Err(Errno::NOTEMPTY) {
+        // Another run's stand-ins do not make the folder that leads to them the user's.
+        let is_a_stand_in = |name: &CStr| {
+            fs::statat(&self.lock, name, AtFlags::SYMLINK_NOFOLLOW)
+                .map_or(true, |found| is_marked(&found))
+        };
+        if removed == Err(Errno::NOTEMPTY) && !self.is_a_folder_of(is_a_stand_in) {
             let _kept = fs::fchmod(&self.lock, Mode::from_raw_mode(found.st_mode) - Mode::SVTX);
         }
         removed.is_ok()

@@ -140,7 +140,9 @@ impl fmt::Debug for Child {
 fn has_appeared(path: &Path) -> bool {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => path.read_dir().map_or(true, |mut all| all.next().is_some()),
-        other => other.is_ok(),
+        Ok(_) => true,
+        // The command may have locked the folder to hide what it made.
+        Err(error) => cfg!(unix) && error.kind() == io::ErrorKind::PermissionDenied,
     }
 }
 

@@ -27,7 +27,7 @@ pub fn state(policy: &Policy, is_namespaced: bool, abi: u32) -> Guarantees {
                 loopback,
                 (
                     abi < ABI_SOCKETS,
-                    "a Unix socket that the host binds after the start, or by a relative path, can be reached",
+                    "a Unix socket that the host binds after the start, or by a relative path, or that a run has moved, can be reached",
                 ),
                 (
                     abi < ABI_SCOPES,

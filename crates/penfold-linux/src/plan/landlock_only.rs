@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Access, FileId, Object, Origin, Policy, paths};
+use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, paths};
 use serde::Serialize;
 
+use super::view::SHARED_MEMORY;
 use crate::Error;
 use crate::machine::Machine;
 
@@ -50,7 +51,13 @@ pub fn rights(policy: &Policy, machine: &Machine) -> Result<Vec<PathRight>, Erro
     };
     let exceptions = policy
         .boundaries()
-        .filter(|rule| rule.surrounding == Access::None && rule.access == Access::Read);
+        .filter(|rule| rule.surrounding == Access::None && rule.access == Access::Read)
+        .chain(
+            policy
+                .rules
+                .iter()
+                .filter(|rule| rule.action == Action::Read && is_closed_device(&rule.path)),
+        );
     let mut readable: Vec<&Path> = exceptions
         .map(|rule| rule.path.as_path())
         .chain([Path::new("/")])
@@ -58,6 +65,8 @@ pub fn rights(policy: &Policy, machine: &Machine) -> Result<Vec<PathRight>, Erro
     let mut rights = Vec::new();
     while let Some(path) = readable.pop() {
         match machine.listings.get(path) {
+            // A disk holds the hidden files too.
+            _ if path == Path::new("/dev") => readable.push(Path::new(SHARED_MEMORY)),
             Some(entries) => readable.extend(
                 entries
                     .iter()
@@ -79,6 +88,12 @@ pub fn rights(policy: &Policy, machine: &Machine) -> Result<Vec<PathRight>, Erro
     rights.extend(devices.map(|device| grant(device, Right::Device, None)));
     rights.sort_by(|a, b| paths::compare(&a.path, &b.path));
     Ok(rights)
+}
+
+/// Whether a path is in the part of `/dev` that only `--read` opens.
+pub fn is_closed_device(path: &Path) -> bool {
+    let mut open = DEVICES.iter().chain([&SHARED_MEMORY]);
+    path.parent().is_some_and(|up| up.starts_with("/dev")) && !open.any(|one| path.starts_with(one))
 }
 
 fn refuse_what_cannot_be_honoured(policy: &Policy) -> Result<(), Error> {

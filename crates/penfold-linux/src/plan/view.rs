@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::overlays::{self, Overlay};
 use crate::machine::Machine;
 
-const SHARED_MEMORY: &str = "/dev/shm";
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 #[derive(Debug, Serialize)]
 pub struct View {

@@ -6,7 +6,7 @@ use penfold_policy::{
     Access, Destination, Grant, Located, Object, Policy, Question, Verdict, locate, locate_in,
 };
 
-use super::landlock_only::DEVICES;
+use super::landlock_only::{DEVICES, is_closed_device};
 use super::{Mount, MountKind, Plan};
 use crate::Error;
 use crate::machine::ABI_SOCKETS;
@@ -107,6 +107,16 @@ impl Plan {
                 "it holds the host's sockets, and this kernel cannot close those alone",
                 [Grant::Read(path.clone())],
             ),
+            None if self.view().is_none()
+                && is_closed_device(path)
+                && !is_device(path)
+                && policy.rule_for(path).is_none() =>
+            {
+                Verdict::deny(
+                    "only harmless devices are open",
+                    [Grant::Read(path.clone())],
+                )
+            }
             _ => verdict,
         }
     }

@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, OwnedFd};
 
 use penfold_policy::{Object, StandIn};
-use rustix::fs::{self, AtFlags, CWD, FileType, FlockOperation, Mode, OFlags};
+use rustix::fs::{self, CWD, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::blueprint::{Action, Mounts, Operation};
@@ -79,7 +79,12 @@ impl<'a> Guards<'a> {
                     .map_err(Step::StandIn.failed_at(index))?,
                 _ => {}
             }
-            self.apply(index, true).map_err(|errno| match errno {
+            let harmless = if has_no_object && matches!(operation.action, Action::Hide { .. }) {
+                &IN_FLUX[..]
+            } else {
+                &[]
+            };
+            tolerate(self.apply(index, true), harmless).map_err(|errno| match errno {
                 Errno::STALE | Errno::LOOP => Step::Identity.failed_at(index)(errno),
                 _ => Step::Mount.failed_at(index)(errno),
             })?;
@@ -127,7 +132,7 @@ impl<'a> Guards<'a> {
             guard => guard,
         };
         let target = match mounts::open(in_view(&operation.path)) {
-            Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => return Ok(()),
+            Err(Errno::NOENT | Errno::ACCESS) => return Ok(()),
             other => other?,
         };
         let kind = file_type(&fs::fstat(&target)?);
@@ -233,7 +238,7 @@ impl<'a> Guards<'a> {
             }
         }
         for folder in plan.pinned.iter().rev().filter(|_| has_removed) {
-            let _stays = remove_leading_folder(folder);
+            stand_in::remove_if_abandoned(folder);
         }
     }
 }
@@ -245,20 +250,6 @@ fn share_lease(file: &CStr) -> Result<()> {
     fs::flock(&lease, FlockOperation::NonBlockingLockShared)?;
     std::mem::forget(lease);
     Ok(())
-}
-
-fn remove_leading_folder(path: &CStr) -> Result<()> {
-    let found = fs::lstat(path)?;
-    if !stand_in::is_marked(&found) {
-        return Ok(());
-    }
-    stand_in::in_folder_of(path, |folder, name| {
-        fs::unlinkat(folder, name, AtFlags::REMOVEDIR)
-    })
-    .or_else(|_| {
-        let filled = stand_in::open_exactly(CWD, path, OFlags::RDONLY | OFlags::DIRECTORY)?;
-        fs::fchmod(filled, Mode::from_raw_mode(found.st_mode) - Mode::SVTX)
-    })
 }
 
 fn is_above(folder: &CStr, path: &CStr) -> bool {

@@ -34,14 +34,16 @@ impl ReportFile {
     /// what a run may have planted, so there is a report only if the path holds no link or pipe.
     pub fn open(asked: &Path, plan: Option<&Plan>) -> Result<Option<Self>, Failure> {
         // `/dev/stdout` and its kin work only by their own names.
-        let is_a_device = asked.starts_with("/dev") && !asked.starts_with("/dev/shm");
+        let is_a_device = asked.starts_with("/dev")
+            && !asked.starts_with("/dev/shm")
+            && !asked.iter().any(|name| name == "..");
         let is_special = !is_a_device && asked.exists() && !asked.is_file();
         let (resolved, is_exposed) = match plan {
             Some(plan) => plan.locate_output(asked)?,
             None if is_special || asked.ancestors().any(Path::is_symlink) => return Ok(None),
             None => (asked.to_owned(), false),
         };
-        let place = match plan.filter(|_| is_exposed) {
+        let place = match plan.filter(|_| is_exposed && !is_a_device) {
             _ if resolved.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
             Some(plan) => Way::to(&resolved, plan).map(Place::Exposed),
             None if is_a_device => File::options().append(true).open(asked).map(Place::Safe),

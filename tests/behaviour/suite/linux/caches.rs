@@ -226,3 +226,15 @@ fn what_a_killed_run_left_does_not_replace_a_newer_file(scene: &mut Scene) {
         "new"
     );
 }
+
+#[apply(case)]
+fn a_link_on_the_way_to_an_absent_token_does_not_stop_later_runs(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.mkdir("../home/.cache");
+    scene
+        .probe("", "symlink /usr ../home/.cache/huggingface")
+        .ok();
+    // Enough to look at for the launch to check the absent names again.
+    (0..5000).for_each(|number| scene.mkdir(format!("many/{number}")));
+    scene.probe("", "exit 0").ok();
+}

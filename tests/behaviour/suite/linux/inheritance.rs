@@ -220,3 +220,11 @@ fn a_protected_file_given_as_input_is_read_from_its_offset_and_cannot_be_changed
     assert_eq!(done.ok(), "second\nstopped");
     assert_eq!(scene.text(".mcp.json"), "first\nsecond\n");
 }
+
+#[apply(case)]
+fn a_report_on_standard_output_is_added_to_a_log_in_the_workspace(scene: &mut Scene) {
+    scene.put("log", "earlier\n");
+    scene.wrap_in_shell("exec >> log");
+    scene.sh("--report /dev/stdout", "echo output").ok();
+    assert!(scene.text("log").starts_with("earlier\noutput\n{"));
+}

@@ -338,3 +338,14 @@ fn the_launcher_cannot_be_made_the_first_victim_of_low_memory(scene: &mut Scene)
     run.send("\n");
     run.finish().ok();
 }
+
+#[apply(case)]
+fn only_harmless_devices_can_be_read(scene: &mut Scene) {
+    let other = ["/dev/kmsg", "/dev/autofs"]
+        .into_iter()
+        .find(|path| scene.has(path));
+    let other = other.unwrap_or_else(|| skip("needs another device"));
+    scene.cli(("why read", other)).exits(1);
+    let open = |path: &str| scene.sh("", &format!("true < {path}")).status.success();
+    assert!(open("/dev/zero") && !open(other));
+}

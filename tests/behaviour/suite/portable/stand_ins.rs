@@ -181,3 +181,11 @@ fn hiding_an_absent_name_neither_frees_it_nor_silences_the_report_of_it(scene: &
     inside.does("rename file .mcp.json");
     inside.leave().mentions(&[".mcp.json", "appeared"]);
 }
+
+#[apply(case)]
+fn overlapping_runs_leave_no_folder_that_led_to_their_stand_ins(scene: &mut Scene) {
+    needs("protect");
+    let runs = ["--protect above/one", "--protect above/two"].map(|flags| scene.enter(flags));
+    runs.into_iter().for_each(|inside| drop(inside.leave()));
+    assert!(!scene.has("above"));
+}
