@@ -32,6 +32,12 @@ fn passes(backend: &str, topic: &str) {
         rig.set_variable(name, &rig.windows_path(rig.programs().join(program)));
     }
     rig.set_variable("PENFOLD_TEST_BACKEND", backend);
+    if backend == "windows-elevated" {
+        // The user's own temp folder is closed to the accounts.
+        let scratch = rig.drive().join("scratch");
+        rig.write(scratch.join("readme"), "");
+        rig.set_variable("PENFOLD_TEST_SCRATCH", &rig.windows_path(scratch));
+    }
     rig.set_up_for(backend);
     let mut suite = rig.command("behaviour");
     suite.args(["--test-threads", "1", &format!("portable::{topic}::")]);
@@ -51,7 +57,10 @@ macro_rules! topics {
     };
 }
 
-topics!(elevated: arguments environment exit_codes lifetime stdio timeout);
+topics!(elevated:
+    agreement arguments asking bad_input config environment exit_codes explaining hiding lifetime
+    nesting network protecting stand_ins stdio temp timeout upkeep writing
+);
 topics!(unelevated:
     agreement arguments asking bad_input config environment exit_codes explaining hiding lifetime
     nesting network protecting stand_ins stdio temp timeout upkeep writing

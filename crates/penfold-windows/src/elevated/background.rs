@@ -177,7 +177,13 @@ pub(crate) fn work(store: &Path) -> Result<(), Error> {
             .map_err(&failed)
     };
     for edit in assignment.grants(&LocalDisk) {
-        done.faults.extend(apply(&edit)?);
+        // A run may hide the path at any moment, and then looks only for grants in the journal.
+        let denial = || assignment.denial_over(&edit, &LocalDisk);
+        if denial().is_none() {
+            done.faults.extend(apply(&edit)?);
+            done.faults
+                .extend(denial().as_ref().map(apply).transpose()?.flatten());
+        }
     }
     let (to_shut, open) = assignment.scan(&LocalDisk);
     done.open = open;

@@ -42,13 +42,13 @@ impl Disk for LocalDisk {
             .is_ok_and(|found| found.file_attributes() & PLACEHOLDER != 0)
     }
 
-    fn resolve(&self, path: &Path) -> Option<PathBuf> {
+    fn resolve(&self, path: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {
         // Most of these paths are absent or hold no link, and one look shows either.
         let real = path.canonicalize().ok()?;
         let plain = real.to_str().and_then(|text| text.strip_prefix(r"\\?\"));
         match plain.map(Path::new) {
-            Some(plain) if paths::same(plain, path) => Some(plain.to_owned()),
-            _ => locate(path).ok().map(|found| found.path),
+            Some(plain) if paths::same(plain, path) => Some((plain.to_owned(), Vec::new())),
+            _ => locate(path).ok().map(|found| (found.path, found.links)),
         }
     }
 

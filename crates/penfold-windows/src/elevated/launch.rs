@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::{iter, panic, slice, thread};
 
-use penfold_policy::{Action, Backend, Launch, Object, Policy, Question, Rule, Verdict, locate};
+use penfold_policy::{Action, Backend, Launch, Object, Policy, Question, Rule, Verdict};
 use serde::Serialize;
 
 use super::Error::{NoHighPort, SetUpChanged};
@@ -39,22 +39,17 @@ impl Planned {
             Ok(set_up) => (set_up.record.clone(), set_up.fingerprint()),
             Err(_) => (Record::before_set_up(set_up::real_user()?), String::new()),
         };
-        let explicit = || policy.rules.iter().filter(|rule| rule.origin.is_explicit());
         // A survey's default rules name every store, until an explicit rule takes one's place.
         let mut credential_stores = Vec::new();
-        if policy.own_paths.is_empty() || explicit().next().is_some() {
+        if policy.own_paths.is_empty() || policy.rules.iter().any(|rule| rule.origin.is_explicit())
+        {
             credential_stores = caller(policy).credential_stores();
-        }
-        let mut earlier = Vec::new();
-        if explicit().any(|rule| rule.action == Action::Hide) {
-            let records = Marker::new(&store).journal.contents()?.records;
-            earlier.extend(records.iter().map(|record| record.edit()));
         }
         let situation = Situation {
             record: &record,
             progress: &background::progress(&store, &record.identities),
             credential_stores: &credential_stores,
-            earlier: &earlier,
+            earlier: &earlier_edits(policy)?,
         };
         let plan = Elevated::new(policy, situation, &LocalDisk)?;
         Ok(Self { plan, fingerprint })
@@ -154,10 +149,12 @@ impl Ready {
         command: &Command,
         foreground: bool,
     ) -> Result<Self, Error> {
-        let program = locate(&command.program)?.path;
-        let for_program = plan.reads_for_program(policy, &program, &LocalDisk)?;
+        let for_program = plan.reads_for_program(policy, &command.program, &LocalDisk)?;
         remember_named_paths(policy)?;
         let guards = Guards::raise(policy, &plan.edits, foreground)?;
+        // The background may have granted more since the plan was made. It stops at a denial.
+        let denials = plan.denials_over(policy, &earlier_edits(policy)?);
+        Marker::new(&policy.store.store()).apply(&denials, &mut progress::bar(foreground))?;
         let notices = grant_reads(policy, plan.reads.iter().chain(&for_program), foreground);
         // This comes last, or all that a first walk changes would be taken for new.
         let roots = policy.roots().filter(|root| root.object == Object::Folder);
@@ -168,6 +165,19 @@ impl Ready {
             notices,
         })
     }
+}
+
+/// All that the journal holds, if the policy hides a path by name. Nothing else needs it.
+fn earlier_edits(policy: &Policy) -> Result<Vec<Edit>, Error> {
+    let hides = |rule: &Rule| rule.origin.is_explicit() && rule.action == Action::Hide;
+    if !policy.rules.iter().any(hides) {
+        return Ok(Vec::new());
+    }
+    let records = Marker::new(&policy.store.store())
+        .journal
+        .contents()?
+        .records;
+    Ok(records.iter().map(|record| record.edit()).collect())
 }
 
 /// What `--hide` and `--read` have changed is undone when their workspace is forgotten.

@@ -109,8 +109,14 @@ impl<'a> Maintenance<'a> {
         items
     }
 
+    /// A set-up that cannot be mended is listed, so that the other tier's ACLs still are.
+    pub fn repair(&self) -> Vec<StatusItem> {
+        let broken = |error| vec![StatusItem::new(TIER, Health::Broken, error)];
+        self.mend().unwrap_or_else(broken)
+    }
+
     /// Shows a prompt only when something that needs an administrator is seen to be wrong.
-    pub fn repair(&self) -> Result<Vec<StatusItem>, Error> {
+    fn mend(&self) -> Result<Vec<StatusItem>, Error> {
         let Some(report) = self.inspect()? else {
             return Ok(Vec::new());
         };
@@ -146,7 +152,7 @@ impl<'a> Maintenance<'a> {
 
     /// Removes the installation. Its entries on files are left for the journal to undo.
     pub fn uninstall(&self) -> Result<Vec<StatusItem>, Error> {
-        if !self.has_folder && provisioner::find().is_err() {
+        if !self.has_folder && self.inspect()?.is_none() {
             return Ok(Vec::new());
         }
         let mut items = self.hand_back(None);

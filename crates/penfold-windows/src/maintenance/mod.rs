@@ -36,7 +36,7 @@ pub fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
 pub fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
     let tier = Maintenance::begin(host)?;
     let items = [
-        tier.repair()?,
+        tier.repair(),
         Ledger::read(host, &tier.companions())?.repair()?,
     ];
     tier.end()?;

@@ -82,8 +82,9 @@ impl Disk for ModelDisk {
         listed.map_or(Vec::new(), |()| Volume::children(folder))
     }
 
-    fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        path.canonicalize().ok()
+    fn resolve(&self, path: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {
+        let found = penfold_policy::locate(path).ok()?;
+        found.id.map(|_| (found.path, found.links))
     }
 
     fn is_placeholder(&self, _: &Path) -> bool {

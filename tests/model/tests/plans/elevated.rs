@@ -1,8 +1,11 @@
 //! What only the elevated tier has: read grants, stored passwords and a runner.
 
+use std::fs;
+use std::os::unix::fs::symlink;
+
 use penfold_model::Operation::{self, Read};
 use penfold_model::rights::Mapping;
-use penfold_model::trial::Sandbox;
+use penfold_model::trial::{Sandbox, Wishes};
 use penfold_model::{Descriptor, Sid, Token, Volume, stock};
 use penfold_windows::plan::Dacl;
 use penfold_windows::plan::elevated::{self, Installation};
@@ -40,6 +43,38 @@ fn no_entry_lands_on_a_hive_or_a_credential_store() {
         let path = machine.path(name);
         assert_eq!(before[&path], after[&path], "{name}");
         assert!(!machine.allows(&token, Read, name), "{name}");
+    }
+}
+
+#[test]
+fn a_key_whose_acl_refuses_to_inherit_gets_no_entry() {
+    let mut machine = Machine::with_project(Tier::Elevated);
+    machine.fill(&["../server.pem", "../notes"]);
+    let key = machine.path("~/server.pem");
+    let private = Descriptor::of(&format!("O:{0}D:P(A;;0x120089;;;{0})", stock::ANN));
+    machine.with_volume(|volume| volume.set(&key, private.clone()));
+    let token = machine.run();
+    assert!(machine.allows(&token, Read, "~/notes"));
+    assert_eq!(machine.with_volume(|it| it.descriptor(&key)), private);
+}
+
+#[test]
+fn a_link_on_the_path_opens_its_target_unless_a_command_could_have_planted_it() {
+    for (planted_in, is_opened) in [("~/.cargo", true), ("", false), ("~/Documents", false)] {
+        let mut machine = Machine::with_project(Tier::Elevated);
+        let workspace = machine.path("~/Documents");
+        machine.confine(&Wishes {
+            workspace,
+            ..Wishes::default()
+        });
+        machine.fill(&["../AppData/Local/Temp/private/file"]);
+        let (link, on_the_path) = (machine.path(planted_in).join("link"), "~/.cargo/bin");
+        symlink(machine.path("~/AppData/Local/Temp/private"), &link).unwrap();
+        fs::remove_dir(machine.path(on_the_path)).unwrap();
+        symlink(link, machine.path(on_the_path)).unwrap();
+        let token = machine.run();
+        let reads = machine.allows(&token, Read, "~/AppData/Local/Temp/private/file");
+        assert_eq!(reads, is_opened, "{planted_in}");
     }
 }
 

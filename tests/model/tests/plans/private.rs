@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use penfold_model::Operation::{self, ChangeAcl, Create, Delete, Read, Write};
 use penfold_model::trial::{PRIVATE, Sandbox, Wishes};
-use penfold_model::{Descriptor, Kind, Token, Volume, stock};
+use penfold_model::{Descriptor, Effect, Kind, Token, Volume, stock};
 use penfold_windows::plan::elevated::Arrivals;
 use penfold_windows::plan::{Ace, rights};
 
@@ -137,6 +137,24 @@ fn a_root_that_an_earlier_release_has_marked_gains_the_right_and_is_still_undone
     machine.undo();
     let after = machine.with_volume(Volume::list);
     assert!(before.iter().all(|(path, old)| after[path] == *old));
+}
+
+#[test]
+fn a_guard_that_a_command_takes_off_a_folder_is_put_back_when_its_run_ends() {
+    let mut machine = Machine::with_project(Tier::Elevated);
+    let plain = machine.run();
+    let committing = run_with(&mut machine, |it| it.git_write = true);
+    assert!(machine.allows(&committing, ChangeAcl, ".git/refs"));
+    let refs = machine.path(".git/refs");
+    machine.with_volume(|volume| {
+        let mut opened = volume.descriptor(&refs);
+        (opened.dacl.as_mut().unwrap()).retain(|ace| ace.effect == Effect::Allow);
+        volume.set(&refs, opened);
+    });
+    assert!(machine.allows(&plain, Create, ".git/refs"));
+    machine.settle(&[refs]);
+    assert!(!machine.allows(&plain, Create, ".git/refs"));
+    assert!(machine.allows(&committing, Create, ".git/refs"));
 }
 
 /// This is the gap that `write` admits.

@@ -89,6 +89,11 @@ fn what_only_an_administrator_can_mend_says_so() {
     let run = probe(&rig, "", "write ran");
     assert_refused(&run, 125, "Allow log on locally");
     assert_eq!(run.count(LOGON), 1);
+    // The other tier's ACLs are mended all the same.
+    fs::remove_dir_all(state(&rig).join("journal")).unwrap();
+    let repair = upkeep(&rig, "repair");
+    assert!(repair.code != 0 && listed(&repair, "broken")[0].contains("1385"));
+    assert!(fs::read_dir(state(&rig).join("journal")).unwrap().count() > 1);
     rig.edit(|machine| {
         machine
             .registry

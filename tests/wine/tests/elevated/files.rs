@@ -3,6 +3,7 @@
 use std::fs;
 
 use penfold_model::{Operation, stock};
+use penfold_wine::Who;
 
 use crate::*;
 
@@ -100,6 +101,25 @@ fn hide_binds_every_run_until_forget_and_no_flag_opens_a_store() {
         125,
         "credential store",
     );
+}
+
+#[test]
+fn no_grant_reaches_into_a_folder_that_is_hidden_before_the_profile_is_granted() {
+    let Some(rig) = with_repository() else { return };
+    rig.sign_in(Who::OtherAdministrator);
+    upkeep(&rig, "setup --for ann").success();
+    rig.sign_in(Who::User);
+    let flags = "--read ../AppData --hide ../AppData/Roaming --hide ../.config";
+    let mut session = Session::start(&rig, flags);
+    eventually(|| state(&rig).join("elevated/progress.json").exists());
+    let reads = [
+        "Documents/notes.txt",
+        "AppData/Roaming/npm/readme.txt",
+        ".config/tool/settings.toml",
+    ];
+    let reads = reads.map(|file| session.can(&format!("read ../{file}")));
+    assert_eq!(reads, [true, false, false]);
+    session.end();
 }
 
 #[test]

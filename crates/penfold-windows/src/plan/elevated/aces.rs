@@ -3,8 +3,10 @@
 //! File rights go to the group. An account's own SID is in its restricting list, so a grant to it
 //! would pass both checks in every run.
 
+use std::path::Path;
+
 use super::Identities;
-use crate::plan::{Ace, Dacl, Sid, rights};
+use crate::plan::{Ace, Dacl, Edit, Role, Sid, rights};
 
 /// The real user's rights on what an account creates: all, but `DELETE_CHILD`.
 const CONTROL: u32 = rights::FULL & !rights::DELETE_CHILD;
@@ -70,6 +72,10 @@ pub(super) fn pass_through(who: &Identities) -> Ace {
 
 pub(super) fn hide(who: &Identities) -> Ace {
     Ace::deny(who.group, rights::FULL).with_flags(Ace::WHOLE_TREE)
+}
+
+pub(super) fn hiding(who: &Identities, path: &Path) -> Edit {
+    Edit::new(path, Role::Other, vec![hide(who)])
 }
 
 /// Every entry for a real SID that this tier puts on files, for clean-up to know them by.

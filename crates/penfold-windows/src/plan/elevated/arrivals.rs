@@ -146,9 +146,10 @@ impl Settled {
         if account.is_none() && !facts.is_folder {
             return Ok(());
         }
-        let due = || -> io::Result<Option<Dacl>> {
+        // The DACL that it should get, and whether it stays open even so.
+        let judge = || -> io::Result<(Option<Dacl>, bool)> {
             let (Some(parent), dacl) = (folder.dacl()?, node.dacl()?) else {
-                return Ok(None);
+                return Ok((None, false));
             };
             let child = Child {
                 parent: &parent,
@@ -156,19 +157,19 @@ impl Settled {
                 facts,
                 account,
             };
-            let matters = account.is_some() || !child.is_guarded();
-            Ok((matters && child.is_stray(who)).then(|| child.inheriting(who)))
+            Ok(match child.is_stray(who) {
+                true if account.is_some() => (Some(child.inheriting(who)), false),
+                is_stray => (child.reguarded(path), is_stray && !child.is_guarded()),
+            })
         };
-        match (due()?, account) {
-            (None, _) => {}
-            (Some(_), None) => self.open.push(path.to_owned()),
-            (Some(_), Some(_)) => {
-                // A copy from before the lock could lack a guard that a walk has just handed down.
-                let _held = lock()?;
-                if let Some(dacl) = due()? {
-                    node.set_dacl(&dacl)?;
-                    self.changed += 1;
-                }
+        let (due, stays_open) = judge()?;
+        self.open.extend(stays_open.then(|| path.to_owned()));
+        if due.is_some() {
+            // A copy from before the lock could lack a guard that a walk has just handed down.
+            let _held = lock()?;
+            if let (Some(dacl), _) = judge()? {
+                node.set_dacl(&dacl)?;
+                self.changed += 1;
             }
         }
         Ok(())

@@ -26,8 +26,8 @@ pub trait Disk {
     fn children(&self, folder: &Path) -> Vec<PathBuf>;
     /// Whether a cloud provider keeps it, so that reading it may download it.
     fn is_placeholder(&self, path: &Path) -> bool;
-    /// Where a path leads, if something is there.
-    fn resolve(&self, path: &Path) -> Option<PathBuf>;
+    /// Where a path leads, if something is there, and each link on the way.
+    fn resolve(&self, path: &Path) -> Option<(PathBuf, Vec<PathBuf>)>;
     /// Whether the user may change its DACL.
     fn may_change(&self, path: &Path) -> bool;
 }

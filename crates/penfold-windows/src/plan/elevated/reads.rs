@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::paths;
+use penfold_policy::{Access, Policy, paths};
 
 use super::disk::{ORDINARY_GROUPS, READ_DATA};
 use super::{Disk, Identities, Sighting, aces};
@@ -87,6 +87,8 @@ pub(super) struct Reads<'a, D> {
     disk: &'a D,
     /// Whether an inherited grant shows that all below has it too. During a walk it does not.
     trusts_inheritance: bool,
+    /// The run that this is for, if it is for one.
+    pub policy: Option<&'a Policy>,
     reached: BTreeSet<PathBuf>,
     covered: BTreeSet<PathBuf>,
     pub edits: Vec<Edit>,
@@ -104,6 +106,7 @@ impl<'a, D: Disk> Reads<'a, D> {
             who,
             disk,
             trusts_inheritance,
+            policy: None,
             reached: BTreeSet::new(),
             covered: BTreeSet::new(),
             edits: Vec::new(),
@@ -150,8 +153,12 @@ impl<'a, D: Disk> Reads<'a, D> {
 
     fn grant(&mut self, path: &Path, seen: &Sighting, is_wanted: &dyn Fn(&Sighting) -> bool) {
         let is_covered = path.ancestors().any(|up| self.covered.contains(up));
-        if is_covered || seen.is_link || self.profile.is_closed(path) || self.profile.is_hive(path)
-        {
+        // An entry of the object's own would win over the denial that it is about to inherit.
+        let is_hidden = self
+            .policy
+            .is_some_and(|it| it.access(path) == Access::None);
+        let is_closed = self.profile.is_closed(path) || self.profile.is_hive(path);
+        if is_covered || is_hidden || is_closed || seen.is_link {
             return;
         }
         if seen.is_folder && !self.profile.must_split(path) {
@@ -166,11 +173,19 @@ impl<'a, D: Disk> Reads<'a, D> {
                 is_wanted(seen)
                     && !self.profile.is_passed_over(&child)
                     && !self.disk.is_placeholder(&child)
+                    && !self.is_kept_private(&child, seen)
             });
             if let Some(seen) = seen.filter(|seen| !seen.is_readable_by(&ORDINARY_GROUPS)) {
                 self.grant(&child, &seen, is_wanted);
             }
         }
+    }
+
+    /// An ACL that refuses to inherit may guard a key, which ssh rejects once anyone else can read it.
+    fn is_kept_private(&self, path: &Path, seen: &Sighting) -> bool {
+        seen.dacl.as_ref().is_some_and(|dacl| dacl.protected)
+            && !paths::contains(path, self.profile.home)
+            && !seen.is_readable_by(&[self.who.group])
     }
 
     fn open_alone(&mut self, path: &Path, seen: &Sighting) {
@@ -201,8 +216,7 @@ impl<'a, D: Disk> Reads<'a, D> {
 
     /// Denies a path to the group.
     pub fn hide(&mut self, path: &Path) {
-        self.edits
-            .push(Edit::new(path, Role::Other, vec![aces::hide(self.who)]));
+        self.edits.push(aces::hiding(self.who, path));
     }
 
     /// Denies a credential store only if the accounts could otherwise read it.

@@ -12,8 +12,10 @@ use super::claims::guarantees;
 use super::reads::{Profile, Reads};
 use super::refusal::{refuse_remote, refuse_what_cannot_be_honoured};
 use super::token::command_token;
-use super::{Account, Disk, Identities, Loopback, Progress, Record, Refused, aces, tools};
-use crate::plan::{Edit, Marks, Role, Sid, TokenShape, Variables};
+use super::{
+    Account, Disk, Identities, Loopback, Progress, Record, Refused, aces, is_exposed, tools,
+};
+use crate::plan::{Ace, Edit, Marks, Role, Sid, TokenShape, Variables};
 
 /// What planning knows of the machine, besides its disk.
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +76,7 @@ impl Elevated {
         let mut hidden = new_reads();
         hide(&mut hidden, policy, now, &closed);
         let mut reads = new_reads();
+        reads.policy = Some(policy);
         open(&mut reads, policy, who, disk);
         if now.progress.finished.is_none() {
             let caches = tools::caches_in_use(policy, disk);
@@ -110,16 +113,20 @@ impl Elevated {
         })
     }
 
-    /// The further grants that a program needs, given its resolved path.
+    /// The further grants that a program needs.
     pub fn reads_for_program(
         &self,
         policy: &Policy,
         program: &Path,
         disk: &impl Disk,
     ) -> Result<Vec<Edit>, Refused> {
+        let Some(program) = &resolve_trusted(policy, program, disk) else {
+            return refuse_remote(program).map(|()| Vec::new());
+        };
         refuse_remote(program)?;
         let profile = Profile::new(&policy.home, &self.closed);
         let mut reads = Reads::new(&profile, &self.identities, disk, true);
+        reads.policy = Some(policy);
         let is_granted = |edit: &Edit| {
             paths::contains(&edit.path, program) && edit.aces == [aces::read_tree(&self.identities)]
         };
@@ -138,6 +145,15 @@ impl Elevated {
             }
         }
         Ok(reads.edits)
+    }
+
+    /// The denials for what other runs and the background have opened inside this run's hidden
+    /// paths, given their edits. Some may have been made since this plan was.
+    pub fn denials_over(&self, policy: &Policy, earlier: &[Edit]) -> Vec<Edit> {
+        let opened = opened_in_hidden(policy, &self.identities, earlier, &self.closed);
+        opened
+            .map(|path| aces::hiding(&self.identities, path))
+            .collect()
     }
 
     /// One line for each thing that a run does.
@@ -246,27 +262,44 @@ fn hide(reads: &mut Reads<'_, impl Disk>, policy: &Policy, now: Situation<'_>, c
             reads.keep_closed(&rule.path);
         }
     }
-    // An entry of an object's own wins over the denial that it inherits.
-    let group = now.record.identities.group;
-    for edit in now.earlier {
-        let rule = policy.rule_for(&edit.path);
+    let who = &now.record.identities;
+    opened_in_hidden(policy, who, now.earlier, closed).for_each(|path| reads.hide(path));
+}
+
+/// An entry of an object's own wins over the denial that it inherits.
+fn opened_in_hidden<'a>(
+    policy: &'a Policy,
+    who: &'a Identities,
+    earlier: &'a [Edit],
+    closed: &'a [PathBuf],
+) -> impl Iterator<Item = &'a Path> {
+    let is_opened = |edit: &&Edit| {
         let is_hidden =
             |rule: &Rule| rule.access == Access::None && !paths::same(&rule.path, &edit.path);
-        let grants = edit
-            .aces
-            .iter()
-            .any(|ace| ace.sid == group && !ace.is_deny());
-        let is_penfolds = closed.iter().any(|one| paths::contains(one, &edit.path));
-        if grants && !is_penfolds && rule.is_some_and(is_hidden) {
-            reads.hide(&edit.path);
-        }
-    }
+        let grants = |ace: &Ace| ace.sid == who.group && !ace.is_deny();
+        edit.aces.iter().any(grants)
+            && !closed.iter().any(|one| paths::contains(one, &edit.path))
+            && policy.rule_for(&edit.path).is_some_and(is_hidden)
+    };
+    earlier.iter().filter(is_opened).map(|edit| &*edit.path)
 }
 
 /// A root's own entries let the group read it, the guarded paths in it too.
 fn needs_a_grant(policy: &Policy, path: &Path) -> bool {
     policy.access(path) == Access::Read
         && !policy.roots().any(|root| paths::contains(&root.path, path))
+}
+
+/// Where a path leads, unless that is through a link which a command could have planted.
+fn resolve_trusted(policy: &Policy, path: &Path, disk: &impl Disk) -> Option<PathBuf> {
+    let could_be_planted = |link: &PathBuf| {
+        let folder = link.parent().and_then(|folder| disk.look(folder));
+        paths::contains(&policy.workspace, link)
+            || policy.access(link) == Access::Write
+            || folder.is_none_or(|seen| is_exposed(seen.dacl.as_ref(), None, None))
+    };
+    let (target, links) = disk.resolve(path)?;
+    (!links.iter().any(could_be_planted)).then_some(target)
 }
 
 fn open(reads: &mut Reads<'_, impl Disk>, policy: &Policy, who: &Identities, disk: &impl Disk) {
@@ -297,7 +330,7 @@ fn open(reads: &mut Reads<'_, impl Disk>, policy: &Policy, who: &Identities, dis
         .into_iter()
         .chain(&policy.git_folders)
         .cloned();
-    for path in own.chain(local.filter_map(|path| disk.resolve(&path))) {
+    for path in own.chain(local.filter_map(|path| resolve_trusted(policy, &path, disk))) {
         if needs_a_grant(policy, &path) {
             reads.cover_promptly(&path);
         }

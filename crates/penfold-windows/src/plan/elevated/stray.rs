@@ -1,7 +1,9 @@
 //! An ACL that lets commands write where its folder's does not, and the one to put in its place.
 
+use std::path::Path;
+
 use super::{Identities, aces};
-use crate::plan::{Ace, AceKind, Dacl, NodeFacts, Sid, rights};
+use crate::plan::{Ace, AceKind, Dacl, NodeFacts, Place, Sid, Sweep, rights};
 
 const CREATOR_OWNER: Sid = Sid::new(3, &[0]);
 const CREATOR_GROUP: Sid = Sid::new(3, &[1]);
@@ -68,6 +70,22 @@ impl Child<'_> {
         };
         let is_stray = |ace: &Ace| lets_change(ace) && is_restricting(ace.sid) && !is_due(ace.sid);
         self.dacl.is_none() || (self.aces().any(is_stray) && !self.is_a_root())
+    }
+
+    /// Its DACL with the guards put back that its folder hands down, if it lacks any.
+    pub fn reguarded(&self, path: &Path) -> Option<Dacl> {
+        let is_lost = |due: &Ace| {
+            due.is_deny() && due.sid.is_guard() && !self.aces().any(|it| it.says_the_same_as(due))
+        };
+        let lost: Vec<Ace> = self.handed_down().filter(is_lost).collect();
+        let place = Place {
+            path,
+            is_folder: self.facts.is_folder,
+            is_linked: self.facts.links > 1,
+            may_be_outside: true,
+        };
+        let dacl = self.dacl.filter(|_| !lost.is_empty())?;
+        Some(Sweep::apply(&lost).settle(Some(self.parent), dacl, place))
     }
 
     pub fn is_guarded(&self) -> bool {

@@ -74,8 +74,8 @@ impl Disk for Listed {
         false
     }
 
-    fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        self.look(path).map(|_| path.to_owned())
+    fn resolve(&self, path: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {
+        self.look(path).map(|_| (path.to_owned(), Vec::new()))
     }
 
     fn may_change(&self, path: &Path) -> bool {
