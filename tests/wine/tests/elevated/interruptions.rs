@@ -4,6 +4,7 @@
 //! follows one is tried once for each state.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
