@@ -13,7 +13,7 @@ use std::time::Duration;
 use penfold_policy::{FileId, Origin, Policy, paths};
 
 use crate::marking::Marker;
-use crate::plan::{Edit, Node, Role};
+use crate::plan::{Ace, Edit, Node, Role};
 use crate::stand_in::{Occupant, StandIns};
 use crate::sys::{Event, FolderWatch, Object};
 use crate::{Error, progress, remembered, target};
@@ -107,7 +107,7 @@ impl Watcher {
         let guards = self
             .names
             .iter()
-            .filter(|name| name.edit.role == Role::Guard);
+            .filter(|name| name.edit.role != Role::Pin && name.edit.aces.iter().any(Ace::is_deny));
         let folders: BTreeSet<&Path> = guards.filter_map(|name| name.edit.path.parent()).collect();
         let watches = folders
             .into_iter()

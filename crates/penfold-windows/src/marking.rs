@@ -6,7 +6,7 @@ use std::path::Path;
 use penfold_policy::{FileId, Store};
 
 use crate::journal::{Journal, Turn};
-use crate::plan::{Ace, Dacl, Edit, Node, Place, Record, Role, Sweep, Tally};
+use crate::plan::{Dacl, Edit, Node, Place, Record, Role, Sweep, Tally};
 use crate::sys::Object;
 use crate::{Error, target};
 
@@ -104,18 +104,18 @@ impl Marker {
         Ok(tally)
     }
 
-    /// Takes these entries, and all for synthetic SIDs, off an object and perhaps its tree.
+    /// Takes a sweep that undoes through an object, and perhaps its tree.
     pub fn undo(
         &self,
         path: &Path,
-        aces: &[Ace],
+        sweep: Sweep<'_>,
         whole_tree: bool,
         progress: Progress<'_>,
     ) -> Result<Tally, Error> {
         let Some(top) = target::open(path, Object::inspect)? else {
             return Ok(Tally::default());
         };
-        let (sweep, is_folder) = (Sweep::undo(aces), top.facts().is_folder);
+        let is_folder = top.facts().is_folder;
         let turn = self.journal.wait_for_turn()?;
         let parent = path
             .parent()

@@ -59,8 +59,15 @@ int linux_connect(const struct sockaddr_in *address);
 INT64 linux_send(int socket, const void *bytes, size_t length);
 INT64 linux_receive(int socket, void *bytes, size_t room);
 BOOL linux_lacks(const char *path);
-int linux_marker(const char *name);
-void linux_close(int file);
+int linux_lock(const char *path, BOOL is_exclusive);
+void linux_unlock(const int *file);
+
+/* If a process is killed while it starts another, Wine leaves the child suspended or half made,
+ * with its parent's pipes open for ever. So on one machine, starts and kills take turns. A turn
+ * lasts to the end of its block. */
+#define TURN_TO(action) __attribute__((cleanup(linux_unlock))) int own_turn = take_turn(action)
+typedef enum { START, KILL } Action;
+int take_turn(Action action);
 
 BOOL connect_to_machine(void);
 void misuse(const char *call, const char *rule);
@@ -76,6 +83,7 @@ void load_fakes_into(const PROCESS_INFORMATION *suspended);
 
 ACCESS_MASK rights_of(HANDLE handle);
 BOOL has_rights(HANDLE handle, ACCESS_MASK wanted);
+char *to_linux(const wchar_t *path);
 void put_path(Message *message, const wchar_t *path);
 void put_file(Message *message, HANDLE file);
 void learn_volume(void);

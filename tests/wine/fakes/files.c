@@ -26,7 +26,7 @@ static void release(char **text) { HeapFree(GetProcessHeap(), 0, *text); }
 
 /* NULL if a folder on the way is absent. The call is looked up once, since that waits for any
  * thread that is loading a DLL. */
-static char *to_linux(const wchar_t *path) {
+char *to_linux(const wchar_t *path) {
     static char *(*convert)(const wchar_t *);
     if (!convert)
         convert = (void *)GetProcAddress(GetModuleHandleW(L"kernel32"), "wine_get_unix_file_name");

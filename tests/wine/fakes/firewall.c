@@ -180,7 +180,8 @@ int fake_sendto(SOCKET socket, const char *bytes, int length, int flags,
                                               : SOCKET_ERROR;
 }
 
-/* Linux chooses ports from 32768 up, and Windows from 49152. Both families have the port in one place. */
+/* Linux chooses ports from 32768 up, and Windows from 49152. Both families have the port in one
+ * place. */
 FAKE(bind);
 int fake_bind(SOCKET socket, const struct sockaddr *own, int size) {
     enum { FIRST_DYNAMIC = 49152, DYNAMIC_PORTS = 16384 };

@@ -2,15 +2,8 @@
  * to Wine's server, and cost more than the call that is being faked. */
 #include "fakes.h"
 
-enum {
-    CLOSE = 3,
-    LSTAT = 6,
-    SOCKET_CALL = 41,
-    CONNECT = 42,
-    SENDTO = 44,
-    RECVFROM = 45,
-    MEMFD_CREATE = 319
-};
+enum { OPEN = 2, CLOSE = 3, LSTAT = 6, SOCKET_CALL = 41, CONNECT = 42, SENDTO = 44 };
+enum { RECVFROM = 45, FLOCK = 73, SHARED = 1, EXCLUSIVE = 2 };
 enum { LINUX_ENOENT = 2, LINUX_EINTR = 4, CLOSE_ON_EXEC = 0x80000, NO_SIGPIPE = 0x4000 };
 
 /* Returns the result, or the error's number negated. */
@@ -46,7 +39,10 @@ BOOL linux_lacks(const char *path) {
     return call(LSTAT, (INT64)path, (INT64)found, 0, 0) == -LINUX_ENOENT;
 }
 
-/* An empty file that children inherit, and that shows this name in /proc. */
-int linux_marker(const char *name) { return call(MEMFD_CREATE, (INT64)name, 0, 0, 0); }
+int linux_lock(const char *path, BOOL is_exclusive) {
+    int file = call(OPEN, (INT64)path, CLOSE_ON_EXEC, 0, 0);
+    call(FLOCK, file, is_exclusive ? EXCLUSIVE : SHARED, 0, 0);
+    return file;
+}
 
-void linux_close(int file) { call(CLOSE, file, 0, 0, 0); }
+void linux_unlock(const int *file) { call(CLOSE, *file, 0, 0, 0); }

@@ -2,7 +2,6 @@
 #include "fakes.h"
 
 #include <shellapi.h>
-#include <stdio.h>
 
 #define LONGEST_COMMAND_LINE 32767
 #define LONGEST_LOGON_COMMAND_LINE 1024
@@ -63,38 +62,6 @@ typedef struct {
     LPPROCESS_INFORMATION started;
 } Start;
 
-static BOOL create(Start how, UINT64 token, void *environment) {
-    SECURITY_ATTRIBUTES *attributes = how.process_attributes;
-    if (!CreateProcessW(how.program, how.command_line, NULL, NULL, how.inherits,
-                        how.flags | CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT,
-                        how.environment ? how.environment : environment, how.folder, how.startup,
-                        how.started))
-        return FALSE;
-    tell("started", "qqDuD", process_key(how.started->hProcess), token, descriptor_in(attributes),
-         how.started->dwThreadId, descriptor_in(how.thread_attributes));
-    load_fakes_into(how.started);
-    if (!(how.flags & CREATE_SUSPENDED))
-        ResumeThread(how.started->hThread);
-    return TRUE;
-}
-
-/* If this process is killed in here, the machine ends the child: see src/stranded.rs. */
-static BOOL create_marked(Start how, UINT64 token, void *environment) {
-    static SRWLOCK one_at_a_time = SRWLOCK_INIT;
-    char name[64];
-    LARGE_INTEGER now;
-    AcquireSRWLockExclusive(&one_at_a_time);
-    QueryPerformanceCounter(&now);
-    snprintf(name, sizeof name, "penfold-rig-%lx-%llx", GetCurrentProcessId(), now.QuadPart);
-    int marker = linux_marker(name);
-    tell("starting", "a", name);
-    BOOL is_created = create(how, token, environment);
-    tell("starting", "a", NULL);
-    linux_close(marker);
-    ReleaseSRWLockExclusive(&one_at_a_time);
-    return is_created;
-}
-
 /* The answer holds the new process's token and, unless the caller gave one, its environment. */
 static BOOL start(Message *call, Start how) {
     const STARTUPINFOW *startup = how.startup;
@@ -114,7 +81,19 @@ static BOOL start(Message *call, Start how) {
         return succeeded(answer.status);
     UINT64 token = next_number(&answer);
     void *environment = next(&answer);
-    return create_marked(how, token, environment);
+    TURN_TO(START);
+    SECURITY_ATTRIBUTES *attributes = how.process_attributes;
+    if (!CreateProcessW(how.program, how.command_line, NULL, NULL, how.inherits,
+                        how.flags | CREATE_SUSPENDED | CREATE_UNICODE_ENVIRONMENT,
+                        how.environment ? how.environment : environment, how.folder, how.startup,
+                        how.started))
+        return FALSE;
+    tell("started", "qqDuD", process_key(how.started->hProcess), token, descriptor_in(attributes),
+         how.started->dwThreadId, descriptor_in(how.thread_attributes));
+    load_fakes_into(how.started);
+    if (!(how.flags & CREATE_SUSPENDED))
+        ResumeThread(how.started->hThread);
+    return TRUE;
 }
 
 FAKE(CreateProcessAsUserW);
@@ -199,6 +178,18 @@ BOOL fake_ShellExecuteExW(SHELLEXECUTEINFOW *request) {
     else
         CloseHandle(started.hProcess);
     return TRUE;
+}
+
+FAKE(TerminateProcess);
+BOOL fake_TerminateProcess(HANDLE process, UINT code) {
+    TURN_TO(KILL);
+    return TerminateProcess(process, code);
+}
+
+FAKE(TerminateJobObject);
+BOOL fake_TerminateJobObject(HANDLE job, UINT code) {
+    TURN_TO(KILL);
+    return TerminateJobObject(job, code);
 }
 
 FAKE(OpenProcess);

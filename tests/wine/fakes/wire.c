@@ -11,6 +11,7 @@ typedef struct {
 } Field;
 
 static int machine;
+static const char *port_file;
 static SRWLOCK turn = SRWLOCK_INIT;
 
 static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
@@ -24,6 +25,7 @@ static u_short port_on_drive_of(const wchar_t *path) {
     if (file) {
         fread(&port, sizeof port, 1, file);
         fclose(file);
+        port_file = to_linux(name);
     }
     return port;
 }
@@ -43,6 +45,8 @@ BOOL connect_to_machine(void) {
     address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     return address.sin_port && (machine = linux_connect(&address)) >= 0;
 }
+
+int take_turn(Action action) { return linux_lock(port_file, action == KILL); }
 
 static void append(Message *message, char letter, const void *bytes, size_t length) {
     Field field = {bytes ? letter : '0', bytes ? length : 0};
@@ -146,8 +150,10 @@ Message submit(Message *message) {
     ReleaseSRWLockExclusive(&turn);
     answer.next = answer.bytes;
     answer.status = next_number(&answer);
-    if (answer.status == KILLED)
+    if (answer.status == KILLED) {
+        TURN_TO(KILL);
         TerminateProcess(GetCurrentProcess(), ERROR_PROCESS_ABORTED);
+    }
     SetLastError(last_error);
     return answer;
 }

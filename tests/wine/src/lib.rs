@@ -17,7 +17,6 @@ mod record;
 mod rig;
 mod server;
 mod snapshot;
-mod stranded;
 mod wire;
 
 pub use drive::Letter;

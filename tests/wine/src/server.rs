@@ -8,7 +8,7 @@ use std::thread;
 use crate::machine::{Process, status};
 use crate::record::Record;
 use crate::wire::{self, Arguments, Outcome, Refusal};
-use crate::{Call, Fault, Machine, stranded};
+use crate::{Call, Fault, Machine};
 
 /// The status at which `fakes/wire.c` ends its process.
 const KILLED: u32 = u32::MAX;
@@ -73,24 +73,21 @@ fn accept(listener: &TcpListener, shared: &Shared) {
             return;
         }
         let shared = shared.clone();
-        thread::spawn(move || {
-            let mut process = Process::default();
-            let _has_ended = serve(&stream, &shared, &mut process);
-            process.child_marker.as_deref().map(stranded::end)
-        });
+        thread::spawn(move || serve(&stream, &shared));
     }
 }
 
-fn serve(mut stream: &TcpStream, shared: &Shared, process: &mut Process) -> io::Result<()> {
+fn serve(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut questions = BufReader::new(stream);
+    let mut process = Process::default();
     loop {
         let arguments = Arguments::receive(&mut questions)?;
         let mut state = shared.lock();
         if state.has_stopped {
             return stream.shutdown(Shutdown::Both);
         }
-        let answer = state.answer(process, arguments);
+        let answer = state.answer(&mut process, arguments);
         drop(state);
         stream.write_all(&answer)?;
     }

@@ -55,7 +55,16 @@ impl Ledger {
             return;
         };
         let is_folder = object.facts().has_children();
-        for edit in Edit::found_on(path, id, is_folder, &dacl, &self.companions) {
+        let mut found = Edit::found_on(path, id, is_folder, &dacl, &self.companions);
+        // What `--hide` and `--read` leave has no synthetic SID.
+        if found.is_empty() && !self.records.iter().any(|it| paths::same(&it.path, path)) {
+            let alone = |ace: &Ace| Edit::new(path, Role::Other, vec![ace.clone()]);
+            found.extend(self.companions.iter().map(alone).filter(|edit| {
+                let own = edit.aces_for(is_folder);
+                !own.is_empty() && dacl.holds(&own)
+            }));
+        }
+        for edit in found {
             let start = self
                 .records
                 .partition_point(|record| paths::compare(&record.path, path).is_lt());

@@ -7,7 +7,9 @@ use penfold_policy::{Health, StatusItem, Store, WorkspaceStore, paths};
 use super::acls::{Ledger, is_unmounted};
 use crate::journal::Journal;
 use crate::marking::Progress;
-use crate::plan::{Record, Role};
+use crate::plan::elevated::companions_shown_by;
+use crate::plan::{Ace, Node, Record, Role, Sweep, Tally};
+use crate::sys::Object;
 use crate::{Error, progress};
 
 impl Ledger {
@@ -75,10 +77,18 @@ impl Ledger {
         self.rebuild_journal()?;
         self.remove_stand_ins(|kept| affected.iter().any(|one| one.folder() == kept.folder()))?;
 
+        let is_undone =
+            |record: &&Record| paths.iter().any(|top| covers(top, is_a_tree(top), record));
+        let (undone, kept): (Vec<_>, Vec<_>) = self.records.iter().partition(is_undone);
+        let is_spared =
+            |ace: &&Ace| ace.is_deny() && !undone.iter().any(|it| it.aces.contains(ace));
+        let kept = kept.iter().flat_map(|record| &record.aces);
+        let spared: Vec<Ace> = kept.filter(is_spared).cloned().collect();
+
         let mut progress = progress::bar(true);
         let mut items = Vec::new();
         for top in &paths {
-            let undone = self.undo_one(top, is_a_tree(top), &mut progress);
+            let undone = self.undo_one(top, is_a_tree(top), &spared, &mut progress);
             items.extend(undone.unwrap_or_else(|error| {
                 Some(StatusItem::new(top.display(), Health::Broken, error))
             }));
@@ -90,6 +100,7 @@ impl Ledger {
         &self,
         top: &Path,
         is_a_tree: bool,
+        spared: &[Ace],
         progress: Progress<'_>,
     ) -> Result<Option<StatusItem>, Error> {
         let item = |health, detail: &str| Ok(Some(StatusItem::new(top.display(), health, detail)));
@@ -99,15 +110,9 @@ impl Ledger {
                 "its volume is not mounted; mount it and run this again",
             );
         }
-        let is_covered = |record: &&Record| {
-            if is_a_tree {
-                paths::contains(top, &record.path)
-            } else {
-                paths::same(top, &record.path)
-            }
-        };
+        let is_covered = |record: &&Record| covers(top, is_a_tree, record);
         let records: Vec<&Record> = self.records.iter().filter(is_covered).collect();
-        let mut aces = self.companions.clone();
+        let mut aces = [&self.companions[..], &companions_on(top)].concat();
         aces.extend(
             records
                 .iter()
@@ -123,9 +128,10 @@ impl Ledger {
             .iter()
             .try_for_each(|record| self.marker.note(&turn, &record.edit(), false))?;
         drop(turn);
-        let tally = match self.marker.undo(top, &aces, is_a_tree, progress) {
-            Err(Error::Replaced(_)) => Default::default(),
-            other => other?,
+        let sweep = Sweep::undo(&aces).sparing(spared);
+        let (tally, is_gone) = match self.marker.undo(top, sweep, is_a_tree, progress) {
+            Err(Error::Replaced(_)) => (Tally::default(), true),
+            other => (other?, !top.exists()),
         };
         if tally.unwritten > 0 {
             return item(
@@ -140,7 +146,7 @@ impl Ledger {
         records
             .iter()
             .try_for_each(|record| journal.remove(&turn, record))?;
-        let is_lost = records.iter().any(|record| record.role == Role::Root) && !top.exists();
+        let is_lost = records.iter().any(|record| record.role == Role::Root) && is_gone;
         match tally.changed {
             0 if is_lost => item(
                 Health::Changed,
@@ -150,6 +156,22 @@ impl Ledger {
             count => item(Health::Changed, &format!("restored {count} ACLs")),
         }
     }
+}
+
+fn covers(top: &Path, is_a_tree: bool, record: &Record) -> bool {
+    match is_a_tree {
+        true => paths::contains(top, &record.path),
+        false => paths::same(top, &record.path),
+    }
+}
+
+/// A root that was moved still shows whose it was after `uninstall`, when no record does.
+fn companions_on(top: &Path) -> Vec<Ace> {
+    let dacl = Object::inspect(top).and_then(|top| top.dacl());
+    let dacl = dacl.ok().flatten();
+    dacl.as_ref()
+        .and_then(companions_shown_by)
+        .unwrap_or_default()
 }
 
 /// For a tree that has been deleted.

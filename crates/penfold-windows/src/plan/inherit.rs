@@ -21,6 +21,8 @@ pub struct Sweep<'a> {
     purpose: Purpose,
     /// The entries at issue. Those for synthetic SIDs are ours whether or not they are here.
     aces: &'a [Ace],
+    /// Denials that an undo leaves on a file with several links.
+    spared: &'a [Ace],
 }
 
 /// Where an object stands.
@@ -37,23 +39,33 @@ pub struct Place<'a> {
 }
 
 impl<'a> Sweep<'a> {
+    fn new(purpose: Purpose, aces: &'a [Ace]) -> Self {
+        Self {
+            purpose,
+            aces,
+            spared: &[],
+        }
+    }
+
     /// Hands down entries that the top has just been given. A DACL that refuses to inherit gets
     /// only the denials: it may guard a key, which ssh would reject if it granted anything more.
     pub fn apply(aces: &'a [Ace]) -> Self {
-        let purpose = Purpose::Apply;
-        Self { purpose, aces }
+        Self::new(Purpose::Apply, aces)
     }
 
     /// The same, but also opens DACLs that refuse to inherit, and lifts guards that were moved.
     pub fn mend(aces: &'a [Ace]) -> Self {
-        let purpose = Purpose::Mend;
-        Self { purpose, aces }
+        Self::new(Purpose::Mend, aces)
     }
 
     /// Removes these entries and all for synthetic SIDs, except what a folder above hands down.
     pub fn undo(aces: &'a [Ace]) -> Self {
-        let purpose = Purpose::Undo;
-        Self { purpose, aces }
+        Self::new(Purpose::Undo, aces)
+    }
+
+    /// Has an undo leave these denials on a file that may have them through another of its links.
+    pub fn sparing(self, spared: &'a [Ace]) -> Self {
+        Self { spared, ..self }
     }
 
     pub(super) fn is_undo(&self) -> bool {
@@ -127,7 +139,10 @@ impl<'a> Sweep<'a> {
                     && !heritage.iter().any(|due| due.sid == ace.sid)
                     && ace.sid != Sid::for_guard(place.path)
             }
-            Purpose::Undo => self.is_ours(ace),
+            Purpose::Undo => {
+                let is_spared = || self.spared.iter().any(|kept| kept.says_the_same_as(ace));
+                self.is_ours(ace) && !(place.is_linked && is_spared())
+            }
         }
     }
 

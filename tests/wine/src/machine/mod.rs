@@ -118,10 +118,6 @@ impl Machine {
         match name {
             "misuse" => Err(Refusal::Misuse("it breaks that rule".into())),
             "hello" => self.greet(request),
-            "starting" => {
-                request.process.child_marker = request.arguments.optional(Arguments::text)?;
-                Ok(Vec::new())
-            }
             "started" => self.note_start(request),
             "exit" => self.note_exit(request),
             "CreateProcessW" => self.create_process(request),

@@ -107,8 +107,6 @@ pub(crate) struct Process {
     pub program: String,
     /// The thread that is calling.
     pub thread: u32,
-    /// What marks the child that it is in the middle of starting.
-    pub child_marker: Option<String>,
     pub(super) token: TokenId,
     pub(super) impersonations: HashMap<u32, TokenId>,
     pub(super) engines: super::firewall::Engines,

@@ -17,6 +17,7 @@ mod network;
 mod private;
 mod runner;
 mod tools;
+mod undoing;
 
 use std::fs;
 use std::path::PathBuf;

@@ -76,6 +76,23 @@ fn forget_spares_what_another_workspace_needs() {
 }
 
 #[test]
+fn forget_leaves_another_workspaces_guard_on_a_file_that_is_linked_from_there() {
+    let Some(rig) = with_repository() else { return };
+    let before = rig.snapshot();
+    probe(&rig, "", "say started").success();
+    let at = |path| rig.workspace().join(path);
+    fs::hard_link(at(".git/objects/1"), at("src/cloned")).unwrap();
+    probe(&rig, "--workspace src", "say started").success();
+    rig.penfold(&["forget", "src"]).success();
+    probe(&rig, "", "append src/main.rs").success();
+    assert!(!rig.allows(&rig.last_token(), Write, ".git/objects/1"));
+    rig.penfold(&["uninstall"]).success();
+    fs::remove_file(at("src/cloned")).unwrap();
+    let changes = changes_since(&rig, &before);
+    assert!(!changes.concat().contains(SYNTHETIC), "{changes:?}");
+}
+
+#[test]
 fn forget_refuses_to_take_the_guards_of_a_live_run() {
     let Some(rig) = with_repository() else { return };
     let mut session = Session::start(&rig, "");

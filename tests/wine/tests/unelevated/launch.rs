@@ -1,15 +1,9 @@
 //! Programs, arguments, variables, exit codes and lifetime.
 
-use std::process::Stdio;
-use std::thread::sleep;
-use std::time::Duration;
-
 use penfold_model::Sid;
 use penfold_wine::{Fault, Rig, Who};
 
-use crate::{
-    Session, TIER, assert_refused, contents, exists, penfold, probe, with_repository, words,
-};
+use crate::{Session, assert_refused, contents, exists, penfold, probe, with_repository, words};
 
 fn arguments(stdout: &str) -> Vec<String> {
     let bytes: Vec<Vec<u8>> = serde_json::from_str(stdout).unwrap();
@@ -226,24 +220,14 @@ fn no_process_outlives_the_run() {
     Session::start(&rig, "").kill();
 }
 
-/// The rig must also end a child that Wine has left half started, or this would hang.
 #[test]
-fn a_launcher_that_is_killed_while_it_starts_the_command_leaves_nothing() {
+fn a_command_that_keeps_starting_others_leaves_none_when_its_time_is_up() {
     let Some(rig) = Rig::start() else { return };
     for round in 0..20 {
-        let mut command = rig.command("penfold");
-        command
-            .arg("run")
-            .args(TIER)
-            .args(words("-- probe sleep 600000"));
-        let mut launcher = command.stderr(Stdio::piped()).spawn().unwrap();
-        while rig.launches().len() == round && launcher.try_wait().unwrap().is_none() {
-            sleep(Duration::from_micros(500));
-        }
-        sleep(Duration::from_micros(500 * round as u64));
-        launcher.kill().unwrap();
+        let timeout = format!("--timeout=0.{}", 200 + 7 * round);
+        let script = "for /l %n in (1,1,9999) do @probe exit 0";
         // Output closes only when every process that shares it has ended.
-        assert_eq!(launcher.wait_with_output().unwrap().status.code(), None);
+        assert_eq!(penfold(&rig, "run", &[&timeout, "-c", script]).code, 124);
     }
 }
 

@@ -93,6 +93,30 @@ pub fn companions(who: &Identities) -> Vec<Ace> {
     .concat()
 }
 
+/// The same for the accounts whose root has this DACL, if it is a root's.
+pub fn companions_shown_by(dacl: &Dacl) -> Option<Vec<Ace>> {
+    let trustees = |mask| {
+        dacl.aces
+            .iter()
+            .filter(move |ace| ace.mask == mask)
+            .map(|ace| ace.sid)
+    };
+    let is_marked = |ace: &Ace| ace.sid.is_synthetic() && !ace.is_deny();
+    let with_each_user = |group| {
+        // No entry on a file names an account.
+        let who = move |user| Identities {
+            user,
+            group,
+            offline: group,
+            online: group,
+        };
+        trustees(CONTROL).map(who)
+    };
+    let mut candidates = trustees(rights::DELETE_CHILD).flat_map(with_each_user);
+    let who = candidates.find(|who| dacl.holds(&root(who)))?;
+    dacl.aces.iter().any(is_marked).then(|| companions(&who))
+}
+
 /// The DACL of a desktop. A command passes the second check on one for its account, and not on
 /// one for the group.
 pub fn desktop_dacl(user: Sid, trustee: Sid) -> Dacl {

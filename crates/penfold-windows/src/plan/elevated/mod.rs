@@ -19,7 +19,7 @@ mod tests;
 mod token;
 mod tools;
 
-pub use aces::{companions, desktop_dacl, handed_back, session_grants};
+pub use aces::{companions, companions_shown_by, desktop_dacl, handed_back, session_grants};
 pub use arrivals::{Arrivals, Owned, Settled};
 pub use background::{Assignment, Progress};
 pub use descriptor::{filter_descriptor, owner_descriptor, owner_in};
