@@ -159,7 +159,8 @@ impl StandIns {
     }
 }
 
-/// Returns false if the stand-in is in use. One that has been filled is the user's from now on.
+/// Returns false if the stand-in must stay for now: a run holds it, or a virus scanner does. One
+/// that has been filled is the user's from now on.
 fn remove(path: &Path) -> Result<bool, Error> {
     if !StandIns::is_at(path) {
         return Ok(true);
@@ -167,14 +168,10 @@ fn remove(path: &Path) -> Result<bool, Error> {
     let Ok(Some(claimed)) = target::open(path, Object::claim) else {
         return Ok(false);
     };
-    let removed = if claimed.facts().is_folder {
-        let (name, contents) = IGNORE_FILE;
-        let _absent_or_changed = remove_file_holding(&path.join(name), &[contents]);
-        fs::remove_dir(path)
-    } else {
-        remove_file_holding(path, &["", "./\n"])
+    let Ok(is_removed) = remove_unless_filled(path, claimed.facts().is_folder) else {
+        return Ok(false);
     };
-    if removed.is_err() {
+    if !is_removed {
         let unmarked = |dacl: &Dacl| {
             let mut dacl = dacl.clone();
             dacl.aces.retain(|ace| *ace != MARK);
@@ -183,6 +180,21 @@ fn remove(path: &Path) -> Result<bool, Error> {
         marking::change(&claimed, path, unmarked)?;
     }
     Ok(true)
+}
+
+fn remove_unless_filled(path: &Path, is_folder: bool) -> io::Result<bool> {
+    if !is_folder {
+        return remove_file_holding(path, &["", "./\n"]);
+    }
+    let (name, contents) = IGNORE_FILE;
+    match remove_file_holding(&path.join(name), &[contents]) {
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
+    match fs::remove_dir(path) {
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(false),
+        removed => removed.map(|()| true),
+    }
 }
 
 fn is_marked(object: &Object) -> bool {
@@ -195,17 +207,17 @@ fn create_file(path: &Path, contents: &str) -> io::Result<()> {
     File::create_new(path)?.write_all(contents.as_bytes())
 }
 
-fn remove_file_holding(path: &Path, choices: &[&str]) -> io::Result<()> {
+fn remove_file_holding(path: &Path, choices: &[&str]) -> io::Result<bool> {
     let mut options = File::options();
     options
         .read(true)
         .custom_flags(FILE_FLAG_OPEN_REPARSE_POINT);
     let longest = choices.iter().map(|contents| contents.len()).max();
     let mut found = Vec::new();
-    let mut start = options.open(path)?.take(longest.unwrap_or(0) as u64 + 1);
-    start.read_to_end(&mut found)?;
+    let limit = longest.unwrap_or(0) as u64 + 1;
+    options.open(path)?.take(limit).read_to_end(&mut found)?;
     if !choices.iter().any(|contents| found == contents.as_bytes()) {
-        return Err(io::Error::other("it has been written to"));
+        return Ok(false);
     }
-    fs::remove_file(path)
+    fs::remove_file(path).map(|()| true)
 }

@@ -1,24 +1,27 @@
 //! Undoing what no record describes any more.
 
 use std::fs;
+use std::path::Path;
 
 use crate::*;
 
 #[test]
 fn a_workspace_that_was_moved_is_restored_even_after_uninstall() {
-    let Some(rig) = with_repository() else { return };
-    let before = ["src", "src/main.rs"].map(|path| rig.descriptor(path));
-    rig.set_up_for(TIER[1]);
-    probe(&rig, "--workspace src", "append main.rs").success();
+    let Some(rig) = set_up() else { return };
+    let [old, new] = ["old", "new"].map(|name| rig.drive().join(name));
+    let acls = |top: &Path| [top, &top.join("file")].map(|path| rig.descriptor(path));
+    rig.write(old.join("file"), "");
+    let (before, flags) = (
+        acls(&old),
+        format!("--workspace {}", rig.windows_path(&old)),
+    );
+    probe(&rig, &flags, "append file").success();
     rig.wait_until_idle();
-    let moved = rig.drive().join("moved");
-    fs::rename(rig.workspace().join("src"), &moved).unwrap();
+    fs::rename(old, &new).unwrap();
     assert!(upkeep(&rig, "uninstall").stdout.contains("on its new path"));
-    let after = || [moved.clone(), moved.join("main.rs")].map(|path| rig.descriptor(path));
-    assert_ne!(after(), before);
-    rig.penfold(&["forget", &rig.windows_path(&moved)])
-        .success();
-    assert_eq!(after(), before);
+    assert_ne!(acls(&new), before);
+    rig.penfold(&["forget", &rig.windows_path(&new)]).success();
+    assert_eq!(acls(&new), before);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use penfold_model::Operation::{Create, Write};
-use penfold_wine::Rig;
+use penfold_wine::{Fault, Rig};
 
 use crate::{Session, changes_since, contents, eventually, exists, probe, with_repository};
 
@@ -42,6 +42,21 @@ fn the_next_run_removes_what_a_killed_one_left() {
     assert!(exists(&rig, ".codex"));
     probe(&rig, "--mode read-only", "say started").success();
     assert!(!exists(&rig, ".codex"));
+}
+
+#[test]
+fn a_stand_in_that_cannot_be_removed_now_is_not_taken_for_the_users() {
+    const SHARING_VIOLATION: u32 = 32;
+    let Some(rig) = with_repository() else { return };
+    for call in ["DeleteFileW", "RemoveDirectoryW"] {
+        let session = Session::start(&rig, "");
+        rig.on_call(call, Fault::Fail(SHARING_VIOLATION));
+        session.end();
+        assert!(exists(&rig, ".codex"), "{call}");
+        rig.clear_faults();
+        probe(&rig, "", "say started").success();
+        assert!(!exists(&rig, ".codex"), "{call}");
+    }
 }
 
 #[test]

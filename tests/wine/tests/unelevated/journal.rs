@@ -161,7 +161,7 @@ fn interruptions(calls: &[Call]) -> Vec<(usize, Fault, bool)> {
                 (number, Fault::Fail(1450), !again),
             ]
         };
-        return (0..calls.len()).flat_map(at).collect();
+        return (0..calls.len()).rev().flat_map(at).collect();
     }
     let changes = (0..calls.len()).filter(|number| calls[*number].changes_the_host());
     let alternating = |(round, number)| (number, Fault::Kill, round % 2 == 0);
