@@ -40,19 +40,17 @@ fn a_terminal_carries_keys_in_and_the_screen_out() {
 }
 
 #[test]
-fn ctrl_c_at_a_terminal_ends_the_command() {
-    let Some(rig) = set_up() else { return };
-    let mut terminal = at_a_terminal(&rig, "probe write started + sleep 100000");
+fn ctrl_c_at_a_terminal_reaches_the_command() {
+    let Some(rig) = with_helper() else { return };
+    let mut terminal = at_a_terminal(&rig, "helper wait");
     eventually(|| exists(&rig, "started"));
     let mut keys = terminal.stdin.take().unwrap();
     keys.write_all(b"\x03").unwrap();
     eventually(|| terminal.try_wait().unwrap().is_some());
     let ended = terminal.wait_with_output().unwrap();
     let screen = String::from_utf8_lossy(&ended.stdout);
-    assert!(
-        !screen.contains("runner") && !ended.status.success(),
-        "{screen:?}"
-    );
+    let code = ended.status.code().map(i32::cast_unsigned);
+    assert_eq!(code, Some(AT_CTRL_C), "{screen:?}");
 }
 
 #[test]
