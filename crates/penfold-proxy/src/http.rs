@@ -1,6 +1,7 @@
 //! The proxy's HTTP side: reading each request, and answering the ones that go no further.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use data_encoding::BASE64;
@@ -15,6 +16,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use penfold_policy::Destination;
+use socket2::{SockRef, Socket};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
@@ -28,6 +30,8 @@ pub(crate) type Reply = Response<Either<Incoming, Full<Bytes>>>;
 /// One client's connection.
 struct Session {
     proxy: Arc<Proxy>,
+    /// A copy of the client's socket, only to look at.
+    client: Socket,
     /// The server of the last plain request, kept for the next.
     origin: Mutex<Option<Origin>>,
     /// Set by a CONNECT that was granted, which ends the HTTP part of the connection.
@@ -37,9 +41,11 @@ struct Session {
 pub(crate) async fn serve(proxy: &Arc<Proxy>, client: TcpStream) -> io::Result<()> {
     let session = Session {
         proxy: Arc::clone(proxy),
+        client: SockRef::from(&client).try_clone()?,
         origin: Mutex::default(),
         tunnel: Mutex::default(),
     };
+    session.client.set_nonblocking(true)?;
     let service = service_fn(|request| Box::pin(session.answer(request)));
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
@@ -53,7 +59,7 @@ pub(crate) async fn serve(proxy: &Arc<Proxy>, client: TcpStream) -> io::Result<(
         .with_upgrades();
     // Boxed, so that a tunnel does not go on holding its memory.
     Box::pin(connection).await.map_err(io::Error::other)?;
-    drop(session.origin);
+    drop((session.origin, session.client));
     match session.tunnel.into_inner() {
         Some((upgrade, server)) => proxy.join(into_end(upgrade).await?, server).await,
         None => Ok(()),
@@ -78,7 +84,10 @@ impl Session {
         };
         if !is_connect {
             let origin = &mut *self.origin.lock().await;
-            return forward::exchange(&self.proxy, origin, destination, request).await;
+            return tokio::select! {
+                reply = forward::exchange(&self.proxy, origin, destination, request) => reply,
+                () = self.until_abandoned() => Ok(explain(StatusCode::GATEWAY_TIMEOUT, "the server has not answered")),
+            };
         }
         Ok(match self.proxy.open_tunnel(&destination).await {
             Ok(server) => {
@@ -87,6 +96,18 @@ impl Session {
             }
             Err(failure) => failure.into(),
         })
+    }
+
+    /// A client that has closed its sending side may be waiting for the answer, or may be gone.
+    async fn until_abandoned(&self) {
+        loop {
+            tokio::time::sleep(limits::HALF_CLOSED).await;
+            match self.client.peek(&mut [MaybeUninit::uninit()]) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Ok(1..) => {}
+                _ => return,
+            }
+        }
     }
 }
 

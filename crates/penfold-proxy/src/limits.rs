@@ -11,11 +11,17 @@ pub(crate) const HEAD_BYTES: usize = 32 * 1024;
 /// The time for a client to say where it wants to go, and for a kept-alive one to ask again.
 pub(crate) const HANDSHAKE: Duration = Duration::from_secs(30);
 
+/// The time for a server to begin its answer to a plain request whose client has closed its side.
+pub(crate) const HALF_CLOSED: Duration = Duration::from_secs(10);
+
 /// The time to resolve a name, and again the time to connect.
 pub(crate) const CONNECT: Duration = Duration::from_secs(30);
 
 /// The time to resolve a name that an upstream proxy will resolve again.
 pub(crate) const ADVISORY_LOOKUP: Duration = Duration::from_secs(2);
+
+/// The answers to those that are kept.
+pub(crate) const ADVISED_NAMES: usize = 1000;
 
 /// The names being resolved at once, each of which takes a thread.
 pub(crate) const LOOKUPS: usize = 16;

@@ -1,6 +1,6 @@
 //! The one decision that HTTP, CONNECT and SOCKS5 share: whether and how to reach a destination.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,6 +10,7 @@ use hyper::http::uri::Scheme;
 use penfold_policy::{Denial, Destination, Grant, HostName, Operation};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
 
 use crate::error::Failure;
 use crate::gateway::Shared;
@@ -19,9 +20,8 @@ use crate::{ProxyConfig, address, dial, http, limits, socks, splice};
 pub(crate) struct Proxy {
     pub(crate) config: ProxyConfig,
     pub(crate) shared: Arc<Shared>,
-    /// Behind an upstream proxy, the local resolver may never answer. These names are not
-    /// waited for again.
-    unanswered: Mutex<BTreeSet<HostName>>,
+    /// Behind an upstream proxy the local resolver may never answer, so each name is asked for once.
+    advice: Mutex<BTreeMap<Destination, Arc<OnceCell<Vec<SocketAddr>>>>>,
 }
 
 /// How an admitted destination is reached.
@@ -49,7 +49,7 @@ impl Proxy {
         Self {
             config,
             shared,
-            unanswered: Mutex::default(),
+            advice: Mutex::default(),
         }
     }
 
@@ -170,23 +170,23 @@ impl Proxy {
 
     /// What a name means here, if that can be learned quickly.
     async fn advisory_lookup(&self, destination: &Destination) -> Vec<SocketAddr> {
-        let is_name = matches!(destination.host, HostName::Name(_));
-        let unanswered = || {
-            self.unanswered
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-        };
-        if !is_name || unanswered().contains(&destination.host) {
+        if !matches!(destination.host, HostName::Name(_)) {
             return Vec::new();
         }
-        let lookup = dial::resolve(destination, self.config.resolver);
-        match tokio::time::timeout(limits::ADVISORY_LOOKUP, lookup).await {
-            Ok(answer) => answer.unwrap_or_default(),
-            Err(_) => {
-                unanswered().insert(destination.host.clone());
-                Vec::new()
+        let advice = {
+            let mut all = self.advice.lock().unwrap_or_else(PoisonError::into_inner);
+            if all.len() >= limits::ADVISED_NAMES {
+                all.clear();
             }
-        }
+            Arc::clone(all.entry(destination.clone()).or_default())
+        };
+        let look_up = || async {
+            let lookup = dial::resolve(destination, self.config.resolver);
+            dial::within(limits::ADVISORY_LOOKUP, lookup)
+                .await
+                .unwrap_or_default()
+        };
+        advice.get_or_init(look_up).await.clone()
     }
 
     fn deny(&self, denial: Denial) -> Failure {

@@ -40,7 +40,7 @@ const URL_ENDINGS: [&str; 8] = [
 ];
 
 /// The command's own servers are reached directly.
-const LOOPBACK: &str = "localhost,127.0.0.1,::1";
+const LOOPBACK: &str = "localhost,127.0.0.1,::1,0.0.0.0";
 const EXCEPTION_VARIABLES: [&str; 3] = ["NO_PROXY", "no_proxy", "npm_config_noproxy"];
 const EXCEPTION_ENDINGS: [&str; 2] = ["NO_PROXY", "NPM_CONFIG_NOPROXY"];
 
@@ -103,7 +103,11 @@ fn replacements(environment: &Environment, url: &str) -> Vec<(String, String)> {
         .collect();
     all()
         .filter_map(|(name, value)| {
-            let new = if ends_in(name, &URL_ENDINGS) {
+            // `USE_HTTP_PROXY=false` is a switch of some program's own.
+            let is_known = URL_ENDINGS
+                .iter()
+                .any(|known| name.eq_ignore_ascii_case(known));
+            let new = if ends_in(name, &URL_ENDINGS) && (is_known || value.contains([':', '.'])) {
                 url.to_owned()
             } else if ends_in(name, &EXCEPTION_ENDINGS) {
                 LOOPBACK.to_owned()

@@ -136,3 +136,18 @@ fn a_server_that_is_down_is_no_denial() {
     assert_eq!(proxy.socks(&host).0, 5);
     assert!(proxy.finish().denials.is_empty());
 }
+
+#[test]
+fn a_request_that_its_client_has_given_up_frees_the_server() {
+    let (listener, site) = listen();
+    let proxy = Running::allowing(&[&site.to_string()]);
+    let mut client = connect(proxy.address);
+    send(&mut client, get(&site.to_string()));
+    let (mut silent, _) = listener.accept().unwrap();
+    read_head(&mut silent);
+    drop(client);
+    silent
+        .set_read_timeout(Some(crate::limits::HALF_CLOSED * 6))
+        .unwrap();
+    assert_eq!(silent.read(&mut [0]).unwrap(), 0);
+}

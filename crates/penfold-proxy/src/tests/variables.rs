@@ -22,7 +22,7 @@ fn tools_are_sent_to_the_proxy_for_all_but_loopback() {
         assert_eq!(result[name], "http://127.0.0.1:3128");
     }
     for name in ["no_proxy", "NO_PROXY", "NPM_CONFIG_NOPROXY"] {
-        assert_eq!(result[name], "localhost,127.0.0.1,::1");
+        assert_eq!(result[name], "localhost,127.0.0.1,::1,0.0.0.0");
     }
     assert_holds(&result["JAVA_TOOL_OPTIONS"], "-Dhttps.proxyPort=3128");
 }
