@@ -21,7 +21,9 @@ pub enum Error {
         path: PathBuf,
         source: io::Error,
     },
-    #[error("cannot read the config file {path}: {source}; mend or remove it")]
+    #[error(
+        "cannot read the config file {path}: {source}; mend it or the folder that holds it, or name another with --config"
+    )]
     UnreadableConfig { path: PathBuf, source: io::Error },
     #[error("{file}:{line}: {problem}")]
     BadConfig {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::locate::Locator;
-use crate::{Environment, Error, Store, data, locate, os, paths};
+use crate::{Environment, Error, Store, data, locate, os, paths, roots};
 
 /// The user's home, the current directory and the variables that a policy starts from.
 #[derive(Clone, Debug)]
@@ -75,6 +75,11 @@ impl Host {
             .flat_map(env::split_paths)
             .filter(|path| path.is_absolute());
         single.chain(listed.map(|path| (path, true))).collect()
+    }
+
+    /// Whether a folder could be granted as a writable root.
+    pub fn may_be_a_root(&self, folder: &Path) -> bool {
+        roots::refusal(self, folder).is_none()
     }
 
     /// Makes a path absolute as a flag's value is: from `~`, or from the current directory.

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::locate::read_untrusted;
 use crate::tree::size_of;
-use crate::{Error, Host, ensure_folder, os, remove_tree, replace_file, roots};
+use crate::{Error, Host, ensure_folder, os, remove_tree, replace_file};
 
 /// Every state file is this, a version, a newline, and paths that each end in NUL.
 const MAGIC: &str = "penfold-state ";
@@ -57,7 +57,7 @@ impl Store {
     pub fn lies_in_a_workspace(&self, host: &Host, path: &Path) -> bool {
         path.ancestors()
             .skip(1)
-            .any(|up| self.workspace(up).folder.exists() && roots::refusal(host, up).is_none())
+            .any(|up| self.workspace(up).folder.exists() && host.may_be_a_root(up))
     }
 
     /// Every workspace that has something kept. One whose record is damaged has an empty path.

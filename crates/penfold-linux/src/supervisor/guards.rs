@@ -90,7 +90,9 @@ impl<'a> Guards<'a> {
             })?;
         }
         for (index, folder) in plan.pinned.iter().enumerate() {
-            tolerate(mounts::pin(folder), &[Errno::NOENT]).map_err(Step::Pin.failed_at(index))?;
+            // Root's survey sees into other users' folders, which the command cannot enter.
+            tolerate(mounts::pin(folder), &[Errno::NOENT, Errno::ACCESS])
+                .map_err(Step::Pin.failed_at(index))?;
         }
         Ok(())
     }

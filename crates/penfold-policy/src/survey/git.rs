@@ -110,6 +110,7 @@ impl Surveyor {
             self.protect_hooks_and_includes(&repository, &global_hooks, &mut memory)?;
             let submodules = self.name_submodules(&repository, &git_folders);
             pending.extend(self.guard_submodules(submodules, roots, &mut memory));
+            pending.extend(self.linked_worktrees(&git_folders, roots));
             self.survey.repositories.push(worktree);
             self.survey
                 .git_folders

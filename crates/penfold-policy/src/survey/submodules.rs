@@ -1,6 +1,6 @@
-//! Submodules, at any depth, checked out or not.
+//! Submodules and linked worktrees, at any depth, checked out or not.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Surveyor;
 use super::git::Repository;
@@ -9,8 +9,8 @@ use super::git_memory::GitMemory;
 use crate::{Action, Located, Object, Origin, os, paths};
 
 impl Surveyor {
-    /// The folders of a repository's submodules and linked worktrees. `.gitmodules` is writable, so
-    /// the git folders are asked as well.
+    /// The folders of a repository's submodules. `.gitmodules` is writable, so the git folders are
+    /// asked as well.
     pub(super) fn name_submodules(
         &mut self,
         repository: &Repository,
@@ -29,11 +29,31 @@ impl Surveyor {
                     .worktree
                     .map(|path| folder.join(path)),
             );
-            named.extend(
-                read_pointer(&folder.join("gitdir"), "").map(|dot_git| dot_git.with_file_name("")),
-            );
         }
         named
+    }
+
+    /// The linked worktrees that lie in a root.
+    pub(super) fn linked_worktrees(
+        &mut self,
+        git_folders: &[PathBuf],
+        roots: &[PathBuf],
+    ) -> Vec<PathBuf> {
+        let pointers = git_folders
+            .iter()
+            .skip(1)
+            .map(|folder| read_pointer(&folder.join("gitdir"), ""));
+        let mut worktrees = Vec::new();
+        for dot_git in pointers.flatten() {
+            match self.follow_into(roots, dot_git.with_file_name("")) {
+                Some(found) if found.is_locked_away() => {
+                    self.restrict(found, Action::Protect, Origin::GitFolder, None)
+                }
+                Some(found) if may_be_checked_out(&found.path) => worktrees.push(found.path),
+                _ => {}
+            }
+        }
+        worktrees
     }
 
     /// Returns those that are checked out. The host's `git status` would obey a repository planted
@@ -44,25 +64,35 @@ impl Surveyor {
         roots: &[PathBuf],
         memory: &mut GitMemory,
     ) -> Vec<PathBuf> {
-        let is_inside =
-            |found: &Located| roots.iter().any(|root| paths::contains(root, &found.path));
         let mut worktrees = Vec::new();
         for path in named {
-            let Some(found) = self.follow(Some(path)).filter(is_inside) else {
+            let Some(found) = self.follow_into(roots, path) else {
                 continue;
             };
             memory.note_submodule(&found.path);
-            let dot_git = found.path.join(".git");
             let is_empty =
                 || found.object == Object::Folder && os::entries(&found.path).next().is_none();
-            if found.is_locked_away() || is_empty() {
+            // A checkout or a merge may have to fill or remove the folder.
+            if found.is_locked_away() || (!self.survey.git_write() && is_empty()) {
                 self.restrict(found, Action::Protect, Origin::GitFolder, None);
-            } else if dot_git.symlink_metadata().is_ok() || os::is_locked(&found.path) {
+            } else if may_be_checked_out(&found.path) {
                 worktrees.push(found.path);
             } else {
-                self.survey.unreserved.push(dot_git);
+                self.survey.unreserved.push(found.path.join(".git"));
             }
         }
         worktrees
     }
+
+    fn follow_into(&mut self, roots: &[PathBuf], path: PathBuf) -> Option<Located> {
+        let found = self.follow(Some(path))?;
+        roots
+            .iter()
+            .any(|root| paths::contains(root, &found.path))
+            .then_some(found)
+    }
+}
+
+fn may_be_checked_out(folder: &Path) -> bool {
+    folder.join(".git").symlink_metadata().is_ok() || os::is_locked(folder)
 }

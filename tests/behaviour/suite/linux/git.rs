@@ -332,3 +332,14 @@ fn a_stash_in_a_subfolder_is_no_denial(scene: &mut Scene) {
         .ok();
     assert_eq!(scene.denials(), [""; 0]);
 }
+
+#[apply(case)]
+fn a_submodule_that_is_not_checked_out_can_be_replaced_by_files(scene: &mut Scene) {
+    with_submodule(scene);
+    scene.host_sh(
+        "git submodule deinit -q --all; git switch -qc vendored; git rm -q --cached deep/down/in/lib
+         touch deep/down/in/lib/copy; git add -A; git commit -qm vendored; git switch -q main",
+    );
+    scene.sh(WRITE, "git merge -q vendored").ok();
+    assert!(scene.has("deep/down/in/lib/copy"));
+}
