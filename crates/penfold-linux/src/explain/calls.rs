@@ -79,6 +79,8 @@ const CALLS: &[(i64, Shape)] = &[
     (libc::SYS_lsetxattr, One(Named(0), ModifyLink)),
     (libc::SYS_removexattr, One(Named(0), Modify)),
     (libc::SYS_lremovexattr, One(Named(0), ModifyLink)),
+    (libc::SYS_fsetxattr, One(Descriptor, Modify)),
+    (libc::SYS_fremovexattr, One(Descriptor, Modify)),
     (libc::SYS_ptrace, Trace),
     (libc::SYS_bind, Bind),
     (libc::SYS_connect, Connect(1)),
@@ -90,6 +92,7 @@ const OLDER_CALLS: &[(i64, Shape)] = &[
     (libc::SYS_open, Open(Named(0), 1)),
     (libc::SYS_creat, One(Named(0), Create)),
     (libc::SYS_mkdir, One(Named(0), Make)),
+    (libc::SYS_mknod, One(Named(0), Make)),
     (libc::SYS_symlink, One(Named(1), Make)),
     (libc::SYS_link, One(Named(1), Make)),
     (libc::SYS_unlink, One(Named(0), Remove)),
@@ -98,6 +101,9 @@ const OLDER_CALLS: &[(i64, Shape)] = &[
     (libc::SYS_chmod, One(Named(0), Modify)),
     (libc::SYS_chown, One(Named(0), Modify)),
     (libc::SYS_lchown, One(Named(0), ModifyLink)),
+    (libc::SYS_utime, One(Named(0), Modify)),
+    (libc::SYS_utimes, One(Named(0), Modify)),
+    (libc::SYS_futimesat, One(At(0), Modify)),
 ];
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER_CALLS: &[(i64, Shape)] = &[];

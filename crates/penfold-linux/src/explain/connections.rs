@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use penfold_policy::{Denial, Destination, Grant, HostPattern, Operation, Policy, Verdict, locate};
 
 use super::calls::Address;
+use super::names;
 use crate::Plan;
 use crate::machine::ABI_SCOPES;
 
@@ -29,6 +30,7 @@ pub struct Connections<'a> {
     pub name_server: Option<SocketAddr>,
     own_paths: BTreeSet<PathBuf>,
     own_names: BTreeSet<Vec<u8>>,
+    own_ports: BTreeSet<u16>,
     /// Whether the host serves each loopback port that has been tried.
     host_serves: BTreeMap<u16, bool>,
     looked_up: Vec<String>,
@@ -42,6 +44,7 @@ impl<'a> Connections<'a> {
             name_server: None,
             own_paths: BTreeSet::new(),
             own_names: BTreeSet::new(),
+            own_ports: BTreeSet::new(),
             host_serves: BTreeMap::new(),
             looked_up: Vec::new(),
         }
@@ -53,9 +56,14 @@ impl<'a> Connections<'a> {
                 .own_paths
                 .insert(self.plan.locate(self.policy, &path).ok()?.path),
             Address::Abstract(name) => self.own_names.insert(name),
-            Address::Inet(_) => false,
+            Address::Inet(address) => self.own_ports.insert(address.port()),
         };
         None
+    }
+
+    /// Whether the command has gone on to serve the port itself, so that it never meant the host's.
+    pub fn was_meant_for_the_run(&self, denial: &Denial) -> bool {
+        matches!(denial.allow_with[..], [Grant::HostPort(port)] if self.own_ports.contains(&port))
     }
 
     pub fn connect(&mut self, thread: u32, address: Address) -> Option<Denial> {
@@ -130,8 +138,10 @@ impl<'a> Connections<'a> {
     pub fn look_up(&mut self, name: &str) -> Option<Denial> {
         // A resolver tries the name again with each of its search domains.
         let is_a_retry = self.looked_up.iter().any(|first| {
-            name.strip_prefix(first.as_str())
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            let domain = name
+                .strip_prefix(first.as_str())
+                .and_then(|rest| rest.strip_prefix('.'));
+            name == first || domain.is_some_and(names::is_a_search_domain)
         });
         let host: HostPattern = name
             .parse()

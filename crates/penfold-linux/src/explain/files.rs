@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use penfold_policy::{Denial, Located, Object, Operation, Policy};
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 
 use crate::Plan;
 
@@ -56,7 +58,20 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
         &target,
         matches!(change, Make | Remove | Move | Replace),
     );
-    verdict.into_denial(Operation::Write, target.path.display())
+    let changed = match change {
+        Modify | ModifyLink => None,
+        Create | Overwrite if exists => Some(target.path.as_path()),
+        _ => target.path.parent(),
+    };
+    let is_closed_anyway = |path: &Path| {
+        matches!(
+            access(path, Access::WRITE_OK),
+            Err(Errno::ACCESS | Errno::ROFS)
+        )
+    };
+    verdict
+        .into_denial(Operation::Write, target.path.display())
+        .filter(|_| !changed.is_some_and(is_closed_anyway))
 }
 
 fn has_entries(folder: &Path) -> bool {

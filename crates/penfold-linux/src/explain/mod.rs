@@ -122,6 +122,8 @@ impl<'a> Recorder<'a> {
             let _interrupted = poll(&mut sources, None);
             let [stop, calls, queries] = sources.map(|source| source.revents());
             if !stop.is_empty() {
+                self.denials
+                    .retain(|denial| !self.connections.was_meant_for_the_run(denial));
                 return self.denials;
             }
             if calls.contains(PollFlags::IN) {

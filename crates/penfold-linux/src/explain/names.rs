@@ -6,11 +6,22 @@ use std::net::{Ipv4Addr, UdpSocket};
 
 use simple_dns::{Packet, PacketFlag, RCODE};
 
+const SETTINGS: &str = "/etc/resolv.conf";
+
 /// The first IPv4 name server of the host's.
 pub fn name_server() -> Option<Ipv4Addr> {
-    let text = fs::read_to_string("/etc/resolv.conf").ok()?;
+    let text = fs::read_to_string(SETTINGS).ok()?;
     text.lines()
         .find_map(|line| line.strip_prefix("nameserver")?.trim().parse().ok())
+}
+
+pub fn is_a_search_domain(domain: &str) -> bool {
+    let text = fs::read_to_string(SETTINGS).unwrap_or_default();
+    let lists = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("search").or(line.strip_prefix("domain")));
+    let mut listed = lists.flat_map(str::split_whitespace);
+    listed.any(|one| one.trim_end_matches('.').eq_ignore_ascii_case(domain))
 }
 
 /// Answers one query, and returns the name in it.

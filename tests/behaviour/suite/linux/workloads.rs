@@ -135,3 +135,14 @@ fn explain_does_not_offer_the_callers_proxy_as_one_port(scene: &mut Scene) {
     assert_eq!(scene.suggested_flags(), ["--net"]);
     proxy.had_callers(0);
 }
+
+#[apply(case)]
+fn waiting_for_a_server_of_the_runs_own_is_no_denial(scene: &mut Scene) {
+    scene.needs_to_observe("connect");
+    let hosts = Server::tcp(scene);
+    let mut inside = scene.enter(EXPLAIN);
+    inside.cannot(hosts.call());
+    inside.does(["listen", &hosts.endpoint]);
+    inside.leave();
+    assert_eq!(scene.denials(), [""; 0]);
+}
