@@ -28,7 +28,7 @@ pub enum Error {
         source: io::Error,
     },
     /// A canary of [`check`](crate::check()) did not run, so nothing was shown.
-    #[error("the canary did not start {0}; check that penfold's executable can be run")]
+    #[error("the canary did not run to its end {0}; check that penfold's executable can be run")]
     CanaryDidNotStart(&'static str),
 }
 

@@ -1,5 +1,8 @@
 //! The record of a run, as `--report` writes it.
 
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Host, locate};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -34,6 +37,25 @@ pub struct Report {
 }
 
 const VERSION: u32 = 1;
+
+impl Report {
+    /// Resolves the place for the report of a run that has no [`Plan`](crate::Plan). Nothing then says
+    /// what runs can write, so a link is followed only in a folder that none ever can.
+    pub fn locate_without_plan(path: &Path) -> Result<PathBuf, Error> {
+        let host = Host::current()?;
+        let asked = host.absolute(path)?;
+        let found = locate(&asked)?;
+        let may_be_planted = |link: &PathBuf| link.parent().is_none_or(|up| host.may_be_a_root(up));
+        match found.links.into_iter().find(may_be_planted) {
+            Some(link) => Err(Error::Policy(penfold_policy::Error::UntrustedLink {
+                path: asked,
+                link,
+                target: found.path,
+            })),
+            None => Ok(found.path),
+        }
+    }
+}
 
 impl From<&Outcome> for Report {
     fn from(outcome: &Outcome) -> Self {

@@ -40,6 +40,7 @@ pub(super) enum Act {
     Launch {
         backend: String,
         workspace: PathBuf,
+        config: Option<PathBuf>,
     },
 }
 
@@ -103,11 +104,19 @@ fn perform(act: Act) -> io::Result<()> {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
             command.args(arguments(&[Act::Linger])?).spawn().map(drop)
         }
-        Act::Launch { backend, workspace } => {
+        Act::Launch {
+            backend,
+            workspace,
+            config,
+        } => {
             let backend: Backend = backend.parse().map_err(io::Error::other)?;
             let mut command = Command::new(env::current_exe()?);
             command.args(arguments(&[Act::Linger])?);
-            command.policy(Policy::new().backend(backend).workspace(workspace));
+            let mut policy = Policy::new();
+            if let Some(file) = config {
+                policy.config_file(file);
+            }
+            command.policy(policy.backend(backend).workspace(workspace));
             command.status().map(drop).map_err(io::Error::other)
         }
     }

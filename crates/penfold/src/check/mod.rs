@@ -123,11 +123,15 @@ impl Checker<'_> {
             let mut host = Host::current()?;
             host.environment.set(SECRET_VARIABLE, SECRET_VALUE);
             let streams = [input.into(), output.into(), Stdio::inherit()];
-            command
+            let outcome = command
                 .policy(&self.policy)
                 .prepare_on(host, streams)?
                 .spawn()?
                 .wait()?;
+            // What it never tried would count as stopped.
+            if !outcome.exit.success() {
+                return Err(Error::CanaryDidNotStart("in the sandbox"));
+            }
             pipes
         } else {
             let (mut child, pipes) = self.start_unconfined(&acts).map_err(&failed)?;
@@ -171,6 +175,7 @@ impl Checker<'_> {
         let launch = Act::Launch {
             backend: plan.backend().to_string(),
             workspace: plan.workspace().to_owned(),
+            config: self.policy.request.config.clone(),
         };
         let (mut launcher, mut pipes) = self.start_unconfined(&[launch]).map_err(&failed)?;
         let mut first_line = String::new();

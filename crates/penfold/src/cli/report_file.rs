@@ -27,31 +27,29 @@ struct Way {
     start: Dir,
     folders: Vec<(OsString, Permissions)>,
     name: OsString,
+    /// Those of the file that is replaced.
+    permissions: Option<Permissions>,
 }
 
 impl ReportFile {
-    /// Opens the place before the run, so that a bad one stops it. Without a plan nothing says
-    /// what a run may have planted, so there is a report only if the path holds no link or pipe.
-    pub fn open(asked: &Path, plan: Option<&Plan>) -> Result<Option<Self>, Failure> {
-        // `/dev/stdout` and its kin work only by their own names.
-        let is_a_device = asked.starts_with("/dev")
-            && !asked.starts_with("/dev/shm")
-            && !asked.iter().any(|name| name == "..");
-        let is_special = !is_a_device && asked.exists() && !asked.is_file();
-        let (resolved, is_exposed) = match plan {
-            Some(plan) => plan.locate_output(asked)?,
-            None if is_special || asked.ancestors().any(Path::is_symlink) => return Ok(None),
-            None => (asked.to_owned(), false),
-        };
-        let place = match plan.filter(|_| is_exposed && !is_a_device) {
-            _ if resolved.is_dir() => Err(io::ErrorKind::IsADirectory.into()),
-            Some(plan) => Way::to(&resolved, plan).map(Place::Exposed),
-            None if is_a_device => File::options().append(true).open(asked).map(Place::Safe),
-            None => File::create(&resolved).map(Place::Safe),
+    /// Opens the place before the run, so that a bad one stops it.
+    pub fn open(asked: &Path, plan: Option<&Plan>) -> Result<Self, Failure> {
+        let place = match (open_stream(asked), plan) {
+            (Some(stream), _) => stream.map(Place::Safe),
+            (None, Some(plan)) => match plan.locate_output(asked)? {
+                (path, true) => Way::to(&path, plan).map(Place::Exposed),
+                (path, false) => File::create(path).map(Place::Safe),
+            },
+            (None, None) => {
+                let path = Report::locate_without_plan(asked)?;
+                permissions_if_regular(&path)
+                    .and_then(|_| File::create(path))
+                    .map(Place::Safe)
+            }
         };
         let path = asked.to_owned();
         match place {
-            Ok(place) => Ok(Some(Self { path, place })),
+            Ok(place) => Ok(Self { path, place }),
             Err(source) => Err(Failure::Report { path, source }),
         }
     }
@@ -86,27 +84,71 @@ impl Way {
             start: Dir::open_ambient_dir(start, cap_std::ambient_authority())?,
             folders,
             name: name(file),
+            permissions: permissions_if_regular(file)?,
         })
     }
 
+    fn create(&self) -> io::Result<File> {
+        let file = self
+            .create_after(false)
+            .or_else(|_| self.create_after(true))?;
+        if let Some(permissions) = &self.permissions {
+            file.set_permissions(permissions.clone())?;
+        }
+        Ok(file.into_std())
+    }
+
     /// Puts back each folder that the command has moved, replaced by a link, or locked.
-    fn create(self) -> io::Result<File> {
-        let mut folder = self.start;
-        for (name, permissions) in self.folders {
-            match folder.symlink_metadata(&name) {
-                Ok(found) if found.is_dir() => {}
-                Ok(_) => folder
-                    .remove_file(&name)
-                    .and_then(|()| folder.create_dir(&name))?,
-                Err(_) => folder.create_dir(&name)?,
+    fn create_after(&self, unlocking: bool) -> io::Result<cap_std::fs::File> {
+        let mut folder = self.start.try_clone()?;
+        for (name, permissions) in &self.folders {
+            match folder.symlink_metadata(name) {
+                Ok(found) if found.is_symlink() => folder
+                    .remove_file(name)
+                    .and_then(|()| folder.create_dir(name))?,
+                Ok(found) if unlocking && found.is_dir() && found.permissions() != *permissions => {
+                    folder.set_permissions(name, permissions.clone())?;
+                }
+                Ok(_) => {}
+                Err(_) => folder.create_dir(name)?,
             }
-            if folder.symlink_metadata(&name)?.permissions() != permissions {
-                folder.set_permissions(&name, permissions)?;
-            }
-            folder = folder.open_dir(&name)?;
+            folder = folder.open_dir(name)?;
         }
         let _absent = folder.remove_file(&self.name);
-        let file = folder.open_with(&self.name, OpenOptions::new().write(true).create_new(true))?;
-        Ok(file.into_std())
+        folder.open_with(&self.name, OpenOptions::new().write(true).create_new(true))
+    }
+}
+
+/// A name for one of this process's descriptors is added to, whatever file lies behind it.
+#[cfg(unix)]
+fn open_stream(asked: &Path) -> Option<io::Result<File>> {
+    use std::os::fd::AsFd;
+
+    let number = match (asked.parent()?.to_str()?, asked.file_name()?.to_str()?) {
+        ("/dev", "stdout") => "1",
+        ("/dev", "stderr") => "2",
+        ("/dev", "null" | "tty") => "",
+        ("/dev/fd" | "/proc/self/fd", number) => number,
+        _ => return None,
+    };
+    // A socket cannot be opened by name, and a file would get an offset of its own.
+    Some(match number {
+        "1" => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+        "2" => io::stderr().as_fd().try_clone_to_owned().map(File::from),
+        _ => File::options().append(true).open(asked),
+    })
+}
+
+#[cfg(windows)]
+fn open_stream(_asked: &Path) -> Option<io::Result<File>> {
+    None
+}
+
+/// Where a run can write, a pipe may have been planted to make penfold wait for good.
+fn permissions_if_regular(path: &Path) -> io::Result<Option<Permissions>> {
+    match path.metadata() {
+        Ok(found) if found.is_file() => Ok(Some(Permissions::from_std(found.permissions()))),
+        Ok(_) => Err(io::Error::other("it is not a regular file")),
+        Err(_) => Ok(None),
     }
 }

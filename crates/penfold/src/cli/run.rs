@@ -29,11 +29,15 @@ pub fn run(args: RunArgs) -> Result<u32, Failure> {
     }
 
     let prepared = command.prepare();
-    let report = args
-        .report
-        .map(|path| ReportFile::open(&path, prepared.as_ref().ok().map(Prepared::plan)))
-        .transpose()?
-        .flatten();
+    let plan = prepared.as_ref().ok().map(Prepared::plan);
+    let report = match args.report.map(|path| ReportFile::open(&path, plan)) {
+        // The refusal is what the caller must hear of, and follows.
+        Some(Err(failure)) if plan.is_none() => {
+            print::notice(failure);
+            None
+        }
+        opened => opened.transpose()?,
+    };
     let result = prepared.and_then(|prepared| {
         prepared.plan().notices().for_each(print::notice);
         prepared.spawn()?.wait()

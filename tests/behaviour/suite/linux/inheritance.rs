@@ -1,7 +1,9 @@
 //! What the command gets from its caller, and what it must not.
 
 use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 
 use crate::harness::*;
 
@@ -226,5 +228,37 @@ fn a_report_on_standard_output_is_added_to_a_log_in_the_workspace(scene: &mut Sc
     scene.put("log", "earlier\n");
     scene.wrap_in_shell("exec >> log");
     scene.sh("--report /dev/stdout", "echo output").ok();
-    assert!(scene.text("log").starts_with("earlier\noutput\n{"));
+    scene
+        .sh("--report /proc/self/fd/1 --write ../absent", "true")
+        .exits(125);
+    let log = scene.text("log");
+    assert!(
+        log.starts_with("earlier\noutput\n{") && log.contains(": 125"),
+        "{log}"
+    );
+}
+
+#[apply(case)]
+fn a_report_reaches_a_socket_on_standard_output(scene: &mut Scene) {
+    let (ours, theirs) = UnixStream::pair().unwrap();
+    Done::of(
+        scene
+            .probe_command("--report /dev/stdout", "exit 0")
+            .stdout(OwnedFd::from(theirs)),
+    )
+    .ok();
+    assert!(std::io::read_to_string(ours).unwrap().contains("exit_code"));
+}
+
+#[apply(case)]
+fn a_report_in_the_workspace_keeps_its_mode_and_its_folders(scene: &mut Scene) {
+    scene.put("logs/report", "");
+    scene.chmod("logs/report", 0o600);
+    scene.sh("--report logs/report", "chmod 700 logs").ok();
+    assert_eq!(scene.host("stat -c %a logs logs/report"), "700\n600");
+    scene
+        .sh("--report logs/report", "rm -r logs; echo data > logs")
+        .exits(0)
+        .mentions(&["logs/report"]);
+    assert_eq!(scene.text("logs"), "data\n");
 }
