@@ -121,7 +121,13 @@ impl Runner {
         let (events, start, mut death) = (locked(&self.events), Instant::now(), None);
         loop {
             let left = time.saturating_sub(start.elapsed());
-            match events.recv_timeout(death.map_or(left.min(GLANCE), |_| GLANCE)) {
+            let wait = match death {
+                None => left.min(GLANCE),
+                // It has said its last word, which a busy machine may be slow to pass on.
+                Some(0) => PATIENCE,
+                Some(_) => GLANCE,
+            };
+            match events.recv_timeout(wait) {
                 Ok(event) => return Ok(Some(event?)),
                 Err(RecvTimeoutError::Timeout) if death.is_none() => {
                     death = self.exit_code(Some(Duration::ZERO))?;
