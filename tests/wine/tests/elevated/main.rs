@@ -1,7 +1,7 @@
 //! The three real executables under `windows-elevated`, against the fake machine.
 //!
 //! With `PENFOLD_THOROUGH` set, every recorded call is a fault point, and the leak test makes 500
-//! runs. That takes most of an hour.
+//! runs. That takes about an hour.
 
 #![cfg(target_os = "linux")]
 #![expect(clippy::unwrap_used, reason = "a broken fixture fails the test")]
