@@ -154,9 +154,10 @@ fn a_write_to_a_folder_of_the_hosts_tmp_is_explained(scene: &mut Scene) {
 
 #[apply(case)]
 fn forget_removes_a_tree_of_any_depth(scene: &mut Scene) {
-    let script = r#"cd "$TMPDIR"; p=$(printf 'deep/%.0s' $(seq 100))
+    let script = r#"cd "$0"/ws/*/tmp; p=$(printf 'deep/%.0s' $(seq 100))
         for n in $(seq 12); do mkdir -p $p; cd -P $p; done"#;
-    scene.run("", ["bash", "-ec", script]).ok();
+    scene.probe("", "exit 0").ok();
+    scene.host(["bash", "-ec", script, Scene::STATE]);
     scene.wrap_in_shell("ulimit -n 64");
     scene.cli("forget .").ok();
     assert_eq!(scene.names(format!("{}/ws", Scene::STATE)), [""; 0]);
