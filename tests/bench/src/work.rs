@@ -49,7 +49,7 @@ pub fn throughput(bench: &Bench) -> Result<()> {
         .run(&format!("{mebibytes} MiB through stdout"), bench.scaled(21))
 }
 
-/// Builds one of this project's crates from nothing, with the dependencies in the user's cache.
+/// Builds one of this project's dependencies from nothing, with the sources in the user's cache.
 pub fn cargo_build(bench: &Bench) -> Result<()> {
     let fixture = &Fixture::repository(bench)?;
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../Cargo.toml");
@@ -60,11 +60,7 @@ pub fn cargo_build(bench: &Bench) -> Result<()> {
             env::var_os(name).map_or(home.join(usual), PathBuf::from),
         )
     });
-    let package = if bench.quick {
-        "cfg-if"
-    } else {
-        "penfold-policy"
-    };
+    let package = if bench.quick { "cfg-if" } else { "serde_json" };
     let build = format!("build --frozen --target-dir target -p {package} --manifest-path");
     let mut race = Race::default();
     for (name, mut command) in [
@@ -87,6 +83,6 @@ pub fn cargo_build(bench: &Bench) -> Result<()> {
     }
     race.run(
         &format!("A clean `cargo build -p {package}`"),
-        bench.scaled(5),
+        bench.scaled(15),
     )
 }
