@@ -129,6 +129,13 @@ impl Policy {
         self.rule_for(path).map_or(Access::Read, |rule| rule.access)
     }
 
+    /// Whether some folder above a path is writable, whatever the rule for the path itself.
+    pub fn is_below_a_root(&self, path: &Path) -> bool {
+        path.ancestors()
+            .skip(1)
+            .any(|up| self.access(up) == Access::Write)
+    }
+
     /// The rules at which access changes.
     pub fn boundaries(&self) -> impl Iterator<Item = &Rule> {
         self.rules.iter().filter(|rule| rule.is_boundary())

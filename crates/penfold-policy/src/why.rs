@@ -232,12 +232,12 @@ impl Policy {
     /// Whether a host and port outside can be reached.
     pub fn why_connect(&self, destination: &Destination) -> Verdict {
         let network = &self.network;
-        let is_loopback = destination.is_relayable();
+        let is_relayable = destination.is_relayable();
         if network.all {
             Verdict::allow("the whole network is granted, from --net or network.all")
-        } else if is_loopback && network.host_ports.contains(&destination.port) {
+        } else if is_relayable && network.host_ports.contains(&destination.port) {
             Verdict::allow("the port is granted, from --host-port or network.host_ports")
-        } else if is_loopback && matches!(destination.host, HostName::Name(_)) {
+        } else if is_relayable && matches!(destination.host, HostName::Name(_)) {
             Verdict::deny(
                 "the proxy refuses a name that resolves to the host's loopback",
                 [Grant::HostPort(destination.port)],
@@ -246,7 +246,7 @@ impl Policy {
             Verdict::allow(format!(
                 "{pattern} is reached through the proxy, from --allow-host or network.allow_hosts"
             ))
-        } else if is_loopback {
+        } else if is_relayable {
             Verdict::deny(
                 "the host's loopback is closed by default",
                 [Grant::HostPort(destination.port)],

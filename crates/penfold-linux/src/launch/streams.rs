@@ -56,14 +56,10 @@ pub fn guard(
     }
     streams.map(|stream| {
         // Landlock opens a whole root, and only the view's mounts close a part of it again.
-        let is_in_a_root = |path: &PathBuf| {
-            path.ancestors()
-                .any(|up| policy.access(up) == Access::Write)
-        };
         let path = plan
             .view()
             .and_then(|_| path_for_reading(stream))
-            .filter(is_in_a_root)?;
+            .filter(|path| policy.is_below_a_root(path))?;
         match policy.access(&path) {
             Access::Write => None,
             Access::Read => c_string(path).ok(),

@@ -111,16 +111,11 @@ fn refuse_what_cannot_be_honoured(policy: &Policy) -> Result<(), Error> {
             });
         }
     }
-    let is_in_a_root = |path: &Path| {
-        path.ancestors()
-            .skip(1)
-            .any(|up| policy.access(up) == Access::Write)
-    };
     let impossible = policy.boundaries().find(|rule| {
         let matters = rule.origin.is_explicit()
             || rule.origin == Origin::Penfold
             || (rule.access == Access::None && rule.object != Object::Absent);
-        rule.access < rule.surrounding && matters && is_in_a_root(&rule.path)
+        rule.access < rule.surrounding && matters && policy.is_below_a_root(&rule.path)
     });
     impossible.map_or(Ok(()), |rule| {
         Err(Error::CannotHonour {

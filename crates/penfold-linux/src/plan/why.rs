@@ -163,11 +163,7 @@ impl Plan {
         } else {
             policy.why_write(target)
         };
-        let root_above = path
-            .ancestors()
-            .skip(1)
-            .any(|up| policy.access(up) == Access::Write);
-        if !verdict.allowed && self.view().is_none() && root_above {
+        if !verdict.allowed && self.view().is_none() && policy.is_below_a_root(path) {
             return Verdict::allow(format!(
                 "linux-landlock cannot enforce the rule: {}",
                 verdict.reason
