@@ -19,6 +19,8 @@ pub(crate) trait Tree: Send + Sync + 'static {
     fn wait(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error>;
     /// Ends every process, and returns once they are gone. It may be called again.
     fn kill(&self) -> Result<(), Error>;
+    /// Adds the gaps that have opened while the processes ran.
+    fn correct(&self, _guarantees: &mut Guarantees) {}
     /// What the user should know, once the processes are gone.
     fn notices(&self) -> Vec<String> {
         Vec::new()
@@ -103,6 +105,7 @@ impl Supervision {
         let mut notices = self.guards.lower();
         let findings = self.gateway.map(Gateway::finish).unwrap_or_default();
         notices.extend(findings.notices);
+        tree.correct(&mut self.guarantees);
         notices.extend(tree.notices());
         Ok(Outcome {
             exit: exit.and_then(|exit| killed.map(|()| exit))?,

@@ -6,13 +6,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use penfold_policy::{Health, StatusItem, Store};
+use penfold_policy::{Health, StatusItem, Store, paths};
 
 use super::ownership;
 use super::set_up::SetUp;
 use crate::journal::Journal;
-use crate::plan::Sid;
+use crate::marking::Marker;
 use crate::plan::elevated::{Account, Arrivals, Owned, Settled};
+use crate::plan::{Record, Role, Sid};
 use crate::sys::changes::{Change, Changes};
 use crate::sys::{Object, owner};
 use crate::{Error, target};
@@ -78,44 +79,89 @@ fn follow(mut watches: Vec<Option<Changes>>, stopped: &Receiver<()>) -> Vec<Arri
     }
 }
 
-/// Makes what has turned up inherit. Only if some of it is closed to the user does this log on,
-/// as each of `accounts`, to have it handed back.
+/// What the user should know of the result of [`settle`], one line each.
+pub(super) fn faults(items: &[StatusItem]) -> Vec<String> {
+    let faults = items.iter().filter(|item| item.health != Health::Changed);
+    faults
+        .map(|item| format!("{}: {}", item.subject, item.detail))
+        .collect()
+}
+
+/// The roots that the accounts have been let into.
+pub(super) fn shared_roots(store: &Store) -> Result<Vec<PathBuf>, Error> {
+    let is_shared = |record: &Record| {
+        record.role == Role::Root && record.aces.iter().any(|ace| !ace.sid.is_synthetic())
+    };
+    let records = Journal::of(store).contents()?.records.into_iter();
+    Ok(records.filter(is_shared).map(|it| it.path).collect())
+}
+
+/// Roots in which anything may be new, each before those that it holds.
+pub(super) fn whole(mut roots: Vec<PathBuf>) -> Roots {
+    roots.sort_by(|a, b| paths::compare(a, b));
+    roots.dedup();
+    let whole = |root| (root, Arrivals::everything());
+    roots.into_iter().map(whole).collect()
+}
+
+/// Mends the ACLs of what has turned up. Only if some of it is closed to the user does this log
+/// on, as each of `accounts`, to have it handed back.
 pub(super) fn settle(
     set_up: &SetUp,
     store: &Store,
     roots: &Roots,
     accounts: &[Account],
-) -> Vec<StatusItem> {
+) -> Result<Vec<StatusItem>, Error> {
     let journal = Journal::of(store);
     let pass = |(root, arrivals): &(PathBuf, Arrivals)| {
         let wanted = !arrivals.is_empty() && root.is_dir();
-        let Some(top) = wanted.then(|| target::open(root, Object::list)) else {
-            return Ok(Settled::default());
+        let settled = match wanted.then(|| target::open(root, Object::list)) {
+            // The folder that was the root is no longer at this path.
+            None | Some(Ok(None) | Err(Error::Replaced(_))) => return Settled::default(),
+            Some(Ok(Some(top))) => {
+                let who = &set_up.record.identities;
+                arrivals.settle((top, root), who, || journal.lock()).ok()
+            }
+            Some(Err(_)) => None,
         };
-        top?.map_or(Ok(Settled::default()), |top| {
-            let settled =
-                arrivals.settle((top, root), &set_up.record.identities, || journal.lock());
-            settled.map_err(Error::file("look through what is new in", root))
+        settled.unwrap_or_else(|| Settled {
+            closed: vec![root.clone()],
+            ..Settled::default()
         })
     };
     let mut found: Vec<_> = roots.iter().map(pass).collect();
-    let closed = found.iter().flatten().flat_map(|one| one.closed.clone());
-    let mut items = ownership::hand_back(set_up, &closed.collect::<Vec<_>>(), accounts);
-    for (first, root) in found.iter_mut().zip(roots) {
-        if first.as_ref().is_ok_and(|it| !it.closed.is_empty()) {
-            *first = pass(root);
+    let closed: Vec<_> = found.iter().flat_map(|one| one.closed.clone()).collect();
+    let mut items = ownership::hand_back(set_up, &closed, accounts);
+    for (settled, root) in found.iter_mut().zip(roots) {
+        if !settled.closed.is_empty() {
+            *settled = pass(root);
         }
+        doubt_guards_over(store, &settled.closed)?;
+        items.extend(describe(&root.0, settled));
     }
-    let told = found.into_iter().zip(roots);
-    items.extend(told.flat_map(|(found, (root, _))| describe(root, found)));
-    items
+    Ok(items)
 }
 
-fn describe(root: &Path, found: Result<Settled, Error>) -> Vec<StatusItem> {
-    let settled = match found {
-        Ok(settled) => settled,
-        Err(error) => return vec![StatusItem::new(root.display(), Health::Pending, error)],
+/// What cannot be looked at may have lost its guard. So the next run that needs the guard walks
+/// its tree again, and is refused if that is still so.
+fn doubt_guards_over(store: &Store, closed: &[PathBuf]) -> Result<(), Error> {
+    if closed.is_empty() {
+        return Ok(());
+    }
+    let marker = Marker::new(store);
+    let turn = marker.journal.wait_for_turn()?;
+    let is_in_doubt = |record: &&Record| {
+        let overlaps = |one: &PathBuf| {
+            paths::contains(&record.path, one) || paths::contains(one, &record.path)
+        };
+        record.role == Role::Guard && closed.iter().any(overlaps)
     };
+    let records = marker.journal.contents()?.records;
+    let mut doubted = records.iter().filter(is_in_doubt);
+    doubted.try_for_each(|record| marker.note(&turn, &record.edit(), false))
+}
+
+fn describe(root: &Path, settled: &Settled) -> Vec<StatusItem> {
     let first_of = |paths: &[PathBuf], fault: &str| {
         let subject = match paths {
             [] => return None,
@@ -124,13 +170,13 @@ fn describe(root: &Path, found: Result<Settled, Error>) -> Vec<StatusItem> {
         };
         Some(StatusItem::new(subject, Health::Pending, fault))
     };
-    let closed = "its ACL shuts you out; if a command made it, run `penfold repair`";
+    let closed = "its ACL cannot be read or mended; if a command made it, run `penfold repair`";
     let open = "its own ACL lets every sandboxed command write there; `icacls /reset` removes that";
     let changed = (settled.changed > 0).then(|| {
         let detail = format!("{} files and folders inherit again", settled.changed);
         StatusItem::new(root.display(), Health::Changed, detail)
     });
-    let faults = [(settled.closed, closed), (settled.open, open)];
+    let faults = [(&settled.closed, closed), (&settled.open, open)];
     let faults = faults
         .iter()
         .filter_map(|(all, fault)| first_of(all, fault));

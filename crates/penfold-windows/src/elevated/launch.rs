@@ -10,6 +10,7 @@ use super::Error::{NoHighPort, SetUpChanged};
 use super::arrivals::Watch;
 use super::background;
 use super::disk::LocalDisk;
+use super::open_runs::{self, OpenRun};
 use super::remote::Runner;
 use super::set_up::{self, SetUp};
 use super::tree::{Aftermath, Confined, Stage};
@@ -51,7 +52,8 @@ impl Planned {
             credential_stores: &credential_stores,
             earlier: &earlier_edits(policy)?,
         };
-        let plan = Elevated::new(policy, situation, &LocalDisk)?;
+        let mut plan = Elevated::new(policy, situation, &LocalDisk)?;
+        open_runs::admit_overlap(policy, &mut plan)?;
         Ok(Self { plan, fingerprint })
     }
 
@@ -92,7 +94,7 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
     let ((runner, stage), ready) = thread::scope(|scope| {
         let logon = thread::Builder::new().spawn_scoped(scope, log_on);
         let logon = logon.map_err(Error::system("start the runner"))?;
-        let ready = Ready::make(policy, &plan, &command, launch.foreground)?;
+        let ready = Ready::make(&set_up, policy, &plan, &command, launch.foreground)?;
         let started = logon
             .join()
             .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
@@ -122,6 +124,7 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
         store,
         account: plan.account,
         watch: ready.watch,
+        open: ready.open,
         repositories: repositories.cloned().collect(),
     });
     let supervision = Supervision {
@@ -139,11 +142,13 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
 struct Ready {
     guards: Guards,
     watch: Watch,
+    open: OpenRun,
     notices: Vec<String>,
 }
 
 impl Ready {
     fn make(
+        set_up: &SetUp,
         policy: &Policy,
         plan: &Elevated,
         command: &Command,
@@ -151,6 +156,7 @@ impl Ready {
     ) -> Result<Self, Error> {
         let for_program = plan.reads_for_program(policy, &command.program, &LocalDisk)?;
         remember_named_paths(policy)?;
+        let open = OpenRun::begin(set_up, policy, plan.account)?;
         let guards = Guards::raise(policy, &plan.edits, foreground)?;
         // The background may have granted more since the plan was made. It stops at a denial.
         let denials = plan.denials_over(policy, &earlier_edits(policy)?);
@@ -162,6 +168,7 @@ impl Ready {
         Ok(Self {
             guards,
             watch: watch.map_err(Error::system("watch the writable roots"))?,
+            open,
             notices,
         })
     }

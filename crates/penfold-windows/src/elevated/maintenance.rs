@@ -15,15 +15,14 @@ use super::provisioner::{self, change, provision};
 use super::remote::{self, Runner};
 use super::set_up::{self, SetUp};
 use super::tree::{Confined, Stage};
-use super::{arrivals, ownership};
+use super::{arrivals, open_runs, ownership};
 use crate::Error;
 use crate::child::Tree;
 use crate::command::Command;
-use crate::marking::Marker;
 use crate::plan::elevated::{
-    Account, Arrivals, Identities, Loopback, announcement, command_token, companions,
+    Account, Identities, Loopback, announcement, command_token, companions,
 };
-use crate::plan::{Ace, Dacl, Role, shell};
+use crate::plan::{Ace, Dacl, shell};
 use crate::provision::{Item, Report, Request, Verb};
 use crate::sys::system;
 
@@ -129,9 +128,7 @@ impl<'a> Maintenance<'a> {
         let set_up = SetUp::load(&self.store)?;
         let (who, roots) = (&set_up.record.identities, self.roots(None));
         items.extend(ownership::hand_back(&set_up, &roots, &Account::BOTH));
-        let whole = |root: &PathBuf| (root.clone(), Arrivals::everything());
-        let trees = roots.iter().map(whole).collect();
-        items.extend(arrivals::settle(&set_up, &self.store, &trees, &[]));
+        items.extend(open_runs::repair(&set_up, &self.store)?);
         let repositories = ownership::repositories(&roots, who);
         items.extend(
             repositories
@@ -199,16 +196,8 @@ impl<'a> Maintenance<'a> {
                 paths::contains(workspace, root) || paths::contains(kept.folder(), root)
             })
         };
-        let journal = Marker::new(&self.store)
-            .journal
-            .contents()
-            .unwrap_or_default();
-        let records = journal
-            .records
-            .into_iter()
-            .filter(|record| record.role == Role::Root);
-        let shared = records.filter(|record| record.aces.iter().any(|ace| !ace.sid.is_synthetic()));
-        shared.map(|record| record.path).filter(is_wanted).collect()
+        let roots = arrivals::shared_roots(&self.store).unwrap_or_default();
+        roots.into_iter().filter(is_wanted).collect()
     }
 }
 

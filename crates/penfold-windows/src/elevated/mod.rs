@@ -6,6 +6,7 @@ mod disk;
 mod error;
 mod launch;
 pub(crate) mod maintenance;
+mod open_runs;
 mod ownership;
 mod provisioner;
 mod remote;

@@ -1,15 +1,16 @@
 //! A command under a runner, from its order to what it leaves behind.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
+use std::{io, mem};
 
-use penfold_policy::{Environment, Health, Store, Stream};
+use penfold_policy::{Environment, Guarantees, Store, Stream};
 
 use super::arrivals::{self, Watch};
+use super::open_runs::OpenRun;
 use super::ownership;
 use super::remote::{self, PATIENCE, Runner, locked};
 use super::set_up::SetUp;
@@ -17,7 +18,7 @@ use super::streams::Streams;
 use crate::Error;
 use crate::child::Tree;
 use crate::command::Command;
-use crate::plan::elevated::{Account, PROBE_PORTS, desktop_dacl};
+use crate::plan::elevated::{Account, PROBE_PORTS, Reach, desktop_dacl};
 use crate::plan::{TokenShape, environment_block, utf16};
 use crate::runner::protocol::{Event, Failure, Order, Start};
 use crate::sys::{Desktop, terminal};
@@ -131,20 +132,26 @@ pub(super) struct Aftermath {
     pub store: Store,
     pub account: Account,
     pub watch: Watch,
+    pub open: OpenRun,
     pub repositories: BTreeSet<PathBuf>,
 }
 
 impl Aftermath {
     /// Returns what the user should know.
-    fn clear_up(self) -> Vec<String> {
+    fn clear_up(mut self) -> Vec<String> {
         let (roots, who) = (self.watch.end(), &self.set_up.record.identities);
-        let items = arrivals::settle(&self.set_up, &self.store, &roots, &[self.account]);
-        let faults = items.iter().filter(|item| item.health != Health::Changed);
-        let owned = (self.repositories.iter()).filter_map(|one| ownership::notice(one, who));
-        faults
-            .map(|item| format!("{}: {}", item.subject, item.detail))
-            .chain(owned)
-            .collect()
+        let mut notices = mem::take(&mut self.open.notices);
+        notices.extend(
+            match arrivals::settle(&self.set_up, &self.store, &roots, &[self.account]) {
+                Ok(items) => {
+                    self.open.close();
+                    arrivals::faults(&items)
+                }
+                Err(error) => vec![format!("{error}; the next run tries again")],
+            },
+        );
+        notices.extend((self.repositories.iter()).filter_map(|one| ownership::notice(one, who)));
+        notices
     }
 }
 
@@ -191,6 +198,12 @@ impl Tree for RemoteTree {
         }
         locked(&self.streams).take();
         Ok(())
+    }
+
+    fn correct(&self, guarantees: &mut Guarantees) {
+        if (locked(&self.aftermath).as_ref()).is_some_and(|it| it.open.is_undermined()) {
+            Reach::admit_overlap(guarantees);
+        }
     }
 
     fn notices(&self) -> Vec<String> {

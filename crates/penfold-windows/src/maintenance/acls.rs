@@ -245,6 +245,6 @@ fn is_borne(record: &Record) -> Result<Option<bool>, Error> {
     }
 }
 
-pub(super) fn is_unmounted(path: &Path) -> bool {
+pub(crate) fn is_unmounted(path: &Path) -> bool {
     path.ancestors().last().is_some_and(|drive| !drive.exists())
 }

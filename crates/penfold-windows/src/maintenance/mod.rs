@@ -10,6 +10,7 @@ use penfold_policy::{Host, SetupOptions, StatusItem};
 use crate::Error;
 use crate::elevated::maintenance::{self as elevated, Maintenance};
 use acls::Ledger;
+pub(crate) use acls::is_unmounted;
 pub(crate) use undo::drop_records_below;
 
 /// Does what `windows-elevated` needs once, after telling `announce` what it will change.

@@ -198,15 +198,18 @@ impl<'a> Sweep<'a> {
 /// Whether a grant to a group that a command is in gives a right that one of our denials refuses.
 pub(super) fn undercuts(grant: &Ace, denial: &Ace) -> bool {
     const RESTRICTING: [Sid; 3] = [Sid::EVERYONE, Sid::RESTRICTED, Sid::OWNER_RIGHTS];
-    const LOCAL: Sid = Sid::new(2, &[0]);
-    const INTERACTIVE: Sid = Sid::new(5, &[4]);
-    const AUTHENTICATED: Sid = Sid::new(5, &[11]);
+    /// The types of object and conditional entries that grant. Penfold does not look into them.
+    const OTHER_GRANTS: [u8; 3] = [5, 9, 11];
     // A synthetic SID takes part only in the second check, where no ordinary group does.
     let is_common = RESTRICTING.contains(&grant.sid)
-        || (!denial.sid.is_synthetic()
-            && [Sid::USERS, LOCAL, INTERACTIVE, AUTHENTICATED].contains(&grant.sid));
+        || (!denial.sid.is_synthetic() && grant.sid.may_hold_any_account());
     let refused = denial.mask & !rights::READ_CONTROL | rights::GENERIC_ALL;
-    denial.is_deny() && grant.kind == AceKind::Allow && is_common && grant.mask & refused != 0
+    denial.is_deny()
+        && match grant.kind {
+            AceKind::Allow => is_common && grant.mask & refused != 0,
+            AceKind::Deny => false,
+            AceKind::Other { code, .. } => OTHER_GRANTS.contains(&code),
+        }
 }
 
 /// Whether an entry lets a root's SID write.

@@ -126,6 +126,17 @@ impl Sid {
         self.is_synthetic() && self.parts().get(1) == Some(&(Kind::Guard as u32))
     }
 
+    /// Whether Windows may put this group in the token of any local account that logs on: Users,
+    /// the machine's None, or one that says how the logon was made.
+    pub fn may_hold_any_account(&self) -> bool {
+        match (self.authority, self.parts()) {
+            (5, [21, .., last]) => *last == 513,
+            (5, [32, group]) => *group == 545,
+            (5, [18..=20] | [80, ..]) => false,
+            (authority, _) => [1, 2, 5, 18].contains(&authority),
+        }
+    }
+
     /// The binary form.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut bytes = vec![REVISION, self.count];

@@ -145,7 +145,7 @@ impl Confinement {
         for object in Object::all(listing) {
             if self.allowed(object.path) == Allowed::Nothing {
                 // Runs of one account can read each other's temp and caches.
-                let is_shared = object.path.to_string_lossy().contains("/penfold/ws/");
+                let is_shared = object.path.ancestors().any(is_temp_or_caches);
                 let reads = !is_shared && object.entry.allows(&self.token, Operation::Read);
                 breaches.extend(reads.then(|| object.breach(Property::Hide, Operation::Read)));
                 continue;
@@ -263,6 +263,11 @@ impl Confinement {
             .chain(refuses_a_private_folder.then(|| object.breach(Property::Writes, "mkdtemp")))
             .collect()
     }
+}
+
+fn is_temp_or_caches(path: &Path) -> bool {
+    (path.ends_with("tmp") || path.ends_with("cache"))
+        && (path.ancestors().nth(2)).is_some_and(|up| up.ends_with("penfold/ws"))
 }
 
 /// Whether all the way up to a stock folder, ACLs inherit and the user may change them.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use penfold_model::trial::{Allowed, Confinement, Sandbox, Wishes};
 use penfold_model::{Descriptor, Operation, Sid, Token, Volume, stock};
-use penfold_policy::{Access, Guarantees, Host, Mode, Policy, Request, StandIn, Survey};
+use penfold_policy::{Access, Host, Mode, Policy, Request, StandIn, Survey};
 use penfold_windows::plan::elevated::{
     self, Arrivals, Assignment, Elevated, Identities, Progress, Situation,
 };
@@ -42,8 +42,8 @@ pub struct Confining {
 
 pub struct Machine {
     pub tier: Tier,
-    /// What the latest elevated plan has stated.
-    pub claimed: Option<Guarantees>,
+    /// The latest elevated plan, and its policy.
+    pub planned: Option<(Elevated, Policy)>,
     pub disk: ModelDisk,
     /// Damages each plan before it is applied.
     pub mutation: fn(&mut Confining),
@@ -78,7 +78,7 @@ impl Machine {
         let folder = TempDir::new().unwrap();
         Self {
             tier,
-            claimed: None,
+            planned: None,
             disk: ModelDisk(RefCell::new(Volume::stock(folder.path()).unwrap())),
             mutation: |_| {},
             journal: Vec::new(),
@@ -195,7 +195,7 @@ impl Machine {
             self.work_in_the_background(plan(self)?.closed);
         }
         let plan = plan(self)?;
-        self.claimed = Some(plan.guarantees.clone());
+        self.planned = Some((plan.clone(), policy.clone()));
         let runner = logon(translate::sid(plan.identities.account(plan.account)));
         let confining = Confining {
             edits: [plan.edits, plan.reads].concat(),
@@ -225,8 +225,8 @@ impl Machine {
     /// Marks every top, and then walks those that are new.
     fn apply(&mut self, edits: &[Edit]) -> Option<()> {
         let mut unwalked = Vec::new();
+        edits.iter().for_each(stand_in);
         for edit in edits {
-            stand_in(edit);
             let Ok(top) = self.disk.open(&edit.path) else {
                 continue;
             };

@@ -11,4 +11,6 @@ mod machine;
 mod mutations;
 mod network;
 mod private;
+mod state;
+mod tampering;
 mod translate;

@@ -157,9 +157,9 @@ fn a_guard_that_a_command_takes_off_a_folder_is_put_back_when_its_run_ends() {
     assert!(machine.allows(&committing, Create, ".git/refs"));
 }
 
-/// This is the gap that `write` admits.
+/// The entry may be the user's own. `write` admits folders that are open to Everyone.
 #[test]
-fn a_folder_of_the_users_that_a_command_opens_stays_open_and_is_reported() {
+fn a_folder_of_the_users_that_is_opened_to_everyone_stays_open_and_is_reported() {
     let mut machine = Machine::with_project(Tier::Elevated);
     let reader = run_with(&mut machine, |it| it.read_only = true);
     machine.run();

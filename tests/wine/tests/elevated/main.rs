@@ -12,6 +12,7 @@ mod console;
 mod faults;
 mod files;
 mod interruptions;
+mod leftovers;
 mod lifecycle;
 mod network;
 mod private;

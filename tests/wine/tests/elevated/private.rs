@@ -62,7 +62,8 @@ fn one_that_cannot_be_handed_back_is_reported_and_repair_settles_it() {
         rig.write("finish", "");
         run.join().unwrap()
     });
-    let notice = "other: its ACL shuts you out; if a command made it, run `penfold repair`";
+    let notice =
+        "other: its ACL cannot be read or mended; if a command made it, run `penfold repair`";
     assert!(run.success().stderr.contains(notice), "{}", run.stderr);
     rig.clear_faults();
 

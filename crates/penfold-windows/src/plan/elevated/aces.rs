@@ -5,6 +5,8 @@
 
 use std::path::Path;
 
+use penfold_policy::FileId;
+
 use super::Identities;
 use crate::plan::{Ace, Dacl, Edit, Role, Sid, rights};
 
@@ -22,14 +24,28 @@ const OBJECT_DIRECTORY: u32 = 0xF;
 
 /// What a writable root bears besides its synthetic SID's grant.
 pub(super) fn root(who: &Identities) -> [Ace; 4] {
-    let tree = |ace: Ace| ace.with_flags(Ace::WHOLE_TREE);
+    let [for_the_owner, for_the_user] = ownership(who);
     [
         no_deleting_children(who),
-        tree(Ace::allow(who.group, rights::MODIFY)),
-        // The account owns what it creates, and an owner could otherwise rewrite the DACL.
-        tree(Ace::allow(Sid::OWNER_RIGHTS, rights::READ_CONTROL)),
-        tree(Ace::allow(who.user, CONTROL)),
+        Ace::allow(who.group, rights::MODIFY).with_flags(Ace::WHOLE_TREE),
+        for_the_owner,
+        for_the_user,
     ]
+}
+
+/// An account owns what it creates. These move an owner's control of the DACL to the real user.
+pub(super) fn ownership(who: &Identities) -> [Ace; 2] {
+    [
+        Ace::allow(Sid::OWNER_RIGHTS, rights::READ_CONTROL),
+        Ace::allow(who.user, CONTROL),
+    ]
+    .map(|ace| ace.with_flags(Ace::WHOLE_TREE))
+}
+
+/// The SID that may change the ACLs of a root's folders. The other tier holds the root's own SID
+/// too, and its pins would not withstand this right. No file can have this name, so it is no root's.
+pub(super) fn acl_sid(root: &Path, id: Option<FileId>) -> Sid {
+    Sid::for_root(&root.join("*"), id)
 }
 
 /// Below an OWNER RIGHTS entry, it takes `WRITE_DAC` to create anything with a DACL of its own, as

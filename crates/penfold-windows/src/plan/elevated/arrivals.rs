@@ -3,14 +3,15 @@
 //! A folder from Python's `mkdtemp` has an ACL that admits only its owner, and a file that is moved
 //! keeps the entries of its old place. The first shuts out the user and the other account, and
 //! either can be written by runs that do not have the root. So both are made to inherit again.
+//! A command may also have changed the ACL of a folder of the user's, which gets penfold's part back.
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::Identities;
 use super::stray::Child;
+use super::{Identities, aces};
 use crate::plan::{Dacl, Node, Sid};
 
 /// An open file or folder whose owner can be read.
@@ -28,7 +29,8 @@ pub struct Arrivals(BTreeSet<Vec<OsString>>);
 pub struct Settled {
     /// How many objects inherit again.
     pub changed: u64,
-    /// Those that are closed to the user. Only the account that owns one can open it.
+    /// Those that could not be read or mended. Most are closed to the user, and only the account
+    /// that owns one can open it.
     pub closed: Vec<PathBuf>,
     /// Those that runs without the root can still write.
     pub open: Vec<PathBuf>,
@@ -85,6 +87,10 @@ impl Arrivals {
         mut lock: impl FnMut() -> io::Result<L>,
     ) -> io::Result<Settled> {
         let mut settled = Settled::default();
+        // After `penfold forget`, nothing in it is penfold's to change.
+        if !root.dacl()?.is_some_and(|it| it.holds(&aces::root(who))) {
+            return Ok(settled);
+        }
         let mut levels = vec![Level {
             entries: root.entries()?,
             folder: root,
@@ -122,10 +128,7 @@ impl Arrivals {
                     entries,
                 }),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                    settled.closed.push(path);
-                }
-                Err(error) => return Err(error),
+                Err(_) => settled.closed.push(path),
             }
         }
         Ok(settled)
@@ -142,25 +145,25 @@ impl Settled {
     ) -> io::Result<()> {
         let (facts, owner) = (node.facts(), node.owner()?);
         let account = owner.filter(|owner| [who.offline, who.online].contains(owner));
-        // A command can change the ACL of no file but its own.
-        if account.is_none() && !facts.is_folder {
-            return Ok(());
-        }
         // The DACL that it should get, and whether it stays open even so.
         let judge = || -> io::Result<(Option<Dacl>, bool)> {
-            let (Some(parent), dacl) = (folder.dacl()?, node.dacl()?) else {
+            let Some(parent) = folder.dacl()? else {
                 return Ok((None, false));
             };
+            let dacl = node.dacl()?;
             let child = Child {
                 parent: &parent,
                 dacl: dacl.as_ref(),
+                path,
+                id: &|| node.id().ok(),
                 facts,
                 account,
+                who,
             };
-            Ok(match child.is_stray(who) {
-                true if account.is_some() => (Some(child.inheriting(who)), false),
-                is_stray => (child.reguarded(path), is_stray && !child.is_guarded()),
-            })
+            let mended = child.mended();
+            let dacl = mended.as_ref().or(child.dacl);
+            let stays_open = Child { dacl, ..child }.is_open();
+            Ok((mended, stays_open))
         };
         let (due, stays_open) = judge()?;
         self.open.extend(stays_open.then(|| path.to_owned()));

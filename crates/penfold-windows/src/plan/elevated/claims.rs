@@ -1,25 +1,26 @@
 //! What this tier says that it stops: its guarantees, and its answers to `why`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use penfold_policy::{
-    Destination, Error, Grant, Guarantees, Level, Policy, Question, Verdict, locate, paths,
+    Action, Destination, Error, Grant, Guarantees, Level, Policy, Question, Rule, Verdict, locate,
+    paths,
 };
 
 use super::disk::ORDINARY_GROUPS;
 use super::reads::Profile;
-use super::{Disk, Elevated, Identities, Record, Sighting};
+use super::{Disk, Elevated, Record, Sighting};
 use crate::plan::Edit;
 
 /// Reads are not checked against the restricting SIDs, so no entry can tell one run's from another's.
-const SHARED_STATE: &str =
-    "the temp and caches of other workspaces are readable, since all runs share the sandbox group";
+pub(super) const SHARED_STATE: &str = "the temp and caches of other workspaces that have used \
+    windows-elevated are readable, since Windows checks a read against the account alone, which \
+    runs share";
 
-pub(super) fn guarantees(policy: &Policy, record: &Record, disk: &impl Disk) -> Guarantees {
+pub(super) fn guarantees(policy: &Policy, record: &Record) -> Guarantees {
     let open = "folders open to Everyone that the scan has not closed, FAT and exFAT volumes, and \
         what is granted to the sandbox account by name, such as its own profile and registry";
-    let moved = "a file that was moved out of a root with its ACL, and a folder whose ACL a command \
-        changed while it had that root";
+    let moved = "a file that you moved out of a root with its ACL";
     let leaks = "system DNS, SMB, and sockets made under a switched token are not filtered";
     let services = match policy.network.all {
         true => "every loopback port".to_owned(),
@@ -36,30 +37,40 @@ pub(super) fn guarantees(policy: &Policy, record: &Record, disk: &impl Disk) -> 
             "what lies in a folder that gives Users full control",
         ]),
         protect: Level::with_gaps(policy.git_write.then_some(Guarantees::GIT_WRITE_GAP)),
-        hide: Level::with_gaps(shared_state(policy, &record.identities, disk).as_deref()),
+        hide: Level::with_gaps(hiding_gap(policy).as_deref()),
         network: Level::with_gaps((!policy.network.all).then_some(leaks)),
         host: Level::with_gaps([host.as_str()]),
         lifetime: Level::Enforced,
     }
 }
 
-/// The gap in `hide`, if this tier has opened another workspace's temp or caches to the group.
-fn shared_state(policy: &Policy, who: &Identities, disk: &impl Disk) -> Option<String> {
-    let own = policy.store.folder();
-    let all = own.parent()?;
-    let is_shared = |kept: &PathBuf| {
-        let mut roots = [policy.store.temp(), policy.store.caches()]
-            .into_iter()
-            .filter_map(|root| disk.look(&kept.join(root.file_name()?)));
-        roots.any(|seen| seen.is_readable_by(&[who.group]))
+/// Whether a path is the temp folder or the caches of another workspace, or lies in one.
+fn is_in_anothers_roots(policy: &Policy, path: &Path) -> bool {
+    let own = &policy.store;
+    let is_a_root_of = |kept: &Path| {
+        let mut roots = [own.temp(), own.caches()].into_iter();
+        roots.any(|root| (root.file_name()).is_some_and(|it| paths::contains(&kept.join(it), path)))
     };
-    let mut others = (disk.children(all).into_iter()).filter(|one| !paths::same(one, own));
-    others.any(|one| is_shared(&one)).then(|| {
-        format!(
-            "{SHARED_STATE}; they lie in {}, until `penfold forget`",
-            all.display()
-        )
-    })
+    (path.ancestors()).any(|up| is_anothers_store(policy, up) && is_a_root_of(up))
+}
+
+fn is_anothers_store(policy: &Policy, path: &Path) -> bool {
+    let own = policy.store.folder();
+    let parents = path.parent().zip(own.parent());
+    parents.is_some_and(|(one, other)| paths::same(one, other)) && !paths::same(path, own)
+}
+
+/// Other workspaces' temp and caches are no hidden paths in this tier, and cannot be made so.
+fn hiding_gap(policy: &Policy) -> Option<String> {
+    let all = policy.store.folder().parent()?;
+    let asks_for_it = |rule: &&Rule| {
+        (rule.origin.is_explicit() && rule.action == Action::Hide)
+            && (paths::contains(&rule.path, all)
+                || is_anothers_store(policy, &rule.path)
+                || is_in_anothers_roots(policy, &rule.path))
+    };
+    let rule = policy.rules.iter().find(asks_for_it)?;
+    Some(format!("in {}, {SHARED_STATE}", rule.path.display()))
 }
 
 impl Elevated {
@@ -98,8 +109,11 @@ impl Elevated {
         let profile = Profile::new(&policy.home, &self.closed);
         let is_named = policy.rule_for(path).is_some() || paths::contains(&policy.workspace, path);
         let is_shared = |seen: Sighting| seen.is_readable_by(&[self.identities.group]);
-        let is_in_the_store = paths::contains(policy.store.store().folder(), path);
-        if !verdict.allowed && is_in_the_store && disk.look(path).is_some_and(is_shared) {
+        let nearest = || path.ancestors().find_map(|up| disk.look(up));
+        if !verdict.allowed
+            && is_in_anothers_roots(policy, path)
+            && nearest().is_some_and(is_shared)
+        {
             Verdict::allow(SHARED_STATE)
         } else if !verdict.allowed {
             if self

@@ -10,6 +10,7 @@ mod filters;
 mod identity;
 mod installation;
 mod logon;
+mod reach;
 mod reads;
 mod refusal;
 mod run;
@@ -31,6 +32,7 @@ pub use installation::{
     encode,
 };
 pub use logon::{LogonFault, SECONDARY_LOGON_DISABLED};
+pub use reach::Reach;
 pub use refusal::Refused;
 pub use run::{Elevated, Situation};
 pub use stray::is_exposed;

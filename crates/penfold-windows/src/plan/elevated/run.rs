@@ -8,7 +8,7 @@ use penfold_policy::{
 };
 use serde::Serialize;
 
-use super::claims::guarantees;
+use super::claims::{SHARED_STATE, guarantees};
 use super::reads::{Profile, Reads};
 use super::refusal::{refuse_remote, refuse_what_cannot_be_honoured};
 use super::token::command_token;
@@ -107,7 +107,7 @@ impl Elevated {
             reads: reads.edits,
             variables: variables(policy, disk),
             proxy: !policy.network.allow_hosts.is_empty(),
-            guarantees: guarantees(policy, now.record, disk),
+            guarantees: guarantees(policy, now.record),
             notices: Variables::tls_notice(policy).into_iter().collect(),
             closed,
         })
@@ -164,6 +164,9 @@ impl Elevated {
             .chain(&self.reads)
             .map(Edit::step)
             .collect();
+        steps.push(format!(
+            "keep penfold's state closed, except that {SHARED_STATE}"
+        ));
         steps.extend(self.variables.steps());
         if self.proxy {
             steps.push("start the proxy on a high loopback port, with a credential for this run, and point the proxy variables at it".to_owned());
@@ -181,7 +184,7 @@ impl Elevated {
         }
         steps.push("start the command on its own desktop, in a job that dies with penfold or the runner, with only its three standard handles".to_owned());
         steps.push(
-            "when it ends, make what it has left in the roots with an ACL of its own inherit again"
+            "when it ends, mend the ACLs that it has changed or brought into the roots; if penfold is killed, the next run does that before it starts"
                 .to_owned(),
         );
         steps
@@ -231,9 +234,7 @@ fn add_the_accounts(marks: &mut Marks, policy: &Policy, who: &Identities) {
                 if rule.is_some_and(|rule| rule.origin == Origin::Penfold) {
                     edit.aces.extend([who.group, own].map(aces::own_dacls));
                 } else if rule.is_some_and(|rule| rule.object == Object::Folder) {
-                    // The other tier holds the root's SID too, and its pins would not withstand
-                    // this right. No file can have this name, so the SID is no root's.
-                    let sid = Sid::for_root(&edit.path.join("*"), edit.id);
+                    let sid = aces::acl_sid(&edit.path, edit.id);
                     edit.aces
                         .extend([who.group, sid].map(aces::own_folder_dacls));
                     marks.sids.push(sid);

@@ -2,8 +2,11 @@
 
 use std::path::Path;
 
+use penfold_policy::FileId;
+
 use super::{Identities, aces};
-use crate::plan::{Ace, AceKind, Dacl, NodeFacts, Place, Sid, Sweep, rights};
+use crate::plan::inherit::undercuts;
+use crate::plan::{Ace, AceKind, Dacl, Edit, NodeFacts, Place, Role, Sid, Sweep, rights};
 
 const CREATOR_OWNER: Sid = Sid::new(3, &[0]);
 const CREATOR_GROUP: Sid = Sid::new(3, &[1]);
@@ -25,6 +28,10 @@ fn lets_change(ace: &Ace) -> bool {
     ace.kind == AceKind::Allow && specific(ace.mask) & rights::CHANGE != 0
 }
 
+fn is_a_guard(ace: &Ace) -> bool {
+    ace.is_deny() && ace.sid.is_guard()
+}
+
 /// Whether a command of either tier could have changed an object: it bears a root's grant, or an
 /// account made it. A guard does not count, since it binds only the runs that hold its SID.
 pub fn is_exposed(dacl: Option<&Dacl>, owner: Option<Sid>, who: Option<&Identities>) -> bool {
@@ -34,13 +41,17 @@ pub fn is_exposed(dacl: Option<&Dacl>, owner: Option<Sid>, who: Option<&Identiti
 }
 
 /// An object in a root.
+#[derive(Clone, Copy)]
 pub(super) struct Child<'a> {
     pub parent: &'a Dacl,
     /// `None` is a NULL DACL.
     pub dacl: Option<&'a Dacl>,
+    pub path: &'a Path,
+    pub id: &'a dyn Fn() -> Option<FileId>,
     pub facts: NodeFacts,
     /// Its owner, if that is one of the accounts.
     pub account: Option<Sid>,
+    pub who: &'a Identities,
 }
 
 impl Child<'_> {
@@ -53,61 +64,152 @@ impl Child<'_> {
         above.filter_map(|ace| ace.inherited_by(self.facts.is_folder))
     }
 
-    /// Whether it passes the second check by an entry that its folder does not hand down.
-    pub fn is_stray(&self, who: &Identities) -> bool {
-        let common = [Sid::EVERYONE, Sid::RESTRICTED, who.offline, who.online];
-        // A hard link's other name lies in a root too, such as a package cache, and the user's own
-        // folders keep the entries of the root that they were moved from.
-        let has_one_place = self.account.is_some() && self.facts.links <= 1;
-        let is_restricting = |sid: Sid| {
-            common.contains(&sid)
-                || (sid == Sid::OWNER_RIGHTS && self.account.is_some())
-                || (sid.is_synthetic() && has_one_place)
+    /// The DACL that it should have, if that is another than it has.
+    pub fn mended(&self) -> Option<Dacl> {
+        let is_below_a_guard = self.handed_down().any(|due| is_a_guard(&due));
+        let is_reset = match (self.dacl, self.account) {
+            (None, None) => is_below_a_guard,
+            (None, Some(_)) => true,
+            (Some(dacl), Some(_)) => dacl.protected || self.is_stray(),
+            (Some(_), None) => false,
         };
-        let is_due = |sid: Sid| {
-            let names_it = |due| due == sid || (due == CREATOR_OWNER && self.account == Some(sid));
-            (self.handed_down()).any(|due| lets_change(&due) && names_it(due.sid))
+        let inheriting = is_reset.then(|| self.inheriting());
+        let dacl = inheriting.as_ref().or(self.dacl);
+        // A command can change the ACL of no file but its own, and a hard link's other name has a
+        // folder too. Such a file needs only the guards of the place that it has come to.
+        let is_in_reach = self.facts.is_folder || (self.account.is_some() && self.facts.links <= 1);
+        let new = match is_in_reach || is_below_a_guard {
+            true => Child { dacl, ..*self }.with_our_part_restored(),
+            false => inheriting,
         };
-        let is_stray = |ace: &Ace| lets_change(ace) && is_restricting(ace.sid) && !is_due(ace.sid);
-        self.dacl.is_none() || (self.aces().any(is_stray) && !self.is_a_root())
+        new.filter(|new| Some(new) != self.dacl)
     }
 
-    /// Its DACL with the guards put back that its folder hands down, if it lacks any.
-    pub fn reguarded(&self, path: &Path) -> Option<Dacl> {
-        let is_lost = |due: &Ace| {
-            due.is_deny() && due.sid.is_guard() && !self.aces().any(|it| it.says_the_same_as(due))
+    /// Whether runs without the root can write it.
+    pub fn is_open(&self) -> bool {
+        self.facts.is_folder && self.is_stray() && !self.aces().any(is_a_guard)
+    }
+
+    /// Whether it passes the second check by an entry that its folder does not hand down.
+    fn is_stray(&self) -> bool {
+        let is_due = |sid| (self.handed_down()).any(|due| lets_change(&due) && due.sid == sid);
+        let is_stray = |ace: &Ace| {
+            self.is_forged(ace)
+                || (lets_change(ace) && ace.sid == Sid::EVERYONE && !is_due(ace.sid))
         };
-        let lost: Vec<Ace> = self.handed_down().filter(is_lost).collect();
+        self.dacl.is_none() || self.aces().any(is_stray)
+    }
+
+    /// Where a DACL has no flags, an inherited entry looks like one of the object's own.
+    fn may_be_inherited(&self, ace: &Ace) -> bool {
+        ace.has(Ace::INHERITED) || (self.dacl).is_some_and(|it| it.protected || it.is_unflagged())
+    }
+
+    /// Whether an entry is just what its folder hands down.
+    fn is_due(&self, ace: &Ace) -> bool {
+        let copy = ace.clone().with_flags(ace.flags | Ace::INHERITED);
+        self.may_be_inherited(ace) && self.handed_down().any(|due| due == copy)
+    }
+
+    /// Whether an entry lets commands alone write, and is neither penfold's nor inherited.
+    fn is_forged(&self, ace: &Ace) -> bool {
+        let who = self.who;
+        if !lets_change(ace) {
+            false
+        } else if ace.sid.is_synthetic() {
+            // A hard link's other name lies in a root too, such as a package cache.
+            let is_shared =
+                self.facts.links > 1 && (ace.has(Ace::INHERITED) || ace.mask == rights::MODIFY);
+            !is_shared && !self.is_due(ace) && !self.is_its_own_grant(ace.sid)
+        } else if ace.sid == who.group {
+            ace.mask & !(rights::MODIFY | rights::WRITE_DAC) != 0
+        } else if ace.sid == Sid::OWNER_RIGHTS {
+            self.account.is_some()
+        } else if [who.offline, who.online].contains(&ace.sid) {
+            let is_for_the_creator = self.handed_down().any(|due| due.sid == CREATOR_OWNER);
+            !(self.account == Some(ace.sid) && self.may_be_inherited(ace) && is_for_the_creator)
+        } else {
+            ace.sid == Sid::RESTRICTED && !self.is_due(ace)
+        }
+    }
+
+    /// Whether a SID is one that opens this very path as a root.
+    fn is_its_own_grant(&self, sid: Sid) -> bool {
+        let of = |id| [Sid::for_root(self.path, id), aces::acl_sid(self.path, id)];
+        of(None).contains(&sid) || of((self.id)()).contains(&sid)
+    }
+
+    /// Its DACL without forged entries, and with all that its folder hands down of penfold's, in
+    /// the folder's order. The user's entries stay.
+    fn with_our_part_restored(&self) -> Option<Dacl> {
+        let mut kept = self.dacl?.clone();
+        kept.aces.retain(|ace| !self.is_forged(ace));
+        let mut ours: Vec<Ace> = self.handed_down().filter(is_a_guard).collect();
+        if self.facts.links <= 1 {
+            ours.extend(aces::companions(self.who));
+        }
+        // The sweep puts inherited entries in order. A mark of the object's own belongs in front.
+        let is_own_denial = |ace: &Ace| {
+            let is_ours = ace.sid.is_synthetic() || ace.sid == self.who.group;
+            let is_inherited = ace.has(Ace::INHERITED) || self.is_due(ace);
+            ace.is_deny() && is_ours && (kept.protected || !is_inherited)
+        };
+        let denials = kept.aces.iter().take_while(|ace| ace.is_deny()).count();
+        kept.aces[denials..].sort_by_key(|ace| !is_own_denial(ace));
         let place = Place {
-            path,
+            path: self.path,
             is_folder: self.facts.is_folder,
             is_linked: self.facts.links > 1,
             may_be_outside: true,
         };
-        let dacl = self.dacl.filter(|_| !lost.is_empty())?;
-        Some(Sweep::apply(&lost).settle(Some(self.parent), dacl, place))
+        let new = Sweep::apply(&ours).settle(Some(self.parent), &kept, place);
+        // What no command can change may be another user's, and is left as the walk had to leave it.
+        let matters = self.account.is_some() || self.aces().any(|ace| self.serves_commands(ace));
+        matters.then(|| self.with_safeguards(new))
     }
 
-    pub fn is_guarded(&self) -> bool {
-        self.aces().any(|ace| ace.is_deny() && ace.sid.is_guard())
+    fn serves_commands(&self, ace: &Ace) -> bool {
+        let mut guards = self.handed_down().filter(is_a_guard);
+        (lets_change(ace) && ace.sid.is_synthetic())
+            || self.is_forged(ace)
+            || undercuts(ace, &aces::no_deleting_children(self.who))
+            || guards.any(|guard| undercuts(ace, &guard))
     }
 
-    /// Only a root is granted everything but its own deletion.
-    fn is_a_root(&self) -> bool {
-        let mask = rights::MODIFY & !rights::DELETE;
-        self.aces()
-            .any(|ace| ace.sid.is_synthetic() && *ace == Ace::allow(ace.sid, mask))
+    /// Adds what a root hands down to keep guards whole, where a folder on the way has stopped it.
+    fn with_safeguards(&self, mut dacl: Dacl) -> Dacl {
+        let has = |dacl: &Dacl, is_it: &dyn Fn(&Ace) -> bool| {
+            (dacl.aces.iter()).any(|ace| is_it(ace) && !ace.has(Ace::INHERIT_ONLY))
+        };
+        let no_deleting = aces::no_deleting_children(self.who);
+        if self.facts.is_folder && !has(&dacl, &|ace| ace.says_the_same_as(&no_deleting)) {
+            dacl = dacl.with(&[no_deleting]);
+        }
+        // An owner can rewrite a DACL in spite of any guard, unless the DACL says otherwise.
+        if self.account.is_some() && !has(&dacl, &|ace| ace.sid == Sid::OWNER_RIGHTS) {
+            let ownership = Edit::new(self.path, Role::Other, aces::ownership(self.who).into());
+            dacl = dacl.with(&ownership.aces_for(self.facts.is_folder));
+        }
+        dacl
     }
 
     /// The DACL that it would have been given, with the marks that penfold has put on it since.
-    pub fn inheriting(&self, who: &Identities) -> Dacl {
+    fn inheriting(&self) -> Dacl {
+        let who = self.who;
         let mut heritage: Vec<Ace> = self.handed_down().flat_map(applied).collect();
         if !self.parent.auto_inherited {
             (heritage.iter_mut()).for_each(|ace| ace.flags &= !Ace::INHERITED);
         }
+        let is_its_own = |ace: &Ace| ace.sid.is_synthetic() && self.is_its_own_grant(ace.sid);
+        let is_a_root = self.aces().any(is_its_own);
+        let is_of_a_root = |ace: &Ace| {
+            is_its_own(ace) || (aces::companions(who).iter()).any(|it| it.says_the_same_as(ace))
+        };
         let is_a_mark = |ace: &&Ace| {
             let closes = ace.is_deny() && (ace.sid.is_synthetic() || ace.sid == who.group);
-            (closes || ace.says_the_same_as(&aces::list(who)))
+            (closes
+                || ace.says_the_same_as(&aces::list(who))
+                || (is_a_root && !self.is_forged(ace) && is_of_a_root(ace)))
                 && !ace.has(Ace::INHERITED)
                 && !heritage.contains(ace)
         };

@@ -1,0 +1,204 @@
+//! A file for each run whose roots have not been settled: it is alive, or its launcher was killed.
+//!
+//! A command can leave an ACL in its roots that lets other runs write there. Its launcher mends
+//! that when it ends, and only then removes the file. Otherwise the next run does, before it starts.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::windows::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process;
+
+use penfold_policy::{Policy, StatusItem, Store, remove_tree};
+use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
+use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
+
+use super::arrivals;
+use super::set_up::{SetUp, state_folder};
+use crate::maintenance::is_unmounted;
+use crate::plan::elevated::{Account, Elevated, Reach, decode, encode};
+use crate::{Error, journal};
+
+/// This run's file, which its launcher keeps open for writing.
+pub(super) struct OpenRun {
+    file: File,
+    path: PathBuf,
+    /// A later run that undermines this one makes the file longer.
+    length: u64,
+    is_undermined: bool,
+    /// Whether it also stands for a killed run, and must outlast this one.
+    stays: bool,
+    /// What mending after other runs has found.
+    pub notices: Vec<String>,
+}
+
+/// Another run's file.
+struct Other {
+    path: PathBuf,
+    is_alive: bool,
+    /// `None` if the file is damaged.
+    reach: Option<Reach>,
+}
+
+impl OpenRun {
+    /// Mends after killed runs, and notes this one.
+    pub fn begin(set_up: &SetUp, policy: &Policy, account: Account) -> Result<Self, Error> {
+        let (store, reach) = (policy.store.store(), Reach::new(policy, account));
+        let folder = folder(&store);
+        let failed = Error::file("note the run in", &folder);
+        let _turn = wait_for_turn(&store)?;
+        let (alive, killed): (Vec<_>, Vec<_>) =
+            (others(&store)?.into_iter()).partition(|other| other.is_alive);
+        // What a run of the same reach has left gives this one nothing, so no walk is needed yet.
+        let (same, different): (Vec<_>, Vec<_>) =
+            (killed.into_iter()).partition(|other| other.reach.as_ref() == Some(&reach));
+        let mut roots = Vec::new();
+        for other in &different {
+            roots.extend(match &other.reach {
+                Some(reach) => reach.roots.clone(),
+                None => arrivals::shared_roots(&store)?,
+            });
+        }
+        let notices = arrivals::faults(&mend(set_up, &store, roots, &different)?);
+
+        let contents = encode(&reach);
+        let (file, path) = create(&folder, &contents).map_err(&failed)?;
+        same.iter().try_for_each(Other::strike_off)?;
+        let mut is_undermined = false;
+        for other in &alive {
+            is_undermined |= other.undermines(&reach);
+            if other.reach.as_ref().is_some_and(|it| reach.undermines(it)) {
+                lengthen(&other.path).map_err(&failed)?;
+            }
+        }
+        Ok(Self {
+            file,
+            path,
+            length: contents.len() as u64,
+            is_undermined,
+            stays: !same.is_empty(),
+            notices,
+        })
+    }
+
+    /// Whether a run that may write what this one protects has been alive beside it.
+    pub fn is_undermined(&self) -> bool {
+        self.is_undermined || self.file.metadata().is_ok_and(|it| it.len() != self.length)
+    }
+
+    /// Says that its roots are settled.
+    pub fn close(self) {
+        if !self.stays {
+            let _at_worst_the_next_run_walks = fs::remove_file(&self.path);
+        }
+    }
+}
+
+impl Other {
+    fn read(path: PathBuf) -> Option<Self> {
+        // This share mode is refused while anyone has the file open for writing.
+        let mut options = File::options();
+        options
+            .read(true)
+            .share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
+        let refusal = options.open(&path).err().and_then(|it| it.raw_os_error());
+        let reach = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return None,
+            read => read.ok().and_then(|bytes| decode(&bytes).ok()),
+        };
+        Some(Self {
+            path,
+            is_alive: refusal == Some(ERROR_SHARING_VIOLATION.cast_signed()),
+            reach,
+        })
+    }
+
+    /// Leaves only the roots that cannot be reached now.
+    fn strike_off(&self) -> Result<(), Error> {
+        let rest = self.reach.clone().and_then(|mut reach| {
+            reach.roots.retain(|root| is_unmounted(root));
+            (!reach.roots.is_empty()).then_some(reach)
+        });
+        let struck = match rest {
+            Some(rest) => fs::write(&self.path, encode(&rest)),
+            None => remove_tree(&self.path),
+        };
+        struck.map_err(Error::file("note the mending in", &self.path))
+    }
+
+    fn undermines(&self, reach: &Reach) -> bool {
+        self.is_alive && self.reach.as_ref().is_some_and(|own| own.undermines(reach))
+    }
+}
+
+/// Corrects a plan's guarantees for the runs that are alive now.
+pub(super) fn admit_overlap(policy: &Policy, plan: &mut Elevated) -> Result<(), Error> {
+    let reach = Reach::new(policy, plan.account);
+    if (others(&policy.store.store())?.iter()).any(|other| other.undermines(&reach)) {
+        Reach::admit_overlap(&mut plan.guarantees);
+    }
+    Ok(())
+}
+
+/// Settles every root, which leaves nothing to do for the runs that were killed.
+pub(super) fn repair(set_up: &SetUp, store: &Store) -> Result<Vec<StatusItem>, Error> {
+    let _turn = wait_for_turn(store)?;
+    let mut killed = others(store)?;
+    killed.retain(|other| !other.is_alive);
+    mend(set_up, store, arrivals::shared_roots(store)?, &killed)
+}
+
+fn mend(
+    set_up: &SetUp,
+    store: &Store,
+    roots: Vec<PathBuf>,
+    killed: &[Other],
+) -> Result<Vec<StatusItem>, Error> {
+    let items = arrivals::settle(set_up, store, &arrivals::whole(roots), &Account::BOTH)?;
+    killed.iter().try_for_each(Other::strike_off)?;
+    Ok(items)
+}
+
+fn folder(store: &Store) -> PathBuf {
+    state_folder(store).join("runs")
+}
+
+/// No run starts while another mends.
+fn wait_for_turn(store: &Store) -> Result<File, Error> {
+    let folder = state_folder(store);
+    journal::lock(&folder, "runs.lock").map_err(Error::file("lock", &folder))
+}
+
+fn others(store: &Store) -> Result<Vec<Other>, Error> {
+    let folder = folder(store);
+    let listed = folder
+        .read_dir()
+        .and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let entries = match listed {
+        Err(_) if !folder.is_dir() => Vec::new(),
+        listed => listed.map_err(Error::file("list the runs in", &folder))?,
+    };
+    let paths = entries.iter().map(fs::DirEntry::path);
+    Ok(paths.filter_map(Other::read).collect())
+}
+
+fn create(folder: &Path, contents: &[u8]) -> io::Result<(File, PathBuf)> {
+    let mut number = 0;
+    loop {
+        let path = folder.join(format!("{}-{number}.json", process::id()));
+        match File::create_new(&path) {
+            Ok(mut file) => return file.write_all(contents).map(|()| (file, path)),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+            Err(_) if !folder.is_dir() => penfold_policy::ensure_folder(folder)?,
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// JSON may end in white space.
+fn lengthen(path: &Path) -> io::Result<()> {
+    match File::options().append(true).open(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        opened => opened?.write_all(b"\n"),
+    }
+}

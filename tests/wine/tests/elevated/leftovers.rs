@@ -1,0 +1,107 @@
+//! What one run does to the ACLs of its roots must not open them to another.
+
+use penfold_model::{Descriptor, Effect, Operation};
+use penfold_wine::Rig;
+use serde_json::Value;
+
+use crate::*;
+
+/// Changes a folder's ACL for the latest command, which must have the right to.
+fn change_acl(rig: &Rig, folder: &str, change: impl FnOnce(&mut Descriptor)) {
+    assert!(rig.works(&rig.last_token(), Operation::ChangeAcl, folder));
+    let (path, mut descriptor) = (rig.workspace().join(folder), rig.descriptor(folder));
+    change(&mut descriptor);
+    rig.edit(|machine| machine.files.set(&path, descriptor));
+}
+
+fn drop_denials(descriptor: &mut Descriptor) {
+    (descriptor.dacl.iter_mut()).for_each(|aces| aces.retain(|ace| ace.effect == Effect::Allow));
+}
+
+fn kill(rig: &Rig, session: Session) {
+    session.kill();
+    rig.wait_until_idle();
+}
+
+fn open_runs(rig: &Rig) -> usize {
+    state(rig).join("elevated/runs").read_dir().unwrap().count()
+}
+
+fn protect_in(json: &str) -> String {
+    let stated: Value = serde_json::from_str(json).unwrap();
+    stated["guarantees"]["protect"]["level"]
+        .as_str()
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn the_next_run_mends_what_a_killed_one_has_opened_before_it_starts() {
+    let Some(rig) = set_up() else { return };
+    rig.write("lib/vendor/a", "old");
+    probe(&rig, "--protect lib", "say guarded").success();
+    let strict = rig.last_token();
+    let mut session = Session::start(&rig, "--git-write");
+    assert!(session.can("rename src/main.rs .git/moved") && session.can("mkdir made"));
+    change_acl(&rig, ".git/refs", drop_denials);
+    change_acl(&rig, "lib/vendor", drop_denials);
+    change_acl(&rig, "made", |it| {
+        let private = Descriptor::of(penfold_model::trial::PRIVATE);
+        (it.dacl, it.protected) = (private.dacl, true);
+    });
+    kill(&rig, session);
+    let opened = [".git/refs", ".git/moved", "lib/vendor"];
+    assert!(opened.map(|path| rig.allows(&strict, Operation::Write, path)) == [true; 3]);
+
+    // A run of the same reach gains nothing from that, and leaves the walk to the next.
+    probe(&rig, "--git-write", "write made/file").success();
+    assert_eq!(open_runs(&rig), 1);
+    let mut next = Session::start(&rig, "--protect lib");
+    for step in [
+        "write .git/refs/new",
+        "append .git/moved",
+        "write lib/vendor/new",
+    ] {
+        assert!(!next.can(step), "{step}");
+    }
+    assert!(next.can("append made/file"));
+    assert!(rig.works(&rig.user_token(), Operation::Write, "made/file"));
+    next.end();
+    assert_eq!(open_runs(&rig), 0);
+}
+
+#[test]
+fn a_guard_that_cannot_be_checked_after_a_damaged_note_refuses_the_run_that_needs_it() {
+    let Some(rig) = set_up() else { return };
+    probe(&rig, "", "say guarded").success();
+    let session = Session::start(&rig, "--git-write");
+    change_acl(&rig, ".git/refs", |it| {
+        it.dacl = Descriptor::of(
+            "D:(D;;0x1f01ff;;;S-1-5-21-1111-2222-3333-1001)(A;;0x1301bf;;;WD)(A;;0x20000;;;OW)",
+        )
+        .dacl;
+    });
+    kill(&rig, session);
+    let note = state(&rig).join("elevated/runs").read_dir().unwrap().next();
+    fs::write(note.unwrap().unwrap().path(), [0; 64]).unwrap();
+    let run = probe(&rig, "", "write .git/refs/new");
+    assert_refused(&run, 125, r".git\refs");
+}
+
+#[test]
+fn protect_is_stated_as_partial_beside_a_run_that_may_write_there() {
+    let Some(rig) = set_up() else { return };
+    let report = |name: &str| protect_in(&fs::read_to_string(rig.home().join(name)).unwrap());
+    let planned = || protect_in(&penfold(&rig, "plan", &["--json"]).success().stdout);
+    let earlier = Session::start(&rig, "--report ../earlier");
+    probe(&rig, "--report ../beside", "say ran").success();
+    assert_eq!(report("beside"), "enforced");
+
+    let committing = Session::start(&rig, "--git-write");
+    assert_eq!(planned(), "partial");
+    probe(&rig, "--report ../later", "say ran").success();
+    committing.end();
+    earlier.end();
+    assert_eq!(["earlier", "later"].map(report), ["partial"; 2]);
+    assert_eq!((&*planned(), open_runs(&rig)), ("enforced", 0));
+}
