@@ -82,7 +82,7 @@ fn spoil(descriptor: &mut Descriptor, sids: &[Sid], random: &mut Rng) {
 fn tamper(volume: &mut Volume, root: &Path, token: &Token, random: &mut Rng) -> Arrivals {
     let this_organization = "S-1-5-15".parse().unwrap();
     let common = [GROUP, Sid::OWNER_RIGHTS, Sid::USERS, this_organization];
-    let sids = [&token.restricting_sids()[..], &common].concat();
+    let sids = [token.restricting_sids(), &common].concat();
     let mut seen: Vec<PathBuf> = Vec::new();
     for step in 0..40 {
         let mut all: Vec<_> = volume.list().into_keys().collect();

@@ -140,21 +140,15 @@ fn a_closed_folder_outside_the_profile_takes_the_flag_that_why_names() {
 }
 
 #[test]
-fn hide_is_stated_as_partial_while_another_workspace_has_state() {
+fn another_workspaces_temp_is_readable_until_forget_and_why_says_so() {
     let Some(rig) = set_up() else { return };
-    let admits_the_gap = || {
-        let plan = penfold(&rig, "plan", &[]);
-        plan.success().stdout.contains("other workspaces")
-    };
-    probe(&rig, "", "say started").success();
-    assert!(!admits_the_gap());
-    let mut elsewhere = rig.command("penfold");
-    elsewhere.current_dir(rig.home().join("Documents"));
-    rig.run(elsewhere.args(words("run -- probe say started")))
-        .success();
-    assert!(admits_the_gap());
+    let temp = probe(&rig, "--workspace ../Documents", "variable TEMP").stdout;
+    let temp = temp.trim_end();
+    let why = || penfold(&rig, "why", &["read", temp]);
+    probe(&rig, "", &format!("list {temp}")).success();
+    assert!(why().success().stdout.contains("runs share"));
     upkeep(&rig, "forget ../Documents").success();
-    assert!(!admits_the_gap());
+    assert_eq!(why().code, 1);
 }
 
 #[test]
