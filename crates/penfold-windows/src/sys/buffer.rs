@@ -77,3 +77,14 @@ impl Buffer {
         self.words.as_mut_ptr().cast()
     }
 }
+
+/// A 32-bit field of a structure that Windows has filled in.
+pub(super) fn number_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+/// The UTF-16 text of such a structure.
+pub(super) fn units_of(bytes: &[u8]) -> Vec<u16> {
+    let pairs = bytes.as_chunks().0.iter();
+    pairs.copied().map(u16::from_ne_bytes).collect()
+}

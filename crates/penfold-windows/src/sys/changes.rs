@@ -20,7 +20,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 use windows_sys::Win32::System::IO::{CancelIoEx, GetOverlappedResult, OVERLAPPED};
 use windows_sys::Win32::System::Threading::CreateEventW;
 
-use super::{Buffer, check, own, unless};
+use super::{Buffer, check, number_at, own, units_of, unless};
 
 /// Room for some thousands of changes. Windows keeps as much again between two requests.
 const ROOM: u32 = 512 * 1024;
@@ -131,12 +131,10 @@ impl Drop for Changes {
 /// Reads a chain of `FILE_NOTIFY_INFORMATION`.
 fn read(mut bytes: &[u8], take: &mut impl FnMut(Change)) -> Option<()> {
     loop {
-        let number_at = |offset| Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?));
+        let number_at = |offset| number_at(bytes, offset);
         let size = number_at(offset_of!(FILE_NOTIFY_INFORMATION, FileNameLength))?;
         let name = bytes.get(offset_of!(FILE_NOTIFY_INFORMATION, FileName)..)?;
-        let units = name.get(..size as usize)?.as_chunks().0.iter();
-        let units: Vec<u16> = units.copied().map(u16::from_ne_bytes).collect();
-        let path = OsString::from_wide(&units).into();
+        let path = OsString::from_wide(&units_of(name.get(..size as usize)?)).into();
         take(
             match number_at(offset_of!(FILE_NOTIFY_INFORMATION, Action))? {
                 FILE_ACTION_REMOVED | FILE_ACTION_RENAMED_OLD_NAME => Change::Went(path),

@@ -11,7 +11,7 @@ use windows_sys::Win32::System::StationsAndDesktops::{
 };
 
 use super::late::{USER32, late};
-use super::{Buffer, check, length, security, wide};
+use super::{Buffer, check, length, security, units_of, wide};
 use crate::plan::Dacl;
 
 /// A desktop that is never shown, in the window station of this process.
@@ -97,13 +97,7 @@ pub(super) fn station_name() -> io::Result<String> {
         }
         .unwrap_or(0)
     })?;
-    let units = name
-        .bytes()
-        .as_chunks()
-        .0
-        .iter()
-        .copied()
-        .map(u16::from_ne_bytes);
+    let units = units_of(name.bytes()).into_iter();
     let units: Vec<u16> = units.take_while(|unit| *unit != 0).collect();
     String::from_utf16(&units).map_err(io::Error::other)
 }

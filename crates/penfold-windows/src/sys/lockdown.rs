@@ -1,17 +1,24 @@
 //! The DACLs of this process and its threads.
 
-use std::os::windows::io::{AsRawHandle, OwnedHandle};
+use std::mem::offset_of;
+use std::os::windows::io::OwnedHandle;
 use std::{io, process};
 
-use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, ERROR_NO_MORE_FILES};
-use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
-use windows_sys::Win32::System::Diagnostics::ToolHelp::{
-    CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
+use windows_sys::Wdk::System::SystemInformation::{
+    NtQuerySystemInformation, SystemProcessInformation,
 };
+use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, STATUS_INFO_LENGTH_MISMATCH};
+use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::Threading::{OpenProcess, OpenThread, PROCESS_ALL_ACCESS};
+use windows_sys::Win32::System::WindowsProgramming::{
+    SYSTEM_PROCESS_INFORMATION as ProcessEntry, SYSTEM_THREAD_INFORMATION as ThreadEntry,
+};
 
-use super::{check, length, own, security, unless};
+use super::{Buffer, check_status, number_at, own, security, unless};
 use crate::plan::{Ace, Dacl, rights};
+
+/// Room for about 10,000 threads.
+const USUAL_LIST_SIZE: u32 = 1 << 20;
 
 /// Gives this process and all of its threads a DACL, those that the loader started among them.
 pub fn lock_this_process(aces: &[Ace]) -> io::Result<()> {
@@ -41,23 +48,41 @@ fn lock(object: &OwnedHandle, aces: &[Ace]) -> io::Result<()> {
     security::write_dacl(object, &Dacl::new(aces.iter().map(specific).collect()))
 }
 
+/// ToolHelp makes the same call, and then maps its snapshot anew for each thread of the system.
 fn own_threads() -> io::Result<Vec<u32>> {
-    // SAFETY: the call takes only numbers, and the handle is new.
-    let snapshot = unsafe { own(CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0)) }?;
-    let mut threads = Vec::new();
-    let mut step: unsafe extern "system" fn(_, _) -> _ = Thread32First;
+    let mut room = USUAL_LIST_SIZE;
     loop {
-        let mut entry = THREADENTRY32 {
-            dwSize: length(size_of::<THREADENTRY32>())?,
-            ..THREADENTRY32::default()
+        let (mut list, mut needed) = (Buffer::zeroed(room as usize), 0);
+        // SAFETY: `list` is aligned for the structures of the class, and has `room` bytes.
+        let status = unsafe {
+            NtQuerySystemInformation(
+                SystemProcessInformation,
+                list.as_mut_ptr(),
+                room,
+                &mut needed,
+            )
         };
-        // SAFETY: the snapshot is open, and `entry` is writable and states its size.
-        let result = check(unsafe { step(snapshot.as_raw_handle(), &raw mut entry) });
-        if unless(result, &[ERROR_NO_MORE_FILES])?.is_none() {
-            return Ok(threads);
-        } else if entry.th32OwnerProcessID == process::id() {
-            threads.push(entry.th32ThreadID);
+        if status != STATUS_INFO_LENGTH_MISMATCH || needed <= room {
+            check_status(status)?;
+            return threads_of(process::id(), list.bytes())
+                .ok_or_else(|| io::Error::other("the list of processes lacks this one"));
         }
-        step = Thread32Next;
+        // More processes may start before the next try.
+        room = needed.saturating_mul(2);
     }
+}
+
+/// Reads a chain of `SYSTEM_PROCESS_INFORMATION`, each of which is followed by its threads.
+fn threads_of(process: u32, mut list: &[u8]) -> Option<Vec<u32>> {
+    // An ID is stored as a handle, whose low half comes first.
+    const THREAD_ID: usize = offset_of!(ThreadEntry, ClientId.UniqueThread);
+    while number_at(list, offset_of!(ProcessEntry, UniqueProcessId))? != process {
+        let next = number_at(list, offset_of!(ProcessEntry, NextEntryOffset))?;
+        list = list.get(next as usize..).filter(|_| next != 0)?;
+    }
+    let count = number_at(list, offset_of!(ProcessEntry, NumberOfThreads))?;
+    let threads = list.get(size_of::<ProcessEntry>()..)?;
+    (0..count as usize)
+        .map(|index| number_at(threads, index * size_of::<ThreadEntry>() + THREAD_ID))
+        .collect()
 }

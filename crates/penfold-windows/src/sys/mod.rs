@@ -45,6 +45,7 @@ use windows_sys::Win32::System::Threading::INFINITE;
 use windows_sys::core::BOOL;
 
 pub use buffer::Buffer;
+use buffer::{number_at, units_of};
 use codes::{check_code, check_hresult, text_at, unless};
 pub use desktop::Desktop;
 pub use job::Job;

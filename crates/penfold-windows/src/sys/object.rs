@@ -30,7 +30,10 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
-use super::{Buffer, check, check_status, counted_text, length, own, security, system, unless};
+use super::{
+    Buffer, check, check_status, counted_text, length, number_at, own, security, system, units_of,
+    unless,
+};
 use crate::plan::{Dacl, Node, NodeFacts, unique_id, utf16};
 
 const FILE_PERSISTENT_ACLS: u32 = 0x8;
@@ -290,21 +293,13 @@ unsafe fn information<T: Default>(file: &File, class: FILE_INFO_BY_HANDLE_CLASS)
 /// Reads a chain of `FILE_ID_BOTH_DIR_INFO`.
 fn read_listing(mut bytes: &[u8], entries: &mut Vec<Entry>) -> Option<()> {
     loop {
-        let number_at = |offset| Some(u32::from_ne_bytes(*bytes.get(offset..)?.first_chunk()?));
-        let next = number_at(offset_of!(FILE_ID_BOTH_DIR_INFO, NextEntryOffset))?;
-        let attributes = number_at(offset_of!(FILE_ID_BOTH_DIR_INFO, FileAttributes))?;
-        let size = number_at(offset_of!(FILE_ID_BOTH_DIR_INFO, FileNameLength))?;
+        let next = number_at(bytes, offset_of!(FILE_ID_BOTH_DIR_INFO, NextEntryOffset))?;
+        let attributes = number_at(bytes, offset_of!(FILE_ID_BOTH_DIR_INFO, FileAttributes))?;
+        let size = number_at(bytes, offset_of!(FILE_ID_BOTH_DIR_INFO, FileNameLength))?;
         let name = bytes
             .get(offset_of!(FILE_ID_BOTH_DIR_INFO, FileName)..)?
             .get(..size as usize)?;
-        let units: Vec<u16> = name
-            .as_chunks()
-            .0
-            .iter()
-            .copied()
-            .map(u16::from_ne_bytes)
-            .collect();
-        let name = OsString::from_wide(&units);
+        let name = OsString::from_wide(&units_of(name));
         if name != "." && name != ".." {
             entries.push(Entry { name, attributes });
         }

@@ -13,7 +13,7 @@ use windows_sys::Win32::Security::{
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, OpenProcessToken};
 
-use super::{Buffer, check, confirm, length, own, security};
+use super::{Buffer, check, confirm, length, number_at, own, security};
 use crate::plan::{Ace, Dacl, Identity, Sid, TokenShape};
 
 const SE_GROUP_USE_FOR_DENY_ONLY: u32 = 0x10;
@@ -199,11 +199,7 @@ impl Token {
     /// For a class whose structure is `TOKEN_GROUPS`: each SID and its attributes.
     fn groups(&self, class: TOKEN_INFORMATION_CLASS) -> io::Result<Vec<(Sid, u32)>> {
         let answer = self.query(class)?;
-        let number_at = |offset| {
-            Some(u32::from_ne_bytes(
-                *answer.bytes().get(offset..)?.first_chunk()?,
-            ))
-        };
+        let number_at = |offset| number_at(answer.bytes(), offset);
         let group = |index: usize| {
             let entry = offset_of!(TOKEN_GROUPS, Groups) + index * size_of::<SID_AND_ATTRIBUTES>();
             let sid = Sid::from_bytes(answer.pointed_to_from(entry)?)?;
