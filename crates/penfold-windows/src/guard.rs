@@ -14,7 +14,7 @@ use penfold_policy::{FileId, Origin, Policy, paths};
 
 use crate::marking::Marker;
 use crate::plan::{Ace, Edit, Node, Role};
-use crate::stand_in::{Occupant, StandIns};
+use crate::stand_in::{Occupant, StandIns, Wanted};
 use crate::sys::{Event, FolderWatch, Object};
 use crate::{Error, progress, remembered, target};
 
@@ -60,22 +60,18 @@ impl Guards {
 
         let watched = edits
             .iter()
-            .zip(applied.ids)
-            .filter(|(edit, _)| edit.role != Role::Root && edit.id.is_none());
+            .zip(applied.objects)
+            .filter(|(edit, _)| edit.role != Role::Root && edit.id.is_none())
+            .map(|(edit, object)| Name::new(policy, edit, object));
         let mut watcher = Watcher {
             stand_ins: StandIns {
                 marker,
                 store: policy.store.clone(),
             },
-            names: watched
-                .map(|(edit, id)| Name::new(policy, edit, id))
-                .collect(),
+            names: watched.collect::<Result<_, _>>()?,
             notices: applied.notices,
         };
-        // Contents come before their folders, which a stand-in may have had to make.
-        for name in watcher.names.iter_mut().rev() {
-            name.guard(&watcher.stand_ins)?;
-        }
+        guard_all(&mut watcher.names, &watcher.stand_ins)?;
 
         let failed = Error::system("watch the protected paths");
         let stop = Arc::new(Event::new().map_err(&failed)?);
@@ -131,13 +127,14 @@ impl Watcher {
     }
 
     fn renew(&mut self) {
+        // Contents come before their folders, which a stand-in may have to make.
         for name in self
             .names
             .iter_mut()
             .rev()
             .filter(|name| name.has_changed())
         {
-            if let Err(error) = name.guard(&self.stand_ins) {
+            if let Err(error) = guard_all(slice::from_mut(name), &self.stand_ins) {
                 let notice = format!(
                     "{} was replaced during the run and left unguarded for a time: {error}",
                     name.edit.path.display()
@@ -168,21 +165,21 @@ impl Drop for Watcher {
 }
 
 impl Name {
-    fn new(policy: &Policy, edit: &Edit, id: Option<FileId>) -> Self {
+    fn new(policy: &Policy, edit: &Edit, guarded: Option<Object>) -> Result<Self, Error> {
         let origin = policy.rule_for(&edit.path).map(|rule| rule.origin);
         let lies_in = |folders: &[PathBuf]| {
             folders
                 .iter()
                 .any(|folder| paths::contains(folder, &edit.path))
         };
-        Self {
+        Ok(Self {
             edit: edit.clone(),
-            id,
+            id: id_of(guarded, &edit.path)?,
             held: None,
             is_git_folder: edit.role == Role::Guard
                 && matches!(origin, Some(Origin::GitFolder | Origin::GitControl)),
             is_seen_by_git: lies_in(&policy.repositories) && !lies_in(&policy.git_folders),
-        }
+        })
     }
 
     fn has_changed(&self) -> bool {
@@ -196,19 +193,26 @@ impl Name {
         }
     }
 
-    fn guard(&mut self, stand_ins: &StandIns) -> Result<(), Error> {
+    fn wanted(&self) -> Option<Wanted<'_>> {
+        Some(Wanted {
+            edit: &self.edit,
+            kind: self.edit.stand_in?,
+            is_seen_by_git: self.is_seen_by_git,
+        })
+    }
+
+    fn guard(&mut self, occupant: Option<Occupant>, stand_ins: &StandIns) -> Result<(), Error> {
         let path = &self.edit.path;
-        if let Some(kind) = self.edit.stand_in {
-            match stand_ins.hold(&self.edit, kind, self.is_seen_by_git)? {
-                Occupant::NewStandIn(held) => {
-                    self.held = Some(held);
-                    return Ok(());
-                }
-                Occupant::OldStandIn(held) => self.held = held,
-                Occupant::UsersOwn => {}
+        match occupant {
+            Some(Occupant::NewStandIn(held)) => {
+                self.held = Some(held);
+                return Ok(());
             }
+            Some(Occupant::OldStandIn(held)) => self.held = held,
+            Some(Occupant::UsersOwn) | None => {}
         }
-        if self.held.is_none() && self.is_git_folder && path.is_dir() {
+        let is_a_folder = || Object::inspect(path).is_ok_and(|found| found.facts().is_folder);
+        if self.held.is_none() && self.is_git_folder && is_a_folder() {
             self.held = target::open(path, Object::hold)?;
             if let Some(held) = self.held.as_ref().filter(|_| self.edit.stand_in.is_none()) {
                 stand_ins.adopt(path, held)?;
@@ -218,8 +222,23 @@ impl Name {
             let applied = stand_ins
                 .marker
                 .apply(slice::from_ref(&self.edit), &mut |_, _| Ok(()))?;
-            self.id = applied.ids.into_iter().flatten().next();
+            self.id = id_of(applied.objects.into_iter().flatten().next(), path)?;
         }
         Ok(())
     }
+}
+
+/// The stand-ins come first, since they may have to make folders that are among the names.
+fn guard_all(names: &mut [Name], stand_ins: &StandIns) -> Result<(), Error> {
+    let wanted: Vec<_> = names.iter().filter_map(Name::wanted).collect();
+    let mut occupants = stand_ins.hold(&wanted)?.into_iter();
+    for name in names {
+        let occupant = name.edit.stand_in.and_then(|_| occupants.next());
+        name.guard(occupant, stand_ins)?;
+    }
+    Ok(())
+}
+
+fn id_of(object: Option<Object>, path: &Path) -> Result<Option<FileId>, Error> {
+    object.map(|object| target::id(&object, path)).transpose()
 }

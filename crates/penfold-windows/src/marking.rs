@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use penfold_policy::{FileId, Store};
+use penfold_policy::Store;
 
 use crate::journal::{Journal, Turn};
 use crate::plan::{Dacl, Edit, Node, Place, Record, Role, Sweep, Tally};
@@ -22,8 +22,8 @@ pub(crate) struct Marker {
 /// What [`Marker::apply`] found.
 #[derive(Debug, Default)]
 pub(crate) struct Applied {
-    /// For each edit, the object that now bears it, unless it is a root's or the path is absent.
-    pub ids: Vec<Option<FileId>>,
+    /// For each edit, the object that now bears it, unless the path is absent.
+    pub objects: Vec<Option<Object>>,
     pub notices: Vec<String>,
 }
 
@@ -52,9 +52,7 @@ impl Marker {
                         .map(|_| edit),
                 );
             }
-            let named = found.filter(|_| edit.role != Role::Root);
-            let id = named.map(|object| target::id(&object, &edit.path));
-            applied.ids.push(id.transpose()?);
+            applied.objects.push(found);
         }
         for edit in to_walk {
             let tally = self.finish(edit, Sweep::apply(&edit.aces), progress)?;

@@ -7,7 +7,6 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::slice;
 
 use penfold_policy::{StandIn, WorkspaceStore, paths};
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_OPEN_REPARSE_POINT;
@@ -19,7 +18,7 @@ use crate::sys::Object;
 use crate::{Error, remembered, target};
 
 const MARK: Ace = Ace::deny(Sid::STAND_IN, rights::DELETE);
-/// Names a stand-in from before it is made until it bears the mark.
+/// Names stand-ins from before they are made until they bear the mark.
 const UNFINISHED: &str = "unfinished-stand-in";
 /// `git clean -fd` and `git stash -u` fail on an empty folder that they cannot remove, and leave
 /// alone one that holds an ignored file. This one ignores only itself.
@@ -45,35 +44,64 @@ pub(crate) enum Occupant {
     UsersOwn,
 }
 
+/// A protected path that needs an object.
+pub(crate) struct Wanted<'a> {
+    pub edit: &'a Edit,
+    pub kind: StandIn,
+    pub is_seen_by_git: bool,
+}
+
+/// One turn at making stand-ins. Each is named on the disk before it is made.
+struct Maker<'a> {
+    store: &'a WorkspaceStore,
+    turn: &'a Turn,
+    unfinished: Vec<PathBuf>,
+}
+
 impl StandIns {
-    /// Holds the stand-in for an edit, which is made if the path is absent.
-    pub fn hold(
-        &self,
-        edit: &Edit,
-        kind: StandIn,
-        is_seen_by_git: bool,
-    ) -> Result<Occupant, Error> {
-        let (path, turn) = (&edit.path, self.marker.journal.wait_for_turn()?);
-        self.claim_unfinished(&turn)?;
-        match target::open(path, Object::inspect)? {
-            Some(found) if !is_marked(&found) => Ok(Occupant::UsersOwn),
-            Some(_) => {
-                remembered::STAND_INS.add(&self.store, &turn, [path.as_path()])?;
-                target::open(path, Object::hold).map(Occupant::OldStandIn)
-            }
-            None => {
-                self.marker.note(&turn, edit, true)?;
-                let Some(made) = self.make(&turn, edit, kind)? else {
-                    return Ok(Occupant::UsersOwn);
-                };
-                if kind == StandIn::Folder && is_seen_by_git {
-                    let (name, contents) = IGNORE_FILE;
-                    create_file(&path.join(name), contents)
-                        .map_err(Error::file("fill the stand-in", path))?;
-                }
-                Ok(Occupant::NewStandIn(made))
-            }
+    /// Holds the stand-in for each path, which is made if the path is absent.
+    pub fn hold(&self, wanted: &[Wanted<'_>]) -> Result<Vec<Occupant>, Error> {
+        if wanted.is_empty() {
+            return Ok(Vec::new());
         }
+        let turn = self.marker.journal.wait_for_turn()?;
+        self.claim_unfinished(&turn)?;
+        let paths = wanted.iter().map(|one| &*one.edit.path);
+        let found = paths.clone().map(|path| self.occupant(&turn, path));
+        let found: Vec<_> = found.collect::<Result<_, _>>()?;
+
+        let mut maker = Maker {
+            store: &self.store,
+            turn: &turn,
+            unfinished: Vec::new(),
+        };
+        let absent = paths.zip(&found).filter(|(_, found)| found.is_none());
+        maker.announce(absent.map(|(path, _)| path))?;
+        let makes_any = !maker.unfinished.is_empty();
+        let occupy = |(one, found): (&Wanted<'_>, Option<Occupant>)| match found {
+            Some(occupant) => Ok(occupant),
+            None => (self.marker.note(&turn, one.edit, true)).and_then(|()| maker.fill(one)),
+        };
+        let occupants = wanted
+            .iter()
+            .zip(found)
+            .map(occupy)
+            .collect::<Result<_, _>>()?;
+        if makes_any {
+            self.finish(&turn)?;
+        }
+        Ok(occupants)
+    }
+
+    fn occupant(&self, turn: &Turn, path: &Path) -> Result<Option<Occupant>, Error> {
+        Ok(match target::open(path, Object::inspect)? {
+            Some(found) if is_marked(&found) => {
+                remembered::STAND_INS.add(&self.store, turn, [path])?;
+                Some(Occupant::OldStandIn(target::open(path, Object::hold)?))
+            }
+            Some(_) => Some(Occupant::UsersOwn),
+            None => None,
+        })
     }
 
     /// Has this workspace's runs remove what they hold, if it is the stand-in of another workspace.
@@ -89,51 +117,18 @@ impl StandIns {
         matches!(target::open(path, Object::inspect), Ok(Some(found)) if is_marked(&found))
     }
 
-    /// Returns the stand-in, held, unless somebody else made the path first.
-    fn make(&self, turn: &Turn, edit: &Edit, kind: StandIn) -> Result<Option<Object>, Error> {
-        let path = &edit.path;
-        let _folder = self.hold_folder_of(turn, edit)?;
-        remembered::STAND_INS.add(&self.store, turn, [path.as_path()])?;
-        self.store.write_list(UNFINISHED, slice::from_ref(path))?;
-        let made = match kind {
-            StandIn::Folder => fs::create_dir(path),
-            StandIn::File(contents) => create_file(path, contents),
-        };
-        match made {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                return self.finish(turn).map(|()| None);
-            }
-            other => other.map_err(Error::file("make a stand-in at", path))?,
-        }
-        let object = target::open(path, Object::hold_and_edit)?;
-        let object = object.ok_or_else(|| Error::Replaced(path.clone()))?;
-        let aces = edit.aces_for(kind == StandIn::Folder);
-        marking::change(&object, path, |dacl| dacl.with(&aces).with(&[MARK]))?;
-        self.finish(turn).map(|()| Some(object))
-    }
-
-    /// Held, the folder cannot be swapped for a junction that would lead a stand-in elsewhere.
-    fn hold_folder_of(&self, turn: &Turn, edit: &Edit) -> Result<Object, Error> {
-        let folder = edit.path.parent().unwrap_or(&edit.path);
-        let mut held = target::open(folder, Object::hold)?;
-        if held.is_none() && folder != edit.path {
-            let plain = Edit::new(folder, edit.role, Vec::new());
-            self.make(turn, &plain, StandIn::Folder)?;
-            held = target::open(folder, Object::hold)?;
-        }
-        held.filter(|held| held.facts().has_children())
-            .ok_or_else(|| Error::Replaced(folder.to_owned()))
-    }
-
     /// Marks what a run had made when it was killed.
     fn claim_unfinished(&self, turn: &Turn) -> Result<(), Error> {
-        for path in self.store.read_list(UNFINISHED)? {
-            if let Ok(Some(object)) = target::open(&path, Object::edit) {
-                marking::change(&object, &path, |dacl| dacl.with(&[MARK]))?;
-            }
-            self.finish(turn)?;
+        let unfinished = self.store.read_list(UNFINISHED)?;
+        if unfinished.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        for path in &unfinished {
+            if let Ok(Some(object)) = target::open(path, Object::edit) {
+                marking::change(&object, path, |dacl| dacl.with(&[MARK]))?;
+            }
+        }
+        self.finish(turn)
     }
 
     fn finish(&self, _turn: &Turn) -> Result<(), Error> {
@@ -156,6 +151,68 @@ impl StandIns {
             }
         }
         Ok(())
+    }
+}
+
+impl Maker<'_> {
+    /// One write names all that a run is about to make.
+    fn announce<'a>(&mut self, paths: impl IntoIterator<Item = &'a Path>) -> Result<(), Error> {
+        let is_new = |path: &&Path| !self.unfinished.iter().any(|known| known == path);
+        let new: Vec<&Path> = paths.into_iter().filter(is_new).collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        remembered::STAND_INS.add(self.store, self.turn, new.iter().copied())?;
+        self.unfinished.extend(new.into_iter().map(Path::to_owned));
+        Ok(self.store.write_list(UNFINISHED, &self.unfinished)?)
+    }
+
+    fn fill(&mut self, wanted: &Wanted<'_>) -> Result<Occupant, Error> {
+        let Some(made) = self.make(wanted.edit, wanted.kind)? else {
+            return Ok(Occupant::UsersOwn);
+        };
+        if wanted.kind == StandIn::Folder && wanted.is_seen_by_git {
+            let (path, (name, contents)) = (&wanted.edit.path, IGNORE_FILE);
+            create_file(&path.join(name), contents)
+                .map_err(Error::file("fill the stand-in", path))?;
+        }
+        Ok(Occupant::NewStandIn(made))
+    }
+
+    /// Returns the stand-in, held, unless somebody else made the path first.
+    fn make(&mut self, edit: &Edit, kind: StandIn) -> Result<Option<Object>, Error> {
+        let path = &edit.path;
+        let _folder = self.hold_folder_of(edit)?;
+        self.announce([path.as_path()])?;
+        let made = match kind {
+            StandIn::Folder => fs::create_dir(path),
+            StandIn::File(contents) => create_file(path, contents),
+        };
+        match made {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                self.unfinished.retain(|named| named != path);
+                self.store.write_list(UNFINISHED, &self.unfinished)?;
+                return Ok(None);
+            }
+            other => other.map_err(Error::file("make a stand-in at", path))?,
+        }
+        let object = target::open(path, Object::hold_and_edit)?;
+        let object = object.ok_or_else(|| Error::Replaced(path.clone()))?;
+        let aces = edit.aces_for(kind == StandIn::Folder);
+        marking::change(&object, path, |dacl| dacl.with(&aces).with(&[MARK]))?;
+        Ok(Some(object))
+    }
+
+    /// Held, the folder cannot be swapped for a junction that would lead a stand-in elsewhere.
+    fn hold_folder_of(&mut self, edit: &Edit) -> Result<Object, Error> {
+        let folder = edit.path.parent().unwrap_or(&edit.path);
+        let mut held = target::open(folder, Object::hold)?;
+        if held.is_none() && folder != edit.path {
+            self.make(&Edit::new(folder, edit.role, Vec::new()), StandIn::Folder)?;
+            held = target::open(folder, Object::hold)?;
+        }
+        held.filter(|held| held.facts().has_children())
+            .ok_or_else(|| Error::Replaced(folder.to_owned()))
     }
 }
 
