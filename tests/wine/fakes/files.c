@@ -95,6 +95,17 @@ static HANDLE opened(HANDLE file, Verdict verdict, const wchar_t *path,
     return file;
 }
 
+/* Such a handle disturbs no other, so it can be opened before the check. That spares Wine a second
+ * search of the folder for each absent name. */
+static HANDLE if_allowed(HANDLE look, const wchar_t *path, ACCESS_MASK asked, DWORD how) {
+    DWORD status = look == INVALID_HANDLE_VALUE ? 0 : check("open", path, asked, how).status;
+    if (!status)
+        return look;
+    CloseHandle(look);
+    SetLastError(status);
+    return INVALID_HANDLE_VALUE;
+}
+
 FAKE(CreateFileW);
 HANDLE fake_CreateFileW(LPCWSTR path, DWORD access, DWORD share, LPSECURITY_ATTRIBUTES attributes,
                         DWORD disposition, DWORD flags, HANDLE template) {
@@ -108,12 +119,15 @@ HANDLE fake_CreateFileW(LPCWSTR path, DWORD access, DWORD share, LPSECURITY_ATTR
             INVALID_HANDLE_VALUE);
     DWORD how = ways[disposition] | (flags & FILE_FLAG_OPEN_REPARSE_POINT ? NO_FOLLOW : 0);
     ACCESS_MASK asked = access | ALWAYS_ASKED | (flags & FILE_FLAG_DELETE_ON_CLOSE ? DELETE : 0);
+    SECURITY_ATTRIBUTES plain = {sizeof plain, NULL, attributes && attributes->bInheritHandle};
+    if (disposition == OPEN_EXISTING && !(asked & ~(ALWAYS_ASKED | READ_CONTROL)))
+        return if_allowed(CreateFileW(path, access, share, &plain, disposition, flags, template),
+                          path, asked, how);
     Verdict verdict = check(how & MAY_CREATE ? "CreateFileW" : "open", path, asked, how);
     if (verdict.status == ERROR_ALREADY_EXISTS)
         SetLastError(ERROR_FILE_EXISTS);
     if (verdict.status)
         return INVALID_HANDLE_VALUE;
-    SECURITY_ATTRIBUTES plain = {sizeof plain, NULL, attributes && attributes->bInheritHandle};
     HANDLE file = CreateFileW(path, access, share, &plain, disposition, flags, template);
     return opened(file, verdict, path, descriptor_in(attributes));
 }

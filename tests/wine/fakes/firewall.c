@@ -156,10 +156,13 @@ void fake_FwpmFreeMemory0(void **memory) {
     *memory = NULL;
 }
 
+/* Most programs never load Winsock, and the fakes must not make them. */
+#define WINSOCK(call) LAZY(L"ws2_32", call)
+
 static BOOL may_reach(const struct sockaddr *peer, int size, DWORD protocol) {
     char text[INET6_ADDRSTRLEN + sizeof "[]:65535"];
     DWORD length = sizeof text;
-    if (!peer || WSAAddressToStringA((struct sockaddr *)peer, size, NULL, text, &length))
+    if (!peer || WINSOCK(WSAAddressToStringA)((struct sockaddr *)peer, size, NULL, text, &length))
         return TRUE;
     return succeeded(tell("connect", "au", text, protocol));
 }
@@ -167,17 +170,18 @@ static BOOL may_reach(const struct sockaddr *peer, int size, DWORD protocol) {
 FAKE(connect);
 int fake_connect(SOCKET socket, const struct sockaddr *peer, int size) {
     int type = SOCK_STREAM, length = sizeof type;
-    getsockopt(socket, SOL_SOCKET, SO_TYPE, (char *)&type, &length);
+    WINSOCK(getsockopt)(socket, SOL_SOCKET, SO_TYPE, (char *)&type, &length);
     return may_reach(peer, size, type == SOCK_STREAM ? IPPROTO_TCP : IPPROTO_UDP)
-               ? connect(socket, peer, size)
+               ? WINSOCK(connect)(socket, peer, size)
                : SOCKET_ERROR;
 }
 
 FAKE(sendto);
 int fake_sendto(SOCKET socket, const char *bytes, int length, int flags,
                 const struct sockaddr *peer, int size) {
-    return may_reach(peer, size, IPPROTO_UDP) ? sendto(socket, bytes, length, flags, peer, size)
-                                              : SOCKET_ERROR;
+    return may_reach(peer, size, IPPROTO_UDP)
+               ? WINSOCK(sendto)(socket, bytes, length, flags, peer, size)
+               : SOCKET_ERROR;
 }
 
 /* Linux chooses ports from 32768 up, and Windows from 49152. Both families have the port in one
@@ -190,12 +194,12 @@ int fake_bind(SOCKET socket, const struct sockaddr *own, int size) {
     REQUIRE(own && size > 0 && size <= (int)sizeof chosen, SOCKET_ERROR);
     memcpy(&chosen, own, size);
     if ((own->sa_family != AF_INET && own->sa_family != AF_INET6) || address->sin_port)
-        return bind(socket, own, size);
+        return WINSOCK(bind)(socket, own, size);
     for (DWORD tries = 0, start = GetTickCount(); tries < DYNAMIC_PORTS; tries++) {
-        address->sin_port = htons(FIRST_DYNAMIC + (start + tries) % DYNAMIC_PORTS);
-        if (!bind(socket, (struct sockaddr *)&chosen, size))
+        address->sin_port = __builtin_bswap16(FIRST_DYNAMIC + (start + tries) % DYNAMIC_PORTS);
+        if (!WINSOCK(bind)(socket, (struct sockaddr *)&chosen, size))
             return 0;
-        if (WSAGetLastError() != WSAEADDRINUSE && WSAGetLastError() != WSAEACCES)
+        if (GetLastError() != WSAEADDRINUSE && GetLastError() != WSAEACCES)
             break;
     }
     return SOCKET_ERROR;

@@ -9,7 +9,11 @@ UINT64 token_id(HANDLE token) {
     DWORD length;
     HANDLE self = GetCurrentProcess(), readable;
     /* A pseudo-handle stands for the caller's own token. */
-    if ((INT_PTR)token < 0 || !DuplicateHandle(self, token, self, &readable, TOKEN_QUERY, FALSE, 0))
+    if ((INT_PTR)token < 0)
+        return 0;
+    if (GetTokenInformation(token, TokenStatistics, &statistics, sizeof statistics, &length))
+        return statistics.TokenId.LowPart;
+    if (!DuplicateHandle(self, token, self, &readable, TOKEN_QUERY, FALSE, 0))
         return 0;
     BOOL found =
         GetTokenInformation(readable, TokenStatistics, &statistics, sizeof statistics, &length);

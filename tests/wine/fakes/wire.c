@@ -42,7 +42,7 @@ static u_short port_of_machine(void) {
 
 BOOL connect_to_machine(void) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = port_of_machine()};
-    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    address.sin_addr.s_addr = __builtin_bswap32(INADDR_LOOPBACK);
     return address.sin_port && (machine = linux_connect(&address)) >= 0;
 }
 

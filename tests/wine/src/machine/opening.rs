@@ -1,5 +1,9 @@
 //! The access check that NTFS makes when a file is opened or created.
 
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use penfold_model::rights::{self, MAXIMUM_ALLOWED, Mapping};
@@ -16,15 +20,24 @@ const FOLDER: u32 = 8;
 const NO_FOLLOW: u32 = 16;
 const OWN_DACL: u32 = 32;
 
+/// As `canonicalize`, which makes a system call for each part of the path.
+fn resolved(path: &Path) -> io::Result<PathBuf> {
+    let found = File::options()
+        .read(true)
+        .custom_flags(libc::O_PATH)
+        .open(path)?;
+    fs::read_link(format!("/proc/self/fd/{}", found.as_raw_fd()))
+}
+
 /// The path with every link before its last part resolved.
 pub(super) fn located(path: &Path) -> PathBuf {
     // Wine names the root of a drive by the link that maps it.
     let is_a_drive = path.parent().is_some_and(|up| up.ends_with("dosdevices"));
-    let resolved = match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if !is_a_drive => folder.canonicalize().map(|up| up.join(name)),
-        _ => path.canonicalize(),
+    let found = match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if !is_a_drive => resolved(folder).map(|up| up.join(name)),
+        _ => resolved(path),
     };
-    resolved.unwrap_or_default()
+    found.unwrap_or_default()
 }
 
 impl Machine {
@@ -56,7 +69,7 @@ impl Machine {
         let (mut path, mut wanted) = (located(&arguments.path()?), arguments.number()?);
         let how = arguments.number()?;
         if how & NO_FOLLOW == 0 {
-            path = path.canonicalize().unwrap_or(path);
+            path = resolved(&path).unwrap_or(path);
         }
         let answer = |is_new: bool| Ok(vec![Field::number(is_new)]);
         let Ok(found) = path.symlink_metadata() else {
@@ -97,7 +110,7 @@ impl Machine {
 
     fn note_creation(&mut self, arguments: &mut Arguments, caller: &Token) -> Outcome {
         let path = located(&arguments.path()?);
-        let path = path.canonicalize().unwrap_or(path);
+        let path = resolved(&path).unwrap_or(path);
         let asked = arguments.optional(Arguments::descriptor)?;
         self.files.note_creation(&path, caller, asked.as_ref());
         Ok(Vec::new())
