@@ -1,16 +1,14 @@
 //! The record of every ACL that penfold has changed for this user: one small file for each edit.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{Store, remove_tree};
 
 use crate::Error;
 use crate::plan::{BadRecord, Edit, Record};
-
-/// Far more than the longest path and an ACL take. A larger file counts as damaged.
-const LARGEST_RECORD: u64 = 1 << 20;
+use crate::state_file::{self, in_place_of_a_folder};
 
 /// The journal of one user.
 #[derive(Clone, Debug)]
@@ -50,7 +48,7 @@ impl Journal {
     }
 
     pub fn lock(&self) -> io::Result<Turn> {
-        lock(&self.folder, "lock").map(|file| Turn { _lock: file })
+        state_file::lock(&self.folder, "lock").map(|file| Turn { _lock: file })
     }
 
     /// The record of an edit, unless it is missing or damaged.
@@ -108,30 +106,8 @@ impl Journal {
     }
 }
 
-/// Waits for an exclusive lock, which ends when the file is closed or its process dies.
-pub(crate) fn lock(folder: &Path, name: &str) -> io::Result<File> {
-    let (path, mut options) = (folder.join(name), File::options());
-    options.read(true).append(true).create(true);
-    let open = || in_place_of_a_folder(&path, |path| options.open(path));
-    let file = open().or_else(|_| fs::create_dir_all(folder).and_then(|()| open()))?;
-    file.lock()?;
-    Ok(file)
-}
-
-/// Makes or writes one of penfold's own files, also where damage has left a folder of that name.
-pub(crate) fn in_place_of_a_folder<'a, T>(
-    path: &'a Path,
-    make: impl Fn(&'a Path) -> io::Result<T>,
-) -> io::Result<T> {
-    match make(path) {
-        Err(_) if path.is_dir() => remove_tree(path).and_then(|()| make(path)),
-        made => made,
-    }
-}
-
 fn read(path: &Path) -> Result<Option<Record>, Error> {
-    let mut bytes = Vec::with_capacity(1024);
-    match File::open(path).and_then(|file| file.take(LARGEST_RECORD).read_to_end(&mut bytes)) {
+    let bytes = match state_file::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound || path.is_dir() => return Ok(None),
         other => other.map_err(Error::file("read", path))?,
     };

@@ -37,6 +37,8 @@ pub mod runner;
 #[cfg(windows)]
 mod stand_in;
 #[cfg(windows)]
+mod state_file;
+#[cfg(windows)]
 pub mod sys;
 #[cfg(windows)]
 mod target;

@@ -16,7 +16,7 @@ use penfold_policy::{
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use crate::plan::{Canary, Effect, shell};
-use crate::{Error, Plan, command, journal, maintenance};
+use crate::{Error, Plan, command, maintenance, state_file};
 
 const SCRIPT: &str = r".\canaries.cmd";
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,7 +33,7 @@ pub(crate) fn require(policy: &Policy, plan: &Plan) -> Result<(), Error> {
     if has_passed() {
         return Ok(());
     }
-    let _alone = journal::lock(&folder, "lock").map_err(Error::file("lock", &folder))?;
+    let _alone = state_file::lock(&folder, "lock").map_err(Error::file("lock", &folder))?;
     if has_passed() {
         return Ok(());
     }
@@ -56,7 +56,7 @@ pub(crate) fn require(policy: &Policy, plan: &Plan) -> Result<(), Error> {
         .chain(earlier.lines())
         .take(MOST_STAMPS)
         .collect();
-    journal::in_place_of_a_folder(&file, |file| fs::write(file, stamps.join("\n")))
+    state_file::in_place_of_a_folder(&file, |file| fs::write(file, stamps.join("\n")))
         .map_err(Error::file("write", &file))
 }
 

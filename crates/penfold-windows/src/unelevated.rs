@@ -13,7 +13,7 @@ use crate::console::Console;
 use crate::guard::Guards;
 use crate::plan::{Dacl, Unelevated, environment_block};
 use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token};
-use crate::{Child, Error, journal, proxy};
+use crate::{Child, Error, proxy, state_file};
 
 /// The exit code of a killed command, as with the standard library.
 const KILLED: u32 = 1;
@@ -93,8 +93,8 @@ fn fill_denybin(folder: &Path) -> Result<(), Error> {
             folder.join(format!("{name}.cmd")),
             Unelevated::DENIAL_SCRIPT,
         );
-        if !fs::read(&path).is_ok_and(|found| found == script.as_bytes()) {
-            let write = || journal::in_place_of_a_folder(&path, |path| fs::write(path, script));
+        if !state_file::read(&path).is_ok_and(|found| found == script.as_bytes()) {
+            let write = || state_file::in_place_of_a_folder(&path, |path| fs::write(path, script));
             let written = fs::create_dir_all(folder).and_then(|()| write());
             written.map_err(Error::file("write", &path))?;
         }

@@ -15,12 +15,12 @@ use windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
 
 use super::disk::LocalDisk;
 use super::set_up::{SetUp, state_folder};
-use crate::journal::in_place_of_a_folder;
 use crate::marking::{self, Marker};
 use crate::plan::elevated::{Assignment, Identities, Progress, caller, decode, encode};
 use crate::plan::{Edit, Invocation};
+use crate::state_file::in_place_of_a_folder;
 use crate::sys::{Object, detached, system};
-use crate::{Error, journal};
+use crate::{Error, state_file};
 
 /// The runner's argument for this work. The store's folder follows it.
 pub(crate) const FLAG: &str = "--background";
@@ -41,7 +41,7 @@ const SYSTEM_FOLDERS: [&str; 4] = [
 
 /// What has been done for this group. What was done for an earlier one is of no use.
 pub(super) fn progress(store: &Store, who: &Identities) -> Progress {
-    let bytes = fs::read(state_folder(store).join(PROGRESS)).unwrap_or_default();
+    let bytes = state_file::read(&state_folder(store).join(PROGRESS)).unwrap_or_default();
     let stored = decode::<Progress>(&bytes).ok();
     stored
         .filter(|stored| stored.group == Some(who.group))
@@ -161,7 +161,7 @@ pub(crate) fn work(store: &Path) -> Result<(), Error> {
         false => Ok(()),
     };
     go_on().map_err(&failed)?;
-    let assignment = fs::read(folder.join(ASSIGNMENT)).map_err(&failed)?;
+    let assignment = state_file::read(&folder.join(ASSIGNMENT)).map_err(&failed)?;
     let assignment: Assignment =
         decode(&assignment).map_err(|error| failed(io::Error::other(error)))?;
 
@@ -205,7 +205,7 @@ pub(super) struct Pause {
 impl Pause {
     pub fn begin(store: &Store) -> Result<Self, Error> {
         let folder = state_folder(store);
-        let lock = |name| journal::lock(&folder, name).map_err(Error::file("lock", &folder));
+        let lock = |name| state_file::lock(&folder, name).map_err(Error::file("lock", &folder));
         let paused = lock(PAUSED)?;
         drop(lock(WORKING)?);
         Ok(Self { _paused: paused })

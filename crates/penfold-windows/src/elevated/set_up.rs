@@ -14,8 +14,8 @@ use crate::plan::Sid;
 use crate::plan::elevated::{
     Account, Installation, Names, Password, Passwords, Record, Unusable, decode,
 };
-use crate::provision;
 use crate::sys::{Token, registry, secret};
+use crate::{provision, state_file};
 
 /// The real user's own files for this tier.
 pub(super) fn state_folder(store: &Store) -> PathBuf {
@@ -79,7 +79,7 @@ impl SetUp {
     /// An account's password, unless Windows has refused this very one. An agent that tries ten
     /// commands would otherwise lock the account out.
     pub fn password(&self, account: Account) -> Result<Password, Error> {
-        let refused = fs::read(refusal(&self.state, account));
+        let refused = state_file::read(&refusal(&self.state, account));
         if refused.is_ok_and(|fingerprint| fingerprint == self.fingerprint().as_bytes()) {
             return Err(RefusedBefore {
                 name: self.name(account),
@@ -111,7 +111,7 @@ fn refusal(state: &Path, account: Account) -> PathBuf {
 }
 
 fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
-    match fs::read(path) {
+    match state_file::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some).map_err(|cause| damaged(path, cause)),
     }
