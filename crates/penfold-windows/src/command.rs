@@ -67,9 +67,11 @@ fn find(launch: &Launch, cwd: &Path, environment: &Environment) -> Result<PathBu
         folders: &folders,
         extensions,
     };
-    // A Store alias cannot be opened as a file, but can be looked at.
-    let is_file =
-        |path: &Path| path.is_file() || path.symlink_metadata().is_ok_and(|found| found.is_file());
+    // A Store alias cannot be followed, and is no link. Most candidates are absent, and cost one look.
+    let is_file = |path: &Path| {
+        let found = path.symlink_metadata();
+        found.is_ok_and(|found| found.is_file() || (found.is_symlink() && path.is_file()))
+    };
     let named = cwd.join(&launch.program);
     match search.find(&launch.program, is_file) {
         Ok(found) => path::absolute(&found).map_err(Error::file("resolve", &found)),
