@@ -19,7 +19,7 @@ use windows_sys::Win32::System::Threading::{
     OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION, WaitForSingleObject,
 };
 
-use super::{Buffer, check, length, milliseconds, own};
+use super::{check, confirm, length, milliseconds, own};
 
 /// A process that is stuck in a driver may take any time to go.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -37,6 +37,14 @@ impl Job {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
         job.set(JobObjectExtendedLimitInformation, &limits)?;
+        let mut stored = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        // SAFETY: the structure is that of the class.
+        unsafe { job.query(JobObjectExtendedLimitInformation, &mut stored) }?;
+        let flags = stored.BasicLimitInformation.LimitFlags;
+        confirm(
+            flags == JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+            "the job's limit",
+        )?;
         if ui_limits != 0 {
             let limits = JOBOBJECT_BASIC_UI_RESTRICTIONS {
                 UIRestrictionsClass: ui_limits,
@@ -90,41 +98,30 @@ impl Job {
     }
 
     fn process_ids(&self, room: usize) -> io::Result<Vec<u32>> {
-        let start = offset_of!(JOBOBJECT_BASIC_PROCESS_ID_LIST, ProcessIdList);
-        let mut list = Buffer::zeroed(start + room * size_of::<usize>());
-        let (class, size) = (JobObjectBasicProcessIdList, length(list.bytes().len())?);
-        // SAFETY: `list` is aligned for the structure of the class, and has `size` bytes.
-        check(unsafe {
-            QueryInformationJobObject(
-                self.0.as_raw_handle(),
-                class,
-                list.as_mut_ptr(),
-                size,
-                ptr::null_mut(),
-            )
-        })?;
-        let slots = list.bytes()[start..].as_chunks().0.iter();
-        let ids = slots.filter_map(|slot| u32::try_from(usize::from_ne_bytes(*slot)).ok());
+        let start = offset_of!(JOBOBJECT_BASIC_PROCESS_ID_LIST, ProcessIdList) / size_of::<usize>();
+        let mut list = vec![0_usize; start + room];
+        // SAFETY: the structure of the class is two counts and then IDs of this size.
+        unsafe { self.query(JobObjectBasicProcessIdList, list.as_mut_slice()) }?;
+        let ids = list[start..]
+            .iter()
+            .filter_map(|id| u32::try_from(*id).ok());
         Ok(ids.take_while(|id| *id != 0).collect())
     }
 
     fn active_processes(&self) -> io::Result<u32> {
         let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
-        let (class, size) = (
-            JobObjectBasicAccountingInformation,
-            length(size_of_val(&counts))?,
-        );
-        // SAFETY: `counts` is the structure of the class, and has `size` bytes.
-        check(unsafe {
-            QueryInformationJobObject(
-                self.0.as_raw_handle(),
-                class,
-                (&raw mut counts).cast(),
-                size,
-                ptr::null_mut(),
-            )
-        })?;
+        // SAFETY: the structure is that of the class.
+        unsafe { self.query(JobObjectBasicAccountingInformation, &mut counts) }?;
         Ok(counts.ActiveProcesses)
+    }
+
+    /// # Safety
+    /// `T` must be the structure of `class`, or room for it in which any bytes are valid.
+    unsafe fn query<T: ?Sized>(&self, class: JOBOBJECTINFOCLASS, answer: &mut T) -> io::Result<()> {
+        let (job, size) = (self.0.as_raw_handle(), length(size_of_val(answer))?);
+        let answer = ptr::from_mut(answer).cast();
+        // SAFETY: the handle is open with all rights, and `answer` has `size` writable bytes.
+        check(unsafe { QueryInformationJobObject(job, class, answer, size, ptr::null_mut()) })
     }
 
     fn set<T>(&self, class: JOBOBJECTINFOCLASS, limits: &T) -> io::Result<()> {
