@@ -124,7 +124,10 @@ impl Error {
 }
 
 impl From<WalkError> for Error {
-    fn from(WalkError { path, source }: WalkError) -> Self {
-        Self::Acl { path, source }
+    fn from(error: WalkError) -> Self {
+        match error {
+            WalkError::Failed(path, source) => Self::Acl { path, source },
+            WalkError::NullDacl(path) => Self::NullDacl(path),
+        }
     }
 }

@@ -217,8 +217,6 @@ fn a_file_that_cannot_be_changed_may_stay_closed_but_never_open() {
 
     open.apply(&root, u32::MAX).unwrap();
     open.foreign.replace("d/d/f".into());
-    assert_eq!(
-        open.apply(&guard, u32::MAX).unwrap_err().path,
-        Path::new("d/d/f")
-    );
+    let stopped = open.apply(&guard, u32::MAX);
+    assert!(matches!(stopped, Err(WalkError::Failed(at, _)) if at == Path::new("d/d/f")));
 }

@@ -78,6 +78,11 @@ impl<'a> Sweep<'a> {
         !self.is_undo() && self.aces.iter().any(closes)
     }
 
+    /// Whether it hands down the guard of a protected path.
+    pub(super) fn guards(&self) -> bool {
+        !self.is_undo() && self.aces.iter().any(|ace| ace.sid.is_guard())
+    }
+
     pub(super) fn is_ours(&self, ace: &Ace) -> bool {
         ace.sid.is_synthetic() || self.names(ace)
     }

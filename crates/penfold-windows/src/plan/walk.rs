@@ -96,11 +96,11 @@ impl Tally {
 
 /// The object at which a walk had to stop.
 #[derive(Debug)]
-pub struct WalkError {
-    /// Its path.
-    pub path: PathBuf,
-    /// What happened there.
-    pub source: io::Error,
+pub enum WalkError {
+    /// A call on it failed.
+    Failed(PathBuf, io::Error),
+    /// It lies in a protected tree, and has no DACL that could hold the guard.
+    NullDacl(PathBuf),
 }
 
 struct Level<N: Node> {
@@ -201,8 +201,10 @@ impl Walk<'_> {
         path: &Path,
     ) -> Result<(), WalkError> {
         self.tally.visited += 1;
-        let Some(old) = self.excuse(node.dacl(), path)?.flatten() else {
-            return Ok(());
+        let old = match self.excuse(node.dacl(), path)? {
+            Some(Some(old)) => old,
+            Some(None) if self.sweep.guards() => return Err(WalkError::NullDacl(path.to_owned())),
+            _ => return Ok(()),
         };
         let place = self.place(node, path).map_err(at(path))?;
         let new = self.sweep.settle(parent, &old, place);
@@ -282,8 +284,5 @@ impl Walk<'_> {
 }
 
 fn at(path: &Path) -> impl FnOnce(io::Error) -> WalkError {
-    move |source| WalkError {
-        path: path.to_owned(),
-        source,
-    }
+    move |source| WalkError::Failed(path.to_owned(), source)
 }

@@ -7,7 +7,7 @@ use penfold_model::Operation::{ChangeAcl, ChangeAttributes, Create, Read, Write}
 use penfold_model::{Descriptor, stock};
 use penfold_wine::Rig;
 
-use crate::{SYNTHETIC, Session, changes_since, contents, probe, with_repository};
+use crate::{SYNTHETIC, Session, assert_refused, changes_since, contents, probe, with_repository};
 
 #[test]
 fn a_command_writes_in_its_roots_and_nowhere_else() {
@@ -205,4 +205,24 @@ fn a_guard_wins_over_a_files_own_grant_to_everyone() {
     assert_eq!(contents(&rig, ".git/config"), "[core]\n");
     rig.penfold(&["forget", "."]).success();
     assert_eq!(changes_since(&rig, &before), [""; 0]);
+}
+
+#[test]
+fn a_null_dacl_is_refused_in_a_protected_tree_and_left_alone_elsewhere() {
+    let Some(rig) = with_repository() else { return };
+    let set = |path: &str, descriptor| {
+        rig.edit(|machine| machine.files.set(&rig.workspace().join(path), descriptor));
+    };
+    set("src/main.rs", Descriptor::default());
+    for path in [".git/hooks/pre-commit", ".mcp.json"] {
+        let original = rig.descriptor(path);
+        set(path, Descriptor::default());
+        let refused = probe(&rig, "", &format!("append {path}"));
+        assert_refused(&refused, 125, "NULL DACL");
+        assert!(refused.stderr.contains(&rig.windows_path(path)));
+        set(path, original);
+    }
+    probe(&rig, "", "append src/main.rs").success();
+    assert!(!rig.allows(&rig.last_token(), Write, ".git/hooks/pre-commit"));
+    assert_eq!(rig.descriptor("src/main.rs").dacl, None);
 }
