@@ -19,25 +19,40 @@ fn counts(output: &Output) -> [usize; 3] {
     ]
 }
 
-/// One file, because an empty workspace has no stand-ins to pay for.
+fn make_repository(rig: &Rig, folder: &str) {
+    rig.write(format!("{folder}/.git/HEAD"), "ref: refs/heads/main\n");
+    for part in ["objects", "refs"] {
+        fs::create_dir(rig.workspace().join(folder).join(".git").join(part)).unwrap();
+    }
+}
+
 #[test]
-fn a_second_run_costs_as_much_with_50_000_files_as_with_one() {
+fn a_second_run_costs_as_much_with_50_000_files_as_in_an_empty_repository() {
     let Some(rig) = Rig::start() else { return };
-    rig.write("small/a/b/0/file", "");
+    make_repository(&rig, "empty");
+    make_repository(&rig, "large");
     (0..50_000).for_each(|number| rig.write(format!("large/a/b/{}/{number}", number % 100), ""));
     let first = probe(&rig, "--workspace large", "say started");
     let writes = first.success().count("NtSetSecurityObject");
     assert!((50_000..50_200).contains(&writes), "{writes}");
-    assert_eq!(
-        counts(&second_run(&rig, "--workspace large")),
-        counts(&second_run(&rig, "--workspace small"))
-    );
+
+    let large = counts(&second_run(&rig, "--workspace large"));
+    let [acl_calls, writes, listings] = counts(&second_run(&rig, "--workspace empty"));
+    // The survey lists `a`, where a repository could lie.
+    assert_eq!(large, [acl_calls, writes, listings + 1]);
 }
 
+/// Scaffolding tools need an empty folder to stay empty, so it gets no stand-in.
 #[test]
-fn a_second_run_in_an_empty_workspace_changes_no_acl() {
+fn an_empty_folder_costs_less_only_by_its_stand_ins() {
+    const STAND_INS: usize = [".git", ".codex", ".agents"].len();
     let Some(rig) = Rig::start() else { return };
-    assert_eq!(second_run(&rig, "").count("NtSetSecurityObject"), 0);
+    let [acl_calls, writes, _] = counts(&second_run(&rig, ""));
+    assert_eq!(writes, 0);
+    rig.write("file", "");
+    // Each ACL is read, written, read back, and read again before the stand-in is removed.
+    let expected = [acl_calls + 4 * STAND_INS, STAND_INS];
+    assert_eq!(counts(&second_run(&rig, ""))[..2], expected);
 }
 
 #[test]
