@@ -86,10 +86,12 @@ mod tests {
             "(A;OICIIO;0x1301bf;;;S-1-4-1-2)"
         );
         assert_eq!(Record::new(&record.edit(), true), record);
-        assert_eq!(
-            Record::new(&record.edit(), false).file_name(),
-            record.file_name()
-        );
+        for walked in [true, false] {
+            assert_eq!(
+                Record::new(&record.edit(), walked).file_name(),
+                "nr3cqllbjodav0365jsq56bi.json"
+            );
+        }
     }
 
     #[test]

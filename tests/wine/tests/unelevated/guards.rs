@@ -45,6 +45,20 @@ fn the_next_run_removes_what_a_killed_one_left() {
 }
 
 #[test]
+fn the_next_run_removes_a_stand_in_that_was_made_and_never_marked() {
+    let Some(rig) = with_repository() else { return };
+    probe(&rig, "", "say started").success();
+    rig.on_call("NtSetSecurityObject", Fault::Kill);
+    assert_eq!(probe(&rig, "", "say started").stdout, "");
+    assert!(exists(&rig, ".agents") && !exists(&rig, ".codex"));
+    rig.clear_faults();
+    rig.write(".codex/config.toml", "mine");
+    probe(&rig, "", "say started").success();
+    assert!(!exists(&rig, ".agents"));
+    assert_eq!(contents(&rig, ".codex/config.toml"), "mine");
+}
+
+#[test]
 fn a_stand_in_that_cannot_be_removed_now_is_not_taken_for_the_users() {
     const SHARING_VIOLATION: u32 = 32;
     let Some(rig) = with_repository() else { return };

@@ -1,5 +1,7 @@
 //! Programs, arguments, variables, exit codes and lifetime.
 
+use std::os::unix::fs::symlink;
+
 use penfold_model::Sid;
 use penfold_wine::{Fault, Rig, Who};
 
@@ -96,6 +98,16 @@ fn a_program_that_cannot_start_is_126_or_127() {
     rig.write(aliases.join("pwsh.exe"), "");
     rig.set_variable("PATH", &rig.windows_path(aliases));
     assert_refused(&run("pwsh"), 126, "Microsoft Store");
+}
+
+#[test]
+fn a_program_on_path_may_be_a_link_but_not_a_folder() {
+    let Some(rig) = Rig::start() else { return };
+    let programs = rig.programs();
+    rig.write(programs.join("linked.cmd/file"), "");
+    symlink("probe.exe", programs.join("linked.exe")).unwrap();
+    let output = penfold(&rig, "run", &words("-- linked say started"));
+    assert_eq!(output.success().stdout.trim(), "started");
 }
 
 #[test]

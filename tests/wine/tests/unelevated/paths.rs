@@ -15,7 +15,7 @@ fn run_in(rig: &Rig, workspace: &str) -> penfold_wine::Output {
     )
 }
 
-/// Asserts that a spelling gives the token of the plain one, and changes no ACL.
+/// Asserts that a spelling gives the token of the plain one.
 #[track_caller]
 fn assert_same_root(rig: &Rig, plain: &str, spelling: &str) {
     run_in(rig, plain).success();
@@ -92,7 +92,11 @@ fn an_unfit_root_is_refused_before_anything_changes() {
         (r"src\con", "device"),
         ("src", "NULL DACL"),
     ] {
-        assert_refused(&run_in(&rig, root), 125, cause);
+        let refused = run_in(&rig, root);
+        assert_refused(&refused, 125, cause);
+        let name = root.rsplit(['\\', '~']).next().unwrap().to_lowercase();
+        let (problem, _remedy) = refused.stderr.rsplit_once("; ").unwrap();
+        assert!(problem.to_lowercase().contains(&name), "{}", refused.stderr);
     }
     assert_eq!(before.differences(&rig.snapshot()), [""; 0]);
     rig.edit(|machine| machine.files.has_acls = false);
