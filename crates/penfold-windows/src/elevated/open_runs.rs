@@ -17,7 +17,7 @@ use super::arrivals;
 use super::set_up::{SetUp, state_folder};
 use crate::maintenance::is_unmounted;
 use crate::plan::elevated::{Account, Elevated, Reach, decode, encode};
-use crate::{Error, journal};
+use crate::{Error, state_file};
 
 /// This run's file, which its launcher keeps open for writing.
 pub(super) struct OpenRun {
@@ -166,7 +166,7 @@ fn folder(store: &Store) -> PathBuf {
 /// No run starts while another mends.
 fn wait_for_turn(store: &Store) -> Result<File, Error> {
     let folder = state_folder(store);
-    journal::lock(&folder, "runs.lock").map_err(Error::file("lock", &folder))
+    state_file::lock(&folder, "runs.lock").map_err(Error::file("lock", &folder))
 }
 
 fn others(store: &Store) -> Result<Vec<Other>, Error> {
