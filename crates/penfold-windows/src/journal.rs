@@ -82,27 +82,45 @@ impl Journal {
     }
 
     /// Returns once the record is on the disk.
-    pub fn write(&self, _turn: &Turn, record: &Record) -> Result<(), Error> {
-        let (draft, path) = (
-            self.folder.join("draft"),
-            self.folder.join(record.file_name()),
-        );
+    pub fn write(&self, turn: &Turn, record: &Record) -> Result<(), Error> {
+        let bytes = serde_json::to_vec(record).map_err(io::Error::from);
+        let bytes = bytes.map_err(Error::file("journal the change to", &record.path))?;
+        self.replace(turn, &self.folder.join(record.file_name()), &bytes, record)
+    }
+
+    /// Where a record's [`crate::linked::Linked`] files are listed.
+    pub fn links_file(&self, record: &Record) -> PathBuf {
+        self.folder.join(record.file_name()).with_extension("links")
+    }
+
+    /// Replaces one of a record's files in one step.
+    pub fn replace(
+        &self,
+        _turn: &Turn,
+        path: &Path,
+        bytes: &[u8],
+        record: &Record,
+    ) -> Result<(), Error> {
+        let draft = self.folder.join("draft");
         let write = || {
             let mut file = in_place_of_a_folder(&draft, File::create)?;
-            file.write_all(&serde_json::to_vec(record)?)?;
+            file.write_all(bytes)?;
             file.sync_all()?;
             drop(file);
             if path.is_dir() {
-                remove_tree(&path)?;
+                remove_tree(path)?;
             }
-            penfold_policy::replace_file(&draft, &path)
+            penfold_policy::replace_file(&draft, path)
         };
         write().map_err(Error::file("journal the change to", &record.path))
     }
 
     pub fn remove(&self, _turn: &Turn, record: &Record) -> Result<(), Error> {
-        let path = self.folder.join(record.file_name());
-        remove_tree(&path).map_err(Error::file("remove", &path))
+        let files = [
+            self.links_file(record),
+            self.folder.join(record.file_name()),
+        ];
+        (files.iter()).try_for_each(|path| remove_tree(path).map_err(Error::file("remove", path)))
     }
 }
 

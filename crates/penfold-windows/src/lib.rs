@@ -20,6 +20,8 @@ mod guard;
 #[cfg(windows)]
 mod journal;
 #[cfg(windows)]
+mod linked;
+#[cfg(windows)]
 mod maintenance;
 #[cfg(windows)]
 mod marking;

@@ -6,6 +6,7 @@ use std::path::Path;
 use penfold_policy::Store;
 
 use crate::journal::{Journal, Turn};
+use crate::linked::Linked;
 use crate::plan::{Dacl, Edit, Node, Place, Record, Role, Sweep, Tally};
 use crate::sys::Object;
 use crate::{Error, target};
@@ -98,7 +99,12 @@ impl Marker {
         progress: Progress<'_>,
     ) -> Result<Tally, Error> {
         let tally = self.walk(&edit.path, sweep, progress)?;
-        self.note(&self.journal.wait_for_turn()?, edit, true)?;
+        // A root's own SID is the one entry that such a file is never given.
+        let gives_any = (edit.aces.iter()).any(|ace| ace.is_deny() || !ace.sid.is_synthetic());
+        let linked = Linked::at(if gives_any { &tally.linked } else { &[] });
+        let turn = self.journal.wait_for_turn()?;
+        linked.keep(&self.journal, &turn, &Record::new(edit, true))?;
+        self.note(&turn, edit, true)?;
         Ok(tally)
     }
 

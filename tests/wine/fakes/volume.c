@@ -39,6 +39,17 @@ void lengthen_id(FILE_ID_INFO *found) {
     found->FileId.Identifier[sizeof found->FileId - 1] = needs_long_ids;
 }
 
+/* Wine has only short IDs. */
+FAKE(OpenFileById);
+HANDLE fake_OpenFileById(HANDLE hint, LPFILE_ID_DESCRIPTOR id, DWORD access, DWORD share,
+                         LPSECURITY_ATTRIBUTES reserved, DWORD flags) {
+    REQUIRE(id && id->dwSize == sizeof *id && !reserved, INVALID_HANDLE_VALUE);
+    REQUIRE(id->Type == ExtendedFileIdType || !needs_long_ids, INVALID_HANDLE_VALUE);
+    FILE_ID_DESCRIPTOR shortened = *id;
+    shortened.Type = FileIdType;
+    return OpenFileById(hint, &shortened, access, share, NULL, flags);
+}
+
 /* Windows names a file by its volume. Wine names it by the nearest drive, a `subst` one too. */
 FAKE(GetFinalPathNameByHandleW);
 DWORD fake_GetFinalPathNameByHandleW(HANDLE file, LPWSTR path, DWORD room, DWORD flags) {

@@ -216,7 +216,10 @@ impl Ledger {
                 let tally = self
                     .marker
                     .walk(&edit.path, Sweep::apply(&edit.aces), progress)?;
-                journal.remove(&journal.wait_for_turn()?, record)?;
+                let others = self.records.iter().filter(|other| *other != record);
+                let denials = others.flat_map(|it| &it.aces).filter(|ace| ace.is_deny());
+                let spared: Vec<Ace> = denials.cloned().collect();
+                self.retire(&[record], Sweep::undo(&edit.aces).sparing(&spared))?;
                 tally
             }
         };

@@ -6,6 +6,7 @@ use penfold_policy::{Health, StatusItem, Store, WorkspaceStore, paths};
 
 use super::acls::{Ledger, is_unmounted};
 use crate::journal::Journal;
+use crate::linked::Linked;
 use crate::marking::Progress;
 use crate::plan::elevated::companions_shown_by;
 use crate::plan::{Ace, Node, Record, Role, Sweep, Tally};
@@ -77,8 +78,11 @@ impl Ledger {
         self.rebuild_journal()?;
         self.remove_stand_ins(|kept| affected.iter().any(|one| one.folder() == kept.folder()))?;
 
-        let is_undone =
-            |record: &&Record| paths.iter().any(|top| covers(top, is_a_tree(top), record));
+        let is_undone = |record: &&Record| {
+            paths
+                .iter()
+                .any(|top| covers(top, is_a_tree(top), &record.path))
+        };
         let (undone, kept): (Vec<_>, Vec<_>) = self.records.iter().partition(is_undone);
         let is_spared =
             |ace: &&Ace| ace.is_deny() && !undone.iter().any(|it| it.aces.contains(ace));
@@ -110,7 +114,7 @@ impl Ledger {
                 "its volume is not mounted; mount it and run this again",
             );
         }
-        let is_covered = |record: &&Record| covers(top, is_a_tree, record);
+        let is_covered = |record: &&Record| covers(top, is_a_tree, &record.path);
         let records: Vec<&Record> = self.records.iter().filter(is_covered).collect();
         let mut aces = [&self.companions[..], &companions_on(top)].concat();
         aces.extend(
@@ -129,7 +133,7 @@ impl Ledger {
             .try_for_each(|record| self.marker.note(&turn, &record.edit(), false))?;
         drop(turn);
         let sweep = Sweep::undo(&aces).sparing(spared);
-        let (tally, is_gone) = match self.marker.undo(top, sweep, is_a_tree, progress) {
+        let (mut tally, is_gone) = match self.marker.undo(top, sweep, is_a_tree, progress) {
             Err(Error::Replaced(_)) => (Tally::default(), true),
             other => (other?, !top.exists()),
         };
@@ -142,10 +146,7 @@ impl Ledger {
                 ),
             );
         }
-        let turn = journal.wait_for_turn()?;
-        records
-            .iter()
-            .try_for_each(|record| journal.remove(&turn, record))?;
+        tally.changed += self.retire(&records, sweep)?;
         let is_lost = records.iter().any(|record| record.role == Role::Root) && is_gone;
         match tally.changed {
             0 if is_lost => item(
@@ -156,12 +157,45 @@ impl Ledger {
             count => item(Health::Changed, &format!("restored {count} ACLs")),
         }
     }
+
+    /// Removes records whose trees are clear, after clearing the files that were linked into those
+    /// trees from elsewhere. Returns how many of these have changed.
+    pub(super) fn retire(&self, records: &[&Record], sweep: Sweep<'_>) -> Result<u64, Error> {
+        let journal = &self.marker.journal;
+        let kept: Vec<_> = (self.records.iter().filter(|it| !records.contains(it))).collect();
+        // Such a file is cleared with that record, and must keep its entries until then.
+        let is_marked = |path: &PathBuf| {
+            let closes_a_tree = |ace: &Ace| ace.is_deny() && ace.has(Ace::OBJECT_INHERIT);
+            (kept.iter()).any(|it| covers(&it.path, it.aces.iter().any(closes_a_tree), path))
+        };
+        let mut changed = 0;
+        for record in records {
+            let linked = Linked::of(journal, record);
+            let names = linked.names(&record.path)?;
+            for name in names.iter().filter(|name| !is_marked(name)) {
+                changed += self
+                    .marker
+                    .undo(name, sweep, false, &mut |_, _| Ok(()))?
+                    .changed;
+            }
+            let turn = journal.wait_for_turn()?;
+            // Another tree that holds one of them hands its entries down again at its next run.
+            let shares = |it: &&Record| {
+                !names.is_empty() && linked.shares_any_with(&Linked::of(journal, it))
+            };
+            for other in kept.iter().copied().filter(shares) {
+                self.marker.note(&turn, &other.edit(), false)?;
+            }
+            journal.remove(&turn, record)?;
+        }
+        Ok(changed)
+    }
 }
 
-fn covers(top: &Path, is_a_tree: bool, record: &Record) -> bool {
+fn covers(top: &Path, is_a_tree: bool, path: &Path) -> bool {
     match is_a_tree {
-        true => paths::contains(top, &record.path),
-        false => paths::same(top, &record.path),
+        true => paths::contains(top, path),
+        false => paths::same(top, path),
     }
 }
 

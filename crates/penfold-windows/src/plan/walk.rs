@@ -57,8 +57,8 @@ pub struct Tally {
     pub visited: u64,
     /// Those whose DACL was rewritten.
     pub changed: u64,
-    /// Files that stay read-only, because they are hard-linked from outside.
-    pub linked: u64,
+    /// Files that are hard-linked from outside, and so stay read-only. Filled in at the end.
+    pub linked: Vec<PathBuf>,
     /// Objects that stay read-only, because they refuse to inherit.
     pub closed: u64,
     /// Objects that the user may not list or change.
@@ -74,7 +74,7 @@ impl Tally {
     pub fn left_read_only(&self) -> Option<String> {
         let kinds = [
             (
-                self.linked,
+                self.linked.len() as u64,
                 "hard-linked from elsewhere (replace them with copies)",
             ),
             (
@@ -122,8 +122,8 @@ impl<N: Node> Level<N> {
 struct Walk<'a> {
     sweep: Sweep<'a>,
     tally: Tally,
-    /// For a file with several links, how many of them have been met.
-    sightings: HashMap<FileId, u32>,
+    /// For a file with several links, how many of them have been met, and the first.
+    sightings: HashMap<FileId, (u32, PathBuf)>,
 }
 
 impl Sweep<'_> {
@@ -154,6 +154,8 @@ impl Sweep<'_> {
                 levels.push(walk.enter(folder, path, &mut lock)?);
             }
         }
+        let outside = walk.sightings.into_values().map(|(_, path)| path);
+        walk.tally.linked = outside.collect();
         Ok(walk.tally)
     }
 }
@@ -239,13 +241,12 @@ impl Walk<'_> {
         let mut may_be_outside = false;
         if is_linked {
             let id = node.id()?;
-            let met = self.sightings.entry(id).or_default();
+            let (met, _) = self.sightings.entry(id).or_insert((0, path.to_owned()));
             *met += 1;
             may_be_outside = *met < facts.links;
             if !may_be_outside {
                 self.sightings.remove(&id);
             }
-            self.tally.linked = self.sightings.len() as u64;
         }
         Ok(Place {
             path,

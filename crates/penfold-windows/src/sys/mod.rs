@@ -7,6 +7,7 @@
 
 pub mod accounts;
 mod buffer;
+pub mod by_id;
 pub mod changes;
 mod codes;
 pub mod conpty;

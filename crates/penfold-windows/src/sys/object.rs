@@ -30,6 +30,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
+use super::by_id::LongId;
 use super::{
     Buffer, check, check_status, counted_text, length, number_at, own, security, system, units_of,
     unless,
@@ -43,7 +44,7 @@ const NO_LONG_IDS: [u32; 3] = [
     ERROR_INVALID_PARAMETER,
     ERROR_NOT_SUPPORTED,
 ];
-const SHARE_ALL: u32 = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+pub(super) const SHARE_ALL: u32 = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
 const LISTING_SIZE: u32 = 64 * 1024;
 
 /// A handle to a file, a folder or a link itself. It never follows a link in its last component.
@@ -127,6 +128,22 @@ impl Object {
 
     /// The 64-bit ID that a survey records, and then the [unique one](Node::id).
     pub fn ids(&self) -> io::Result<(FileId, FileId)> {
+        let (short, long) = self.both_ids()?;
+        Ok((short, unique_id(short, long.unwrap_or(0))))
+    }
+
+    /// The ID by which it can be opened.
+    pub fn long_id(&self) -> io::Result<LongId> {
+        let (short, long) = self.both_ids()?;
+        let whole = long.unwrap_or(short.index.into());
+        Ok(LongId {
+            volume: short.volume,
+            high: (whole >> 64) as u64,
+            low: (whole & u128::from(u64::MAX)) as u64,
+        })
+    }
+
+    fn both_ids(&self) -> io::Result<(FileId, Option<u128>)> {
         let mut found = BY_HANDLE_FILE_INFORMATION::default();
         // SAFETY: the handle is open, and `found` is writable.
         check(unsafe { GetFileInformationByHandle(self.file.as_raw_handle(), &mut found) })?;
@@ -137,15 +154,12 @@ impl Object {
         // SAFETY: the structure is that of the class.
         let long = unsafe { information::<FILE_ID_INFO>(&self.file, FileIdInfo) };
         let long = unless(long, &NO_LONG_IDS)?.map(|long| long.FileId.Identifier);
-        Ok((short, unique_id(short, long.map_or(0, u128::from_le_bytes))))
+        Ok((short, long.map(u128::from_le_bytes)))
     }
 
     /// Where it really is, with the `\\?\` prefix.
     pub fn final_path(&self) -> io::Result<PathBuf> {
-        system::path_from(|buffer, size| {
-            // SAFETY: the handle is open, and `buffer` has room for `size` characters.
-            unsafe { GetFinalPathNameByHandleW(self.file.as_raw_handle(), buffer, size, 0) }
-        })
+        final_path(self)
     }
 
     /// Whether its volume stores and enforces ACLs.
@@ -277,6 +291,13 @@ impl AsRef<OsStr> for Entry {
     fn as_ref(&self) -> &OsStr {
         &self.name
     }
+}
+
+pub(super) fn final_path(file: &impl AsHandle) -> io::Result<PathBuf> {
+    system::path_from(|buffer, size| {
+        // SAFETY: the handle is borrowed, and `buffer` has room for `size` characters.
+        unsafe { GetFinalPathNameByHandleW(file.as_handle().as_raw_handle(), buffer, size, 0) }
+    })
 }
 
 /// # Safety

@@ -39,3 +39,52 @@ fn a_hidden_path_whose_record_is_lost_is_still_listed_and_restored() {
     upkeep(&rig, "uninstall").success();
     assert_eq!(rig.descriptor(&file), before);
 }
+
+#[test]
+fn a_file_that_was_linked_into_a_root_is_restored_after_that_link_has_gone() {
+    let Some(rig) = set_up() else { return };
+    let at = |name: &str| rig.drive().join(name);
+    let store = ["store/kept", "store/dropped"].map(at);
+    for (is_refs, undo) in [
+        (false, r"forget \app"),
+        (true, "repair"),
+        (false, "uninstall"),
+    ] {
+        rig.edit(|machine| machine.needs_long_ids = is_refs);
+        rig.write(at("app/index.js"), "");
+        for (file, link) in store.iter().zip(["app/a", "app/b"]) {
+            rig.write(file, "");
+            fs::hard_link(file, at(link)).unwrap();
+        }
+        let before = rig.descriptor(&store[0]);
+        probe(&rig, r"--workspace \app", "read a").success();
+        rig.wait_until_idle();
+        assert_ne!(rig.descriptor(&store[0]), before);
+        fs::remove_dir_all(at("app")).unwrap();
+        fs::remove_file(&store[1]).unwrap();
+        upkeep(&rig, undo).success();
+        assert_eq!(rig.descriptor(&store[0]), before, "{undo}");
+    }
+}
+
+#[test]
+fn a_file_that_is_linked_into_two_roots_stays_readable_when_one_is_forgotten() {
+    let Some(rig) = set_up() else { return };
+    let (file, other) = (rig.drive().join("store/file"), rig.drive().join("app"));
+    rig.write(&file, "");
+    rig.write(other.join("index.js"), "");
+    rig.set_descriptor(&file, "D:P(A;;0x1f01ff;;;S-1-5-21-1111-2222-3333-1001)");
+    rig.edit(|machine| {
+        let mut inheriting = machine.files.descriptor(&file);
+        inheriting.protected = false;
+        machine.files.set(&file, inheriting);
+    });
+    for root in [&other, &rig.workspace()] {
+        fs::hard_link(&file, root.join("link")).unwrap();
+    }
+    for flags in [r"--workspace \app", ""] {
+        probe(&rig, flags, "read link").success();
+    }
+    upkeep(&rig, "forget .").success();
+    probe(&rig, r"--workspace \app", "read link").success();
+}
