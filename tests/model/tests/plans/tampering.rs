@@ -10,7 +10,7 @@ use penfold_model::trial::{self, Confinement, Property, Sandbox, Wishes};
 use penfold_model::{Ace, Descriptor, Kind, Sid, Token, Volume, flags, stock};
 use penfold_windows::plan::elevated::{Arrivals, Reach};
 
-use crate::machine::{GROUP, Machine, Tier};
+use crate::machine::{GROUP, Machine, OFFLINE, Tier};
 
 const MASKS: [u32; 6] = [0x1f_01ff, 0x13_01bf, 0x6, 0x40, 0x4_0000, 0x1_0000];
 
@@ -163,8 +163,9 @@ fn settling_changes_nothing_where_no_command_has() {
         hide: vec![machine.path("lib/vendor/deep")],
         ..Wishes::default()
     });
-    let settled = (machine.disk).settle(&machine.path(""), &Arrivals::everything());
-    assert_eq!(settled, Default::default());
+    let before = machine.with_volume(Volume::list);
+    (machine.disk).settle(&machine.path(""), &Arrivals::everything());
+    assert_eq!(machine.with_volume(Volume::list), before);
 }
 
 #[test]
@@ -200,5 +201,26 @@ fn a_run_undermines_another_exactly_if_it_can_add_to_what_the_other_protects() {
             });
             assert_eq!(reach.undermines(others_reach), writes, "{one} and {other}");
         }
+    }
+}
+
+#[test]
+fn a_change_is_found_under_any_name_that_windows_may_report() {
+    let reports = [
+        ("LIB/ÄRGERLICH", ""),
+        ("lib/RGERLI~1", "lib"),
+        ("lib/ärgerlich", "lib/Ärgerlich"),
+    ];
+    for (came, went) in reports {
+        let mut machine = project();
+        machine.fill(&["lib/ärgerlich/"]);
+        let reader = confine_all(&mut machine).remove(1).token;
+        machine.share("lib/ärgerlich", &format!("(A;;0x6;;;{OFFLINE})"));
+        let mut arrivals = Arrivals::default();
+        arrivals.add(came.as_ref());
+        arrivals.remove(went.as_ref());
+        assert!(machine.allows(&reader, Create, "lib/ärgerlich"));
+        machine.disk.settle(&machine.path(""), &arrivals);
+        assert!(!machine.allows(&reader, Create, "lib/ärgerlich"), "{came}");
     }
 }

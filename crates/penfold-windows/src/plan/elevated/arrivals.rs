@@ -5,8 +5,8 @@
 //! either can be written by runs that do not have the root. So both are made to inherit again.
 //! A command may also have changed the ACL of a folder of the user's, which gets penfold's part back.
 
-use std::collections::BTreeSet;
-use std::ffi::{OsStr, OsString};
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -20,9 +20,10 @@ pub trait Owned: Node {
     fn owner(&self) -> io::Result<Option<Sid>>;
 }
 
-/// The names below a folder that are new, or whose ACL has changed.
+/// The names below a folder that are new, or whose ACL has changed. Each has its spelling, unless it
+/// may stand for several objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Arrivals(BTreeSet<Vec<OsString>>);
+pub struct Arrivals(BTreeMap<Vec<String>, Option<PathBuf>>);
 
 /// What [`Arrivals::settle`] found.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -40,32 +41,47 @@ pub struct Settled {
 struct Level<N: Node> {
     folder: N,
     path: PathBuf,
-    key: Vec<OsString>,
+    key: Vec<String>,
     is_new: bool,
     entries: Vec<N::Entry>,
 }
 
-fn key(relative: &Path) -> Vec<OsString> {
-    relative.iter().map(OsStr::to_ascii_lowercase).collect()
+/// Windows may report a name in the letter case that a program has used for it.
+fn key(relative: &Path) -> Vec<String> {
+    let folded = |name: &OsStr| name.to_string_lossy().to_uppercase();
+    relative.iter().map(folded).collect()
+}
+
+/// Windows may also report an 8.3 name, which no listing shows.
+fn may_be_short(name: &str) -> bool {
+    let mut tails = name.split('~').skip(1);
+    name.chars().count() <= 12 && tails.any(|tail| tail.starts_with(|it: char| it.is_ascii_digit()))
 }
 
 impl Arrivals {
     /// The folder itself, and so all that it holds.
     pub fn everything() -> Self {
-        Self([Vec::new()].into())
+        Self([(Vec::new(), None)].into())
     }
 
-    /// Adds a name, which stands for all below it.
+    /// Adds a name, which stands for all below it. For an 8.3 name, its folder does.
     pub fn add(&mut self, relative: &Path) {
-        let key = key(relative);
-        if !(0..key.len()).any(|length| self.0.contains(&key[..length])) {
-            self.0.insert(key);
+        let mut key = key(relative);
+        let short = key.iter().position(|name| may_be_short(name));
+        key.truncate(short.unwrap_or(key.len()));
+        if !(0..key.len()).any(|length| self.0.contains_key(&key[..length])) {
+            let spelling = short.is_none().then(|| relative.to_owned());
+            let known = self.0.entry(key).or_insert_with(|| spelling.clone());
+            known.take_if(|known| Some(&*known) != spelling.as_ref());
         }
     }
 
     /// Drops a name that has gone, so that a long run's scratch files take no room.
     pub fn remove(&mut self, relative: &Path) {
-        self.0.remove(&key(relative));
+        let key = key(relative);
+        if (self.0.get(&key)).is_some_and(|spelling| spelling.as_deref() == Some(relative)) {
+            self.0.remove(&key);
+        }
     }
 
     /// Whether there is nothing to settle.
@@ -73,9 +89,9 @@ impl Arrivals {
         self.0.is_empty()
     }
 
-    fn has_any_in(&self, key: &[OsString]) -> bool {
+    fn has_any_in(&self, key: &[String]) -> bool {
         let mut later = self.0.range(key.to_vec()..);
-        later.next().is_some_and(|next| next.starts_with(key))
+        later.next().is_some_and(|(next, _)| next.starts_with(key))
     }
 
     /// Makes what the accounts own among these names inherit from its folder. Each name is opened
@@ -96,7 +112,7 @@ impl Arrivals {
             folder: root,
             path: path.to_owned(),
             key: Vec::new(),
-            is_new: self.0.contains(&[][..]),
+            is_new: self.0.contains_key(&[][..]),
         }];
         while let Some(level) = levels.last_mut() {
             let Some(entry) = level.entries.pop() else {
@@ -107,7 +123,7 @@ impl Arrivals {
                 true => Vec::new(),
                 false => [level.key.clone(), key(entry.as_ref().as_ref())].concat(),
             };
-            let is_new = level.is_new || self.0.contains(&key);
+            let is_new = level.is_new || self.0.contains_key(&key);
             if !is_new && !self.has_any_in(&key) {
                 continue;
             }
