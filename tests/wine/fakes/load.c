@@ -27,6 +27,18 @@ static void take_over(BYTE *image, const IMAGE_IMPORT_DESCRIPTOR *dll) {
     }
 }
 
+static BOOL take_over_all(HMODULE module) {
+    if (!module)
+        return FALSE;
+    BYTE *image = (BYTE *)module;
+    const IMAGE_NT_HEADERS *headers = (void *)(image + ((IMAGE_DOS_HEADER *)image)->e_lfanew);
+    DWORD imports =
+        headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;
+    for (const IMAGE_IMPORT_DESCRIPTOR *dll = (void *)(image + imports); dll->Name; dll++)
+        take_over(image, dll);
+    return TRUE;
+}
+
 /* Windows gives a process on a pseudoconsole that console for each stream that has no handle.
  * Wine attaches the process, and leaves those streams null. */
 static void open_console_streams(void) {
@@ -47,12 +59,10 @@ BOOL WINAPI DllMain(HINSTANCE self, DWORD reason, void *reserved) {
     if (!connect_to_machine())
         return FALSE;
     fakes = self;
-    BYTE *image = (BYTE *)GetModuleHandleW(NULL);
-    const IMAGE_NT_HEADERS *headers = (void *)(image + ((IMAGE_DOS_HEADER *)image)->e_lfanew);
-    DWORD imports =
-        headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IMPORT].VirtualAddress;
-    for (const IMAGE_IMPORT_DESCRIPTOR *dll = (void *)(image + imports); dll->Name; dll++)
-        take_over(image, dll);
+    take_over_all(GetModuleHandleW(NULL));
+    /* Python makes its calls from its DLL and from the C library. */
+    if (take_over_all(GetModuleHandleW(L"python312.dll")))
+        take_over_all(GetModuleHandleW(L"ucrtbase.dll"));
     open_console_streams();
     greet_machine();
     learn_volume();

@@ -16,6 +16,7 @@ mod leftovers;
 mod lifecycle;
 mod network;
 mod private;
+mod python;
 mod runner;
 mod tools;
 mod undoing;
