@@ -5,6 +5,7 @@
 //! Both mirror the absolute paths of the caches. The kernel ends an overlay some time after its run,
 //! so the slot's upper and work folders are made anew each time.
 
+use std::ffi::CString;
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -12,9 +13,11 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{WorkspaceStore, ensure_folder, remove_tree};
-use rustix::fs::XattrFlags;
+use rustix::fs::{CWD, OFlags, XattrFlags};
 
+use crate::launch::c_string;
 use crate::plan::Overlay;
+use crate::stand_in::open_exactly;
 
 /// Marks a folder that hides the lower layers' folder of the same name.
 const OPAQUE: &str = "user.overlay.opaque";
@@ -63,8 +66,7 @@ impl Layers {
             bases: overlays.iter().map(relative).collect(),
         };
         for index in 0..overlays.len() {
-            let [kept, upper, work] = layers.folders(index);
-            layers.ensure_path(&kept)?;
+            let [_, upper, work] = layers.folders(index);
             layers.ensure_path(upper.parent().unwrap_or(&layers.slot))?;
             let make = || [&upper, &work].into_iter().try_for_each(create_private);
             if make().is_err() {
@@ -113,6 +115,7 @@ impl Layers {
             ensure_folder(&upper)?;
             let turn = File::open(&self.root)?;
             turn.lock()?;
+            self.ensure_path(&kept)?;
             merge(&upper, &kept, winner)?;
             fs::remove_dir(&upper)?;
         }
@@ -121,9 +124,7 @@ impl Layers {
 
     /// An earlier run, with its caches elsewhere, may have left a link on the way.
     fn ensure_path(&self, folder: &Path) -> io::Result<()> {
-        let flags = rustix::fs::OFlags::PATH | rustix::fs::OFlags::DIRECTORY;
-        let path = crate::launch::c_string(folder).map_err(io::Error::other)?;
-        if crate::stand_in::open_exactly(rustix::fs::CWD, &path, flags).is_ok() {
+        if is_a_plain_folder(folder) {
             return Ok(());
         }
         let on_the_way: Vec<&Path> = folder
@@ -146,6 +147,12 @@ enum Winner {
     Upper,
     /// For what a killed run left, perhaps long ago.
     Newer,
+}
+
+/// Whether a folder is there, and reached through no link.
+pub fn is_a_plain_folder(path: &Path) -> bool {
+    let open = |path: CString| open_exactly(CWD, &path, OFlags::PATH | OFlags::DIRECTORY).is_ok();
+    c_string(path).is_ok_and(open)
 }
 
 fn create_private(folder: &PathBuf) -> io::Result<()> {
@@ -193,7 +200,7 @@ fn merge(upper: &Path, kept: &Path, winner: Winner) -> io::Result<()> {
     Ok(())
 }
 
-/// Where a folder of the user's has its kept files.
+/// Where a folder of the user's has its kept files, once a run has added any.
 pub fn kept_folder(root: &Path, folder: &Path) -> PathBuf {
     root.join("kept")
         .join(folder.strip_prefix("/").unwrap_or(folder))

@@ -19,10 +19,10 @@ const STAMP: &str = "compared";
 /// Lets the newer file win in each overlaid cache. What cannot be dropped stays as it is.
 pub fn drop_all(policy: &Policy, plan: &Plan) {
     let caches = plan.overlaid_caches();
-    if caches.is_empty() {
+    let root = policy.store.cache_layers();
+    if caches.is_empty() || !kept_folder(&root, Path::new("/")).exists() {
         return;
     }
-    let root = policy.store.cache_layers();
     let is_in_a_cache = |rule: &&Rule| {
         rule.object != Object::Absent
             && caches
@@ -32,7 +32,7 @@ pub fn drop_all(policy: &Policy, plan: &Plan) {
     for rule in policy.boundaries().filter(is_in_a_cache) {
         uncover(&root, rule);
     }
-    let _nothing_is_kept_yet = compare(policy, &root);
+    let _left_to_the_next_run = compare(policy, &root);
 }
 
 /// A rule's mount needs the user's object, so whatever a run has put in its way goes.

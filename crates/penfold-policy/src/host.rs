@@ -102,13 +102,14 @@ impl Host {
     /// A path of the data files: `~/rest`, `$NAME/rest` or `/rest`.
     pub fn expand(&self, template: &str) -> Option<PathBuf> {
         let (first, rest) = template.split_once('/').unwrap_or((template, ""));
-        let mut path = match (first, first.strip_prefix('$')) {
-            ("~", _) => self.home.clone(),
-            (_, Some(name)) => PathBuf::from(self.environment.get(name)?),
+        let start = match (first, first.strip_prefix('$')) {
+            ("~", _) => &self.home,
+            (_, Some(name)) => Path::new(self.environment.get(name)?),
             _ => return Some(PathBuf::from(template)),
         };
-        path.extend(rest.split('/').filter(|part| !part.is_empty()));
-        path.is_absolute().then_some(path)
+        start
+            .is_absolute()
+            .then(|| paths::join_template(start, rest))
     }
 
     pub(crate) fn expand_all(&self, templates: &[&str]) -> impl Iterator<Item = PathBuf> {

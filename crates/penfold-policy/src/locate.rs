@@ -1,12 +1,13 @@
 //! Following a path one component at a time, so that every link on the way is known.
 
-use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
-use crate::{Error, FileId, Object, os};
+use foldhash::HashMap;
+
+use crate::{Error, FileId, Object, os, paths};
 
 /// Linux gives up after as many.
 const MOST_LINKS: usize = 40;
@@ -77,22 +78,27 @@ impl Locator<'_> {
         if at.object == Object::Absent {
             let is_absent = |up: &&Path| {
                 let sighting = self.seen.get(up.as_os_str());
-                up.parent().is_some()
-                    && sighting.is_none_or(|(_, object, _)| *object == Object::Absent)
+                sighting.is_none_or(|(_, object, _)| *object == Object::Absent)
             };
-            at.absent_components = at.path.ancestors().take_while(is_absent).count();
+            let folders = paths::ancestors(&at.path).skip(1);
+            // The root has no folder above it, and is never absent.
+            let names = paths::ancestors(&at.path).zip(folders);
+            at.absent_components = names.map(|(name, _)| name).take_while(is_absent).count();
         }
         Ok(at)
     }
 
     fn follow(&mut self, at: &mut Located, path: &Path) -> io::Result<()> {
         // Most paths of a survey share a folder that an earlier one has reached.
-        let known = path.parent().and_then(|up| self.seen.get(up.as_os_str()));
-        if let (Some(folder @ (_, Object::Folder, _)), Some(name)) = (known, path.file_name()) {
+        let known = paths::ancestors(path).skip(1).find_map(|up| {
+            let folder = self.seen.get(up.as_os_str())?;
+            (folder.1 == Object::Folder).then_some((folder, paths::below(up, path)?))
+        });
+        let rest = known.map_or(path, |(folder, rest)| {
             (at.path, at.object, at.id) = folder.clone();
-            return self.descend(at, Path::new(name));
-        }
-        for component in path.components() {
+            rest
+        });
+        for component in rest.components() {
             if at.object == Object::Link {
                 break;
             }
@@ -123,7 +129,7 @@ impl Locator<'_> {
             at.path.push(name);
             return Ok(());
         }
-        let sighting = self.look(at.path.join(name))?;
+        let sighting = self.look(paths::join(&at.path, name))?;
         if self.locked.contains(&at.path) {
             at.obstacle = Some((at.path.clone(), Object::Folder));
         }
@@ -166,7 +172,7 @@ impl Locator<'_> {
             }
             Err(error) => return Err(error),
         };
-        if sighting.0 != path {
+        if sighting.0.as_os_str() != path.as_os_str() {
             self.seen
                 .insert(sighting.0.clone().into(), sighting.clone());
         }

@@ -30,6 +30,40 @@ pub fn contains(folder: &Path, path: &Path) -> bool {
     )
 }
 
+/// A path and each folder above it, as [`Path::ancestors`] gives them for a surveyed path.
+pub fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
+    #[cfg(unix)]
+    return std::iter::successors(Some(path), |path| os::parent(path));
+    #[cfg(windows)]
+    path.ancestors()
+}
+
+/// What is left of a path after a folder that it is spelt with.
+pub fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
+    #[cfg(unix)]
+    return contains(folder, path).then(|| os::after(folder, path));
+    #[cfg(windows)]
+    path.strip_prefix(folder).ok()
+}
+
+/// As [`Path::join`], with one allocation.
+pub fn join(folder: &Path, rest: impl AsRef<Path>) -> PathBuf {
+    let lengths = [folder, rest.as_ref()].map(|part| part.as_os_str().len());
+    let mut path = PathBuf::with_capacity(lengths[0] + 1 + lengths[1]);
+    path.push(folder);
+    path.push(rest);
+    path
+}
+
+/// Adds the rest of a data file's path, which has forward slashes on every system.
+pub(crate) fn join_template(folder: &Path, rest: &str) -> PathBuf {
+    match rest {
+        "" => folder.to_owned(),
+        _ if cfg!(windows) => join(folder, rest.replace('/', "\\")),
+        _ => join(folder, rest),
+    }
+}
+
 /// Serialises a path as text, replacing what is not Unicode.
 pub fn serialize<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_str(&path.display())
@@ -55,6 +89,8 @@ mod tests {
         for _ in 0..2000 {
             let (one, other) = (path(), path());
             assert_eq!(compare(&one, &other), one.cmp(&other), "{one:?} {other:?}");
+            assert_eq!(below(&one, &other), other.strip_prefix(&one).ok());
+            assert!(ancestors(&one).eq(one.ancestors()), "{one:?}");
             assert_eq!(
                 contains(&one, &other),
                 other.starts_with(&one),

@@ -114,7 +114,7 @@ impl Policy {
     /// The most specific rule for a path that holds no link.
     pub fn rule_for(&self, path: &Path) -> Option<&Rule> {
         let mut rules = &self.rules[..];
-        for ancestor in path.ancestors() {
+        for ancestor in paths::ancestors(path) {
             let end = rules.partition_point(|rule| paths::compare(&rule.path, ancestor).is_le());
             rules = &rules[..end];
             if paths::contains(&rules.last()?.path, ancestor) {
@@ -131,7 +131,7 @@ impl Policy {
 
     /// Whether some folder above a path is writable, whatever the rule for the path itself.
     pub fn is_below_a_root(&self, path: &Path) -> bool {
-        path.ancestors()
+        paths::ancestors(path)
             .skip(1)
             .any(|up| self.access(up) == Access::Write)
     }

@@ -1,7 +1,7 @@
 //! A planned view, spelt out for a supervisor that cannot allocate.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
@@ -10,7 +10,7 @@ use penfold_policy::{Access, Object, Origin, Policy, StandIn, paths, seems_absen
 
 use super::c_string;
 use crate::Error;
-use crate::layers::Layers;
+use crate::layers::{Layers, is_a_plain_folder};
 use crate::plan::{Mount, MountKind, View};
 use crate::supervisor::blueprint::{Action, Mounts, Operation};
 use crate::supervisor::{LOOK_PAUSE, Node, SCRATCH};
@@ -19,7 +19,7 @@ use crate::supervisor::{LOOK_PAUSE, Node, SCRATCH};
 const MOST_WATCHED: usize = 512;
 
 /// The contents of the scratch file system. The order of paths puts a folder before its contents.
-type Nodes = BTreeMap<PathBuf, Node<CString>>;
+type Nodes = BTreeMap<OsString, Node<CString>>;
 
 pub fn prepare(
     policy: &Policy,
@@ -66,35 +66,28 @@ fn mount_overlay(
     nodes: &mut Nodes,
 ) -> Result<Vec<(CString, CString)>, Error> {
     let [kept, upper, work] = layers.folders(index);
-    for (name, target) in [
-        ("base", base),
-        ("kept", &kept),
-        ("upper", &upper),
-        ("work", &work),
-    ] {
-        nodes.insert(
-            format!("{name}{index}").into(),
-            Node::Link(c_string(target)?),
-        );
+    let mut link = |role: &str, target: &Path| -> Result<String, Error> {
+        let name = format!("{role}{index}");
+        nodes.insert(name.clone().into(), Node::Link(c_string(target)?));
+        Ok(name)
+    };
+    let (upper, work) = (link("upper", &upper)?, link("work", &work)?);
+    let mut lower = link("base", base)?;
+    let (mut folders, mut mounts) = (vec![format!("overlay{index}")], Vec::new());
+    if is_a_plain_folder(&kept) {
+        // One lower layer may not lie inside another, unless an overlay of its own disguises that.
+        if paths::contains(base, &kept) {
+            let options = format!("lowerdir={lower}:empty,userxattr");
+            lower = format!("lower{index}");
+            folders.extend([lower.clone(), "empty".to_owned()]);
+            mounts.push((c_string(&lower)?, c_string(options)?));
+        }
+        lower = format!("{}:{lower}", link("kept", &kept)?);
     }
-    nodes.insert(format!("overlay{index}").into(), Node::Folder(0o700));
-    let mut mounts = Vec::new();
-    let mut lower = format!("base{index}");
-    // One lower layer may not lie inside another, unless an overlay of its own disguises that.
-    if paths::contains(base, &kept) {
-        let disguise = format!("lower{index}");
-        nodes.insert(disguise.clone().into(), Node::Folder(0o700));
-        nodes.insert("empty".into(), Node::Folder(0o700));
-        mounts.push((
-            c_string(&disguise)?,
-            c_string(format!("lowerdir={lower}:empty,userxattr"))?,
-        ));
-        lower = disguise;
-    }
+    let folder = |name: String| (name.into(), Node::Folder(0o700));
+    nodes.extend(folders.into_iter().map(folder));
     // Without `volatile`, unmounting would wait for all of the disk's unwritten data.
-    let options = format!(
-        "lowerdir=kept{index}:{lower},upperdir=upper{index},workdir=work{index},userxattr,volatile"
-    );
+    let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr,volatile");
     mounts.push((c_string(format!("overlay{index}"))?, c_string(options)?));
     Ok(mounts)
 }
@@ -144,8 +137,9 @@ fn spare(policy: &Policy, mount: &Mount) -> Option<PathBuf> {
         && policy
             .rule_for(&mount.path)
             .is_some_and(|rule| !rule.origin.is_explicit());
-    let name = [OsStr::new("spare"), mount.path.file_name()?].join(OsStr::new(""));
-    is_reserved.then(|| policy.store.folder().join(name))
+    let name = is_reserved.then(|| mount.path.file_name())??;
+    let name = [OsStr::new("spare"), name].join(OsStr::new(""));
+    Some(policy.store.folder().join(name))
 }
 
 /// Gives a mask the mount point of one exception, behind folders that cannot be listed.
@@ -160,12 +154,12 @@ fn make_way(mask: &Path, hidden: &Mount, exception: &Mount, nodes: &mut Nodes) {
         .skip(1)
         .take_while(|folder| folder.starts_with(mask))
     {
-        nodes.insert(folder.to_owned(), Node::Folder(0o111));
+        nodes.insert(folder.into(), Node::Folder(0o111));
     }
     match exception.object {
         Object::Absent => None,
-        Object::Folder => nodes.insert(mount_point, Node::Folder(0)),
-        Object::File | Object::Link => nodes.insert(mount_point, Node::File(0, "")),
+        Object::Folder => nodes.insert(mount_point.into(), Node::Folder(0)),
+        Object::File | Object::Link => nodes.insert(mount_point.into(), Node::File(0, "")),
     };
 }
 
@@ -187,12 +181,15 @@ fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> 
                 .overlays
                 .iter()
                 .enumerate()
-                .filter(|(_, overlay)| overlay.caches.contains(&mount.path));
+                .filter(|(_, overlay)| {
+                    let mut caches = overlay.caches.iter();
+                    caches.any(|cache| paths::same(cache, &mount.path))
+                });
             let place = places.find_map(|(index, overlay)| {
                 Some(
                     scratch
                         .join(format!("overlay{index}"))
-                        .join(mount.path.strip_prefix(&overlay.base).ok()?),
+                        .join(paths::below(&overlay.base, &mount.path)?),
                 )
             });
             write(&place.unwrap_or_default())
@@ -224,16 +221,16 @@ fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> 
 }
 
 /// Each guard's folder, and those above it that the user's tools are likely to make or replace.
-fn watched<'a>(policy: &Policy, view: &'a View) -> BTreeSet<&'a Path> {
+fn watched<'a>(policy: &Policy, view: &'a View) -> BTreeSet<&'a OsStr> {
     let mut folders = BTreeSet::new();
     for guard in view.mounts.iter().filter(|mount| mount.kind.is_a_guard()) {
-        for (distance, folder) in guard.path.ancestors().skip(1).enumerate() {
+        for (distance, folder) in paths::ancestors(&guard.path).skip(1).enumerate() {
             let is_likely =
                 || paths::contains(&policy.home, folder) || policy.access(folder) == Access::Write;
-            if folders.contains(folder) || (distance > 0 && !is_likely()) {
+            if folders.contains(folder.as_os_str()) || (distance > 0 && !is_likely()) {
                 break;
             }
-            folders.insert(folder);
+            folders.insert(folder.as_os_str());
         }
     }
     folders

@@ -24,22 +24,20 @@ pub fn group(policy: &Policy, machine: &Machine) -> Vec<Overlay> {
         !machine
             .mount_points
             .iter()
-            .any(|point| point != folder && paths::contains(folder, point))
+            .any(|point| paths::contains(folder, point) && !paths::same(point, folder))
     };
     let users = policy.caches.iter().filter_map(|cache| cache.users.clone());
     let mut caches: Vec<PathBuf> = users
         .filter(|cache| machine.can_overlay && is_whole(cache))
         .filter(|cache| !machine.foreign_caches.contains(cache))
         .collect();
-    caches.sort();
+    caches.sort_by(|a, b| paths::compare(a, b));
     caches.dedup_by(|inner, outer| paths::contains(outer, inner));
 
     let mut overlays: Vec<Overlay> = Vec::new();
     for cache in caches {
         let shared_base = overlays.last().and_then(|last| {
-            let common = last
-                .base
-                .ancestors()
+            let common = paths::ancestors(&last.base)
                 .find(|up| paths::contains(up, &cache))?;
             (paths::contains(&policy.home, common) && is_whole(common)).then(|| common.to_owned())
         });

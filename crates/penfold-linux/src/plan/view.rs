@@ -134,7 +134,7 @@ impl View {
 
     /// The mounts that hold a path, the innermost first.
     pub fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Mount> {
-        path.ancestors().flat_map(|ancestor| {
+        paths::ancestors(path).flat_map(|ancestor| {
             let end = self
                 .mounts
                 .partition_point(|mount| paths::compare(&mount.path, ancestor).is_le());
@@ -146,9 +146,12 @@ impl View {
     }
 
     fn add(&mut self, more: impl IntoIterator<Item = Mount>) {
+        let before = self.mounts.len();
         self.mounts.extend(more);
-        self.mounts
-            .sort_by(|a, b| paths::compare(&a.path, &b.path).then(a.kind.cmp(&b.kind)));
+        if self.mounts.len() > before {
+            self.mounts
+                .sort_by(|a, b| paths::compare(&a.path, &b.path).then(a.kind.cmp(&b.kind)));
+        }
     }
 
     /// Shows, inside a private folder, each top-level entry of the host's that the run needs.
@@ -171,7 +174,7 @@ impl View {
         .map(PathBuf::as_path)
         .chain([policy.store.folder()]);
         // A folder of `PATH` may be spelt with `..`, which leads out.
-        let top_of = |path: &Path| match path.strip_prefix(private).ok()?.components().next()? {
+        let top_of = |path: &Path| match paths::below(private, path)?.components().next()? {
             Component::Normal(name) => Some(private.join(name)),
             _ => None,
         };

@@ -144,3 +144,9 @@ pub enum Action {
         file_mask: &'static std::ffi::CStr,
     },
 }
+
+impl Action {
+    pub fn is_a_guard(&self) -> bool {
+        matches!(self, Self::Protect { .. } | Self::Hide { .. })
+    }
+}

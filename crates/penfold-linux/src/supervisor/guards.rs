@@ -68,33 +68,33 @@ impl<'a> Guards<'a> {
         share_lease(&self.plan.lease_file).map_err(Step::Process.failed())?;
         self.mounter.fill_scratch(self.plan)?;
         let plan = self.plan;
-        for (index, operation) in plan.operations.iter().enumerate() {
-            let has_no_object = operation.object == Object::Absent && operation.stand_in.is_none();
-            match operation.action {
-                // If it appears from now on, `renew` guards it.
-                Action::Hide { .. } if has_no_object && !plan.is_survey_old => continue,
-                Action::Hide { .. } if operation.stand_in.is_none() => {}
-                Action::Hide { .. } | Action::Protect { .. } => self
-                    .hold_at_start(index, operation.stand_in)
-                    .map_err(Step::StandIn.failed_at(index))?,
-                _ => {}
-            }
-            let harmless = if has_no_object && matches!(operation.action, Action::Hide { .. }) {
-                &IN_FLUX[..]
-            } else {
-                &[]
-            };
-            tolerate(self.apply(index, true), harmless).map_err(|errno| match errno {
-                Errno::STALE | Errno::LOOP => Step::Identity.failed_at(index)(errno),
-                _ => Step::Mount.failed_at(index)(errno),
-            })?;
-        }
+        (0..plan.operations.len()).try_for_each(|index| self.mount_at_start(index))?;
         for (index, folder) in plan.pinned.iter().enumerate() {
             // Root's survey sees into other users' folders, which the command cannot enter.
             tolerate(mounts::pin(folder), &[Errno::NOENT, Errno::ACCESS])
                 .map_err(Step::Pin.failed_at(index))?;
         }
         Ok(())
+    }
+
+    fn mount_at_start(&mut self, index: usize) -> std::result::Result<(), Failure> {
+        let operation = &self.plan.operations[index];
+        let needs_no_object =
+            matches!(operation.action, Action::Hide { .. }) && operation.stand_in.is_none();
+        let was_absent = needs_no_object && operation.object == Object::Absent;
+        // If it appears from now on, `renew` guards it.
+        if was_absent && !self.plan.is_survey_old {
+            return Ok(());
+        }
+        if operation.action.is_a_guard() && !needs_no_object {
+            self.hold_at_start(index, operation.stand_in)
+                .map_err(Step::StandIn.failed_at(index))?;
+        }
+        let harmless = if was_absent { &IN_FLUX[..] } else { &[] };
+        tolerate(self.apply(index, true), harmless).map_err(|errno| match errno {
+            Errno::STALE | Errno::LOOP => Step::Identity.failed_at(index)(errno),
+            _ => Step::Mount.failed_at(index)(errno),
+        })
     }
 
     pub fn mounter(&self) -> &'a Mounter<'a> {
@@ -159,10 +159,10 @@ impl<'a> Guards<'a> {
             } if is_a_stand_in() => Some(c"ignored"),
             _ => None,
         };
-        let cover = cover
-            .map(|name| self.mounter.scratch.open(name))
-            .transpose()?;
-        mounts::bind_read_only(cover.as_ref().unwrap_or(&target).as_fd(), target.as_fd())
+        match cover {
+            Some(mask) => self.mounter.scratch.cover(target.as_fd(), mask),
+            None => mounts::bind_read_only(target.as_fd(), target.as_fd()),
+        }
     }
 
     /// Asks for one `SIGIO` at the next change in any folder that holds a guarded name.
@@ -180,10 +180,7 @@ impl<'a> Guards<'a> {
         let plan = self.plan;
         let mut is_due = false;
         for (index, operation) in plan.operations.iter().enumerate() {
-            if !matches!(
-                operation.action,
-                Action::Protect { .. } | Action::Hide { .. }
-            ) {
+            if !operation.action.is_a_guard() {
                 continue;
             }
             let stand_in = operation.stand_in;

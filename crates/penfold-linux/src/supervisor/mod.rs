@@ -72,6 +72,7 @@ struct Run<'a, 'b> {
     namespace: Option<&'a Namespace>,
     gate: &'a Channel,
     guards: Option<Guards<'a>>,
+    graveyard: Option<Graveyard>,
 }
 
 /// The supervisor's whole life. It starts with every signal blocked.
@@ -107,6 +108,7 @@ pub fn run(basis: &Basis, stacks: &mut Stacks) -> i32 {
             namespace,
             gate: &gate,
             guards: None,
+            graveyard: None,
         };
         let (command, blueprint) = match run.set_up(command, mounter.as_ref()) {
             Ok(ready) => ready,
@@ -210,6 +212,8 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
     }
 
     fn supervise(mut self, mut watch: Watch<'_>, witness: Option<&mut Stack>) -> i32 {
+        // There is time for this now, and the caller waits for all that is left to the end.
+        self.graveyard = self.namespace.map(Namespace::graveyard);
         // Many commands end at once, and are spared the cost of what follows.
         if let Some(exit) = watch.briefly() {
             return self.finish(Ok(exit));
@@ -233,8 +237,8 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         // The launcher has chores of its own, and then waits for this process's end.
         let status = report(self.basis, ended);
         if let Some((guards, namespace)) = self.guards.zip(self.namespace) {
-            let mut graveyard = Graveyard::new();
-            if namespace.leave(&mut graveyard).is_ok() {
+            let mut graveyard = self.graveyard.unwrap_or_else(|| namespace.graveyard());
+            if namespace.leave().is_ok() {
                 guards.remove_stand_ins(&mut graveyard);
             }
         }

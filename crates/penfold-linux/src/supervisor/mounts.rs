@@ -34,7 +34,7 @@ const DEVICE: MountAttrFlags =
 const WRITABLE: MountAttrFlags =
     MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
 const READ_ONLY: MountAttrFlags = WRITABLE.union(DEVICE);
-const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+pub const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
 /// Makes the view, and returns its root.
 pub fn copy_tree() -> Result<OwnedFd> {
@@ -143,7 +143,8 @@ impl<'a> Mounter<'a> {
             .nodes
             .iter()
             .try_for_each(|(name, node)| self.scratch.make(name, node));
-        made.and_then(|()| process::fchdir(&self.scratch.0))
+        made.and_then(|()| self.scratch.seal())
+            .and_then(|()| process::fchdir(&self.scratch.0))
             .map_err(Step::Scratch.failed())?;
         let mounted = plan.overlays.iter().try_for_each(|(place, options)| {
             mount::mount(

@@ -47,12 +47,19 @@ impl Namespace {
         })
     }
 
-    /// Leaves the run's mounts behind, so that their mount points can be moved or removed. Unmounting
-    /// would wait for the kernel's readers, and so would ending the namespace here.
-    pub fn leave(&self, graveyard: &mut Graveyard) -> io::Result<()> {
-        graveyard.add(open_namespace(&self.proc, c"self/ns/ipc")?.as_fd());
+    /// A graveyard that holds the run's namespaces. Ending one here would wait for the kernel's
+    /// readers, and so would unmounting.
+    pub fn graveyard(&self) -> Graveyard {
+        let mut graveyard = Graveyard::new();
         graveyard.add(self.plain.as_fd());
-        graveyard.add(open_namespace(&self.proc, c"self/ns/mnt")?.as_fd());
+        for name in [c"self/ns/ipc", c"self/ns/mnt"] {
+            let _ended_here = open_namespace(&self.proc, name).map(|it| graveyard.add(it.as_fd()));
+        }
+        graveyard
+    }
+
+    /// Leaves the run's mounts behind, so that their mount points can be moved or removed.
+    pub fn leave(&self) -> io::Result<()> {
         thread::move_into_link_name_space(self.plain.as_fd(), Some(LinkNameSpaceType::Mount))
     }
 

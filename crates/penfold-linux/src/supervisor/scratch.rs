@@ -4,12 +4,13 @@
 //! supervisor has finished with. The view shows only single parts of it.
 
 use std::ffi::CStr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::io::{self, Result};
-use rustix::mount::{self, MountFlags};
+use rustix::mount::{self, MountFlags, OpenTreeFlags};
 
+use super::mounts::{PLAIN, attach};
 use crate::stand_in::open_exactly;
 
 pub const SCRATCH: &CStr = c"/proc";
@@ -43,13 +44,7 @@ pub struct Scratch(pub OwnedFd);
 
 impl Scratch {
     pub fn mount() -> Result<Self> {
-        mount::mount(
-            c"tmpfs",
-            SCRATCH,
-            c"tmpfs",
-            MountFlags::NOSUID | MountFlags::NODEV,
-            c"mode=700",
-        )?;
+        mount::mount(c"tmpfs", SCRATCH, c"tmpfs", PLAIN, c"mode=700")?;
         let scratch = Self(open_exactly(CWD, SCRATCH, OFlags::PATH)?);
         FIXED
             .iter()
@@ -78,6 +73,19 @@ impl Scratch {
                 io::write(file, contents.as_bytes()).map(drop)
             }
         }
+    }
+
+    /// Makes this mount read-only, and so each later copy of a part of it.
+    pub fn seal(&self) -> Result<()> {
+        mount::mount_remount(SCRATCH, MountFlags::BIND | MountFlags::RDONLY | PLAIN, c"")
+    }
+
+    /// Puts a mask on top of an object, after [`Self::seal`].
+    pub fn cover(&self, target: BorrowedFd<'_>, mask: &CStr) -> Result<()> {
+        let flags = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
+        attach(mount::open_tree(&self.0, mask, flags)?.as_fd(), target)
     }
 
     pub fn open(&self, name: &CStr) -> Result<OwnedFd> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::settings::Settings;
 use crate::data::{self, CacheWiring};
 use crate::locate::Locator;
-use crate::{Environment, Error, Located, Object, Survey, os};
+use crate::{Environment, Error, Located, Object, Survey, os, paths};
 
 /// How settings files name the home folder.
 const HOME_NAMES: [&str; 3] = ["~", "${HOME}", "${user.home}"];
@@ -112,9 +112,7 @@ impl Finder<'_> {
     fn first(&self, templates: &[&str], settings: Option<&Settings>) -> Option<PathBuf> {
         templates.iter().find_map(|template| {
             let (start, rest) = template.split_once('/').unwrap_or((template, ""));
-            let mut path = self.start(start, settings)?;
-            path.extend(rest.split_terminator('/'));
-            Some(path)
+            Some(paths::join_template(&self.start(start, settings)?, rest))
         })
     }
 

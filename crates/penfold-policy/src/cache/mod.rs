@@ -15,6 +15,7 @@ mod settings;
 mod tests;
 mod variables;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -93,7 +94,7 @@ impl Sighted {
             Cache {
                 name: sighting.wiring.name,
                 users: is_usable.then(|| path.clone()),
-                own: folder.join(PathBuf::from_iter(sighting.wiring.name.split('/'))),
+                own: paths::join_template(&folder, sighting.wiring.name),
                 is_writable: access == Access::Write,
                 may_overlay,
                 sighting,
@@ -121,8 +122,8 @@ fn is_only_a_cache(policy: &Policy, folder: &Path) -> bool {
 
 /// Whether a hidden file had better seem absent than unreadable.
 pub fn seems_absent(policy: &Policy, hidden: &Path) -> bool {
-    let is_listed = |name: &&str| hidden.file_name() == Some(name.as_ref());
-    data::HIDDEN_SEEM_ABSENT.iter().any(is_listed)
+    let name = hidden.file_name().and_then(OsStr::to_str);
+    name.is_some_and(|name| data::HIDDEN_SEEM_ABSENT.contains(&name))
         && policy
             .rule_for(hidden)
             .is_some_and(|rule| rule.origin == Origin::Credentials)

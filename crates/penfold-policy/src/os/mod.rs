@@ -1,4 +1,5 @@
-//! The few things in which systems differ. Both modules offer the same items.
+//! The few things in which systems differ. Both modules offer the same items, and Unix two
+//! shortcuts more.
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

@@ -45,6 +45,20 @@ pub fn compare(left: &Path, right: &Path) -> Ordering {
     }
 }
 
+/// A surveyed path's folder. A start asks this thousands of times, and parsing components is slow.
+pub fn parent(path: &Path) -> Option<&Path> {
+    let bytes = path.as_os_str().as_bytes();
+    let end = bytes.iter().rposition(|byte| *byte == b'/')?.max(1);
+    (end < bytes.len()).then(|| Path::new(OsStr::from_bytes(&bytes[..end])))
+}
+
+/// The relative path from a folder to what it contains.
+pub fn after<'a>(folder: &Path, path: &'a Path) -> &'a Path {
+    let rest = &path.as_os_str().as_bytes()[folder.as_os_str().len()..];
+    let separators = rest.iter().take_while(|byte| **byte == b'/').count();
+    Path::new(OsStr::from_bytes(&rest[separators..]))
+}
+
 pub fn same_variable(left: &OsStr, right: &OsStr) -> bool {
     left == right
 }
