@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -113,7 +114,9 @@ fn can_hold_upper_layer(folder: &Path) -> bool {
 }
 
 fn mount_points() -> Vec<PathBuf> {
-    let table = fs::read("/proc/self/mounts").unwrap_or_default();
+    // The file claims to be empty, and small reads would make the kernel start over many times.
+    let mut table = Vec::with_capacity(8 << 10);
+    let _none = File::open("/proc/self/mounts").and_then(|mut file| file.read_to_end(&mut table));
     let fields = table
         .split(|byte| *byte == b'\n')
         .filter_map(|line| line.split(|byte| *byte == b' ').nth(1));

@@ -108,8 +108,6 @@ pub fn program(sockets: Sockets, observed: &[Observed]) -> Vec<sock_filter> {
 }
 
 fn rules(calls: &Convention, sockets: Sockets, observed: &[Observed]) -> Vec<sock_filter> {
-    let on_call =
-        |number: i64, body: &[sock_filter]| when(BPF_JEQ, u32::try_from(number).unwrap_or(0), body);
     let by_argument = |index: u32, values: &[u32], matched: sock_filter, otherwise: sock_filter| {
         let tests = values
             .iter()
@@ -131,48 +129,52 @@ fn rules(calls: &Convention, sockets: Sockets, observed: &[Observed]) -> Vec<soc
         ),
     };
 
+    let notify = finish(SECCOMP_RET_USER_NOTIF);
+    let mut cases: Vec<Case> = vec![
+        (
+            calls.ioctl,
+            by_argument(1, &TERMINAL_INJECTION, refuse, allow),
+        ),
+        (calls.socket, families.clone()),
+        (calls.socketpair, families),
+    ];
+    const SOCKET: u32 = 1;
+    let makes_no_socket = |call| (call, by_argument(0, &[SOCKET], refuse, allow));
+    cases.extend(calls.socketcall.map(makes_no_socket));
+    cases.extend(calls.bpf_and_keyrings.map(|call| (call, vec![refuse])));
+    // Runtimes take this answer as an older kernel, and use their other path.
+    cases.extend(IO_URING.map(|call| (call, vec![fail(libc::ENOSYS)])));
+    cases.extend(observed.iter().map(|call| {
+        let body = call.only_if.map_or(vec![notify], |(index, bits)| {
+            vec![argument(index), jump(BPF_JSET, bits, 0, 1), notify, allow]
+        });
+        (call.number, body)
+    }));
+    cases.sort_by_key(|(number, _)| *number);
+
     let mut code = vec![load(NUMBER)];
     code.extend(when(BPF_JGE, X32_BIT, &[fail(libc::ENOSYS)]));
-    code.extend(on_call(
-        calls.ioctl,
-        &by_argument(1, &TERMINAL_INJECTION, refuse, allow),
-    ));
-    code.extend(
-        [calls.socket, calls.socketpair]
-            .iter()
-            .flat_map(|call| on_call(*call, &families)),
-    );
-    if let Some(socketcall) = calls.socketcall {
-        const SOCKET: u32 = 1;
-        code.extend(on_call(
-            socketcall,
-            &by_argument(0, &[SOCKET], refuse, allow),
-        ));
-    }
-    code.extend(
-        calls
-            .bpf_and_keyrings
-            .iter()
-            .flat_map(|call| on_call(*call, &[refuse])),
-    );
-    // Runtimes take this answer as an older kernel, and use their other path.
-    code.extend(
-        IO_URING
-            .iter()
-            .flat_map(|call| on_call(*call, &[fail(libc::ENOSYS)])),
-    );
-    let notify = finish(SECCOMP_RET_USER_NOTIF);
-    for call in observed {
-        code.extend(match call.only_if {
-            None => on_call(call.number, &[notify]),
-            Some((index, bits)) => on_call(
-                call.number,
-                &[argument(index), jump(BPF_JSET, bits, 0, 1), notify, allow],
-            ),
-        });
-    }
-    code.push(allow);
+    code.extend(search(&cases));
     code
+}
+
+/// A call's number, and the code that judges it.
+type Case = (i64, Vec<sock_filter>);
+
+/// Finds a call among sorted cases by halving, and allows any other. The kernel runs a new filter
+/// once for every call that it knows, so a linear search would slow each start.
+fn search(cases: &[Case]) -> Vec<sock_filter> {
+    let number = |case: &Case| u32::try_from(case.0).unwrap_or(0);
+    if cases.len() > 2 {
+        let (lower, upper) = cases.split_at(cases.len() / 2);
+        let mut code = when(BPF_JGE, number(&upper[0]), &search(upper));
+        code.extend(search(lower));
+        return code;
+    }
+    let tests = cases
+        .iter()
+        .flat_map(|case| when(BPF_JEQ, number(case), &case.1));
+    tests.chain([finish(SECCOMP_RET_ALLOW)]).collect()
 }
 
 /// Runs `body`, which must end in a verdict, if the comparison holds.
@@ -216,7 +218,7 @@ mod tests {
     use super::*;
 
     /// Runs the program as the kernel would.
-    fn verdict(code: &[sock_filter], arch: u32, number: i64, arguments: [u32; 2]) -> u32 {
+    fn verdict<const N: usize>(code: &[sock_filter], arch: u32, number: i64, arguments: [u32; N]) -> u32 {
         let (mut at, mut accumulator) = (0, 0);
         loop {
             let step = code[at];
@@ -261,6 +263,21 @@ mod tests {
                 assert!(!allows(&open, number, [0, 0]));
             }
             assert!(allows(&open, 1, [0, 0]));
+        }
+    }
+
+    #[test]
+    fn exactly_the_listed_calls_are_judged() {
+        let observed = crate::explain::observed();
+        let code = program(Sockets::LocalOnly, &observed);
+        let denied = [&NATIVE.bpf_and_keyrings[..], &IO_URING].concat();
+        for number in 0..1024 {
+            let found = verdict(&code, NATIVE.audit_arch, number, [u32::MAX; 6]);
+            let is_observed = observed.iter().any(|call| call.number == number);
+            let is_denied =
+                denied.contains(&number) || [NATIVE.socket, NATIVE.socketpair].contains(&number);
+            assert_eq!(found == SECCOMP_RET_USER_NOTIF, is_observed, "{number}");
+            assert_eq!(found & SECCOMP_RET_ALLOW == SECCOMP_RET_ERRNO, is_denied);
         }
     }
 

@@ -17,7 +17,6 @@ use std::io;
 use std::path::PathBuf;
 
 use args::{Cli, ConfigVerb, Verb};
-use clap::Parser;
 use clap::error::ErrorKind;
 
 /// Penfold itself refused or failed.
@@ -45,7 +44,7 @@ pub enum Failure {
 
 /// Returns the exit status.
 pub fn main() -> u32 {
-    let result = match Cli::try_parse() {
+    let result = match Cli::read() {
         Ok(cli) => dispatch(cli.verb),
         Err(error) => usage(&error),
     };
