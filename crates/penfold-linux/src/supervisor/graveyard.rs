@@ -34,9 +34,10 @@ impl Drop for Graveyard {
     fn drop(&mut self) {
         if let Some((entrance, queue)) = self.ends.take() {
             entrance.send_with(Message::Socket, Some(queue.as_fd()));
-            // The collector starts when a socket closes, and must find the queue unreachable.
+            // The collector starts when a socket closes, and must find the queue unreachable. The
+            // entrance closes as this process ends, when it has let go of its own namespaces.
             drop(queue);
-            drop(entrance);
+            std::mem::forget(entrance);
         }
     }
 }

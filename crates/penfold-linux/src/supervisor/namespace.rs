@@ -61,6 +61,7 @@ impl Namespace {
     /// Leaves the run's mounts behind, so that their mount points can be moved or removed.
     pub fn leave(&self) -> io::Result<()> {
         thread::move_into_link_name_space(self.plain.as_fd(), Some(LinkNameSpaceType::Mount))
+            .map(|()| sys::process::close_inherited(&self.plain))
     }
 
     /// For the command. A mount guards its name only within its own namespace, so the command may
