@@ -218,7 +218,12 @@ mod tests {
     use super::*;
 
     /// Runs the program as the kernel would.
-    fn verdict<const N: usize>(code: &[sock_filter], arch: u32, number: i64, arguments: [u32; N]) -> u32 {
+    fn verdict<const N: usize>(
+        code: &[sock_filter],
+        arch: u32,
+        number: i64,
+        arguments: [u32; N],
+    ) -> u32 {
         let (mut at, mut accumulator) = (0, 0);
         loop {
             let step = code[at];

@@ -177,14 +177,10 @@ fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> 
         MountKind::Writable => write(&mount.path),
         MountKind::Cache => {
             let scratch = Path::new(OsStr::from_bytes(SCRATCH.to_bytes()));
-            let mut places = view
-                .overlays
-                .iter()
-                .enumerate()
-                .filter(|(_, overlay)| {
-                    let mut caches = overlay.caches.iter();
-                    caches.any(|cache| paths::same(cache, &mount.path))
-                });
+            let mut places = view.overlays.iter().enumerate().filter(|(_, overlay)| {
+                let mut caches = overlay.caches.iter();
+                caches.any(|cache| paths::same(cache, &mount.path))
+            });
             let place = places.find_map(|(index, overlay)| {
                 Some(
                     scratch

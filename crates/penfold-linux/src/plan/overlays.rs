@@ -37,8 +37,7 @@ pub fn group(policy: &Policy, machine: &Machine) -> Vec<Overlay> {
     let mut overlays: Vec<Overlay> = Vec::new();
     for cache in caches {
         let shared_base = overlays.last().and_then(|last| {
-            let common = paths::ancestors(&last.base)
-                .find(|up| paths::contains(up, &cache))?;
+            let common = paths::ancestors(&last.base).find(|up| paths::contains(up, &cache))?;
             (paths::contains(&policy.home, common) && is_whole(common)).then(|| common.to_owned())
         });
         match (overlays.last_mut(), shared_base) {

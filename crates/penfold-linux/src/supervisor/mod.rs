@@ -152,7 +152,10 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
     ) -> Result<(Pid, &'b Blueprint), Failure> {
         let command = command.ok_or(Step::Process.failed()(Errno::AGAIN))?;
         if let Some(mounter) = mounter {
-            mounter.proc.guard(command).map_err(Step::Proc.failed())?;
+            mounter
+                .proc
+                .guard(mounter.view)
+                .map_err(Step::Proc.failed())?;
         }
         let (blueprint, state) = self
             .wait_for_blueprint()
@@ -217,11 +220,6 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         // Many commands end at once, and are spared the cost of what follows.
         if let Some(exit) = watch.briefly() {
             return self.finish(Ok(exit));
-        }
-        if let Some(mounter) = self.guards.as_ref().map(Guards::mounter)
-            && let Err(errno) = mounter.proc.open_processes(&mounter.scratch, mounter.view)
-        {
-            return self.finish(Err(Step::Proc.failed()(errno)));
         }
         with_helper(witness, witness::run, |witness| {
             if witness.is_some() {

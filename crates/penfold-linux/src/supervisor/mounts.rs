@@ -40,7 +40,7 @@ pub const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 pub fn copy_tree() -> Result<OwnedFd> {
     let root = open(c"/")?;
     // What the host mounts later must reach neither the view nor the sources of its mounts.
-    sys::misc::restrict_mounts(root.as_fd(), MountAttrFlags::empty())?;
+    sys::misc::restrict_mounts(root.as_fd(), c"", MountAttrFlags::empty())?;
     bind(root.as_fd(), root.as_fd(), READ_ONLY)
 }
 
@@ -78,7 +78,7 @@ pub fn bind(
         | OpenTreeFlags::AT_EMPTY_PATH
         | OpenTreeFlags::AT_RECURSIVE;
     let tree = mount::open_tree(source, c"", flags)?;
-    sys::misc::restrict_mounts(tree.as_fd(), attributes)?;
+    sys::misc::restrict_mounts(tree.as_fd(), c"", attributes)?;
     attach(tree.as_fd(), target)?;
     Ok(tree)
 }
@@ -88,10 +88,6 @@ pub fn attach(tree: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
     let by_descriptor =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     mount::move_mount(tree, c"", target, c"", by_descriptor)
-}
-
-pub fn bind_writable(source: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
-    bind(source, target, WRITABLE).map(drop)
 }
 
 pub fn bind_read_only(source: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
@@ -171,12 +167,12 @@ impl<'a> Mounter<'a> {
             .into_iter()
             .chain(console)
         {
-            let device = match open(source) {
-                Err(Errno::NOENT) => continue,
-                other => other?,
-            };
+            // No run can change either path, so neither needs to be opened first.
             self.scratch.make(target, &Node::<&CStr>::File(0, ""))?;
-            bind(device.as_fd(), open(target)?.as_fd(), DEVICE)?;
+            match mount::mount_bind(source, target) {
+                Err(Errno::NOENT) => fs::unlink(target)?,
+                bound => bound.and_then(|()| sys::misc::restrict_mounts(CWD, target, DEVICE))?,
+            }
         }
         let options = c"newinstance,ptmxmode=0666,mode=620";
         mount::mount(

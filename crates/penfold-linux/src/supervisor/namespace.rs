@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use penfold_policy::Host;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io;
-use rustix::process::{self, DumpableBehavior, Pid};
+use rustix::process::{self, DumpableBehavior};
 use rustix::thread::{self, LinkNameSpaceType, UnshareFlags};
 
 use super::blueprint::Identity;
@@ -89,7 +89,7 @@ pub fn rehearse(identity: &Identity, channel: &Channel<Inherited>) -> i32 {
     let steps = || {
         let namespace = Namespace::enter(identity, !sys::process::can_share_memory())?;
         process::fchdir(&namespace.view)
-            .and_then(|()| Proc::mount(false)?.guard(Pid::INIT))
+            .and_then(|()| Proc::mount(false)?.guard(namespace.view.as_fd()))
             .map_err(Step::Proc.failed())?;
         namespace.enter_inner(identity, false)
     };

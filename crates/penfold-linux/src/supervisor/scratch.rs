@@ -22,8 +22,7 @@ pub enum Node<Text> {
     Link(Text),
 }
 
-const FIXED: [(&CStr, Node<&CStr>); 14] = [
-    (c"proc", Node::Folder(0o700)),
+const FIXED: [(&CStr, Node<&CStr>); 13] = [
     (c"dev", Node::Folder(0o755)),
     (c"dev/pts", Node::Folder(0o755)),
     (c"dev/shm", Node::Folder(0o1777)),

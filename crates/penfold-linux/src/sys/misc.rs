@@ -10,8 +10,9 @@ use rustix::mount::MountAttrFlags;
 
 use super::{address, call, number, word};
 
-/// Sets attributes on a mount and all below it, and stops mounts propagating to or from them.
-pub fn restrict_mounts(tree: BorrowedFd<'_>, set: MountAttrFlags) -> Result<()> {
+/// Sets attributes on a mount and all below it, and stops mounts propagating to or from them. With
+/// an empty path, the descriptor is the mount.
+pub fn restrict_mounts(folder: BorrowedFd<'_>, path: &CStr, set: MountAttrFlags) -> Result<()> {
     let attributes = libc::mount_attr {
         attr_set: set.bits().into(),
         attr_clr: 0,
@@ -20,8 +21,8 @@ pub fn restrict_mounts(tree: BorrowedFd<'_>, set: MountAttrFlags) -> Result<()> 
     };
     let flags = word(libc::AT_EMPTY_PATH | libc::AT_RECURSIVE);
     let given = [
-        number(tree),
-        address(c""),
+        number(folder),
+        address(path),
         flags,
         address(&attributes),
         size_of_val(&attributes),

@@ -288,15 +288,15 @@ fn orphans_are_reaped_while_the_command_runs(scene: &mut Scene) {
     scene.sh("", script).ok();
 }
 
-/// For root, `/proc` is still being covered as the command starts. The kernel is only asked.
+/// The kernel is only asked whether the system's setting is writable.
 #[apply(case)]
-fn a_folder_of_proc_that_was_opened_at_once_never_becomes_writable(scene: &mut Scene) {
+fn a_child_can_change_its_own_settings_from_the_first_moment(scene: &mut Scene) {
     needs_namespaces();
-    let script = "until (echo mine > /proc/self/comm) 2> /dev/null; do :; done; test -w hostname || echo closed";
+    let script = "(echo mine > /proc/self/comm) && ! test -w hostname && echo only its own";
     for _ in 0..10 {
         scene
             .sh("--cwd /proc/sys/kernel", script)
-            .prints(&["closed"]);
+            .prints(&["only its own"]);
     }
 }
 
