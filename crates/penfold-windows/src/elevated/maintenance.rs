@@ -16,7 +16,6 @@ use super::remote::{self, Runner};
 use super::set_up::{self, SetUp};
 use super::tree::{Confined, Stage};
 use super::{arrivals, open_runs, ownership};
-use crate::Error;
 use crate::child::Tree;
 use crate::command::Command;
 use crate::plan::elevated::{
@@ -25,6 +24,7 @@ use crate::plan::elevated::{
 use crate::plan::{Ace, Dacl, shell};
 use crate::provision::{Item, Report, Request, Verb};
 use crate::sys::system;
+use crate::{Error, remembered};
 
 const TIER: &str = "windows-elevated";
 /// No failure of Windows or of cmd exits with this.
@@ -97,7 +97,8 @@ impl<'a> Maintenance<'a> {
         }
         if let Some(who) = &self.identities {
             items.extend(background::status(&self.store, who));
-            let repositories = ownership::repositories(&self.roots(None), who);
+            items.extend(open_runs::status(&self.store));
+            let repositories = ownership::repositories(&self.roots(), who);
             let notices = repositories
                 .iter()
                 .filter_map(|one| ownership::notice(one, who));
@@ -126,9 +127,13 @@ impl<'a> Maintenance<'a> {
             items.push(trial(&self.store)?);
         }
         let set_up = SetUp::load(&self.store)?;
-        let (who, roots) = (&set_up.record.identities, self.roots(None));
+        let (who, roots) = (&set_up.record.identities, self.roots());
         items.extend(ownership::hand_back(&set_up, &roots, &Account::BOTH));
-        items.extend(open_runs::repair(&set_up, &self.store)?);
+        items.extend(open_runs::mend_after_kills(
+            &set_up,
+            &self.store,
+            roots.clone(),
+        )?);
         let repositories = ownership::repositories(&roots, who);
         items.extend(
             repositories
@@ -139,12 +144,27 @@ impl<'a> Maintenance<'a> {
         Ok(items)
     }
 
-    /// Makes sure that the user can restore and remove what the accounts made for a workspace.
+    /// Gives the user what the accounts made for a workspace, so that no later run can write it.
     pub fn before_forgetting(&self, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
-        if let Some(who) = &self.identities {
-            background::expire(&self.store, who)?;
+        let Some(who) = &self.identities else {
+            return Ok(Vec::new());
+        };
+        background::expire(&self.store, who)?;
+        let kept = self.store.workspace(workspace);
+        let (marked, mut roots) = (remembered::MARKED.read(&kept)?, self.roots());
+        roots.retain(|root| paths::contains(workspace, root) || marked.contains(root));
+        let mut items = self.hand_back(&roots);
+        // Temp and caches are about to be deleted.
+        roots.retain(|root| !paths::contains(kept.folder(), root));
+        if let Ok(set_up) = SetUp::load(&self.store) {
+            items.extend(open_runs::mend_after_kills(
+                &set_up,
+                &self.store,
+                Vec::new(),
+            )?);
         }
-        Ok(self.hand_back(Some(workspace)))
+        items.extend(roots.iter().flat_map(|root| ownership::take_all(root, who)));
+        Ok(items)
     }
 
     /// Removes the installation. Its entries on files are left for the journal to undo.
@@ -152,7 +172,7 @@ impl<'a> Maintenance<'a> {
         if !self.has_folder && self.inspect()?.is_none() {
             return Ok(Vec::new());
         }
-        let mut items = self.hand_back(None);
+        let mut items = self.hand_back(&self.roots());
         if let Some(who) = &self.identities {
             background::expire(&self.store, who)?;
             background::journal_lost_edits(self.host, &self.store, who)?;
@@ -181,23 +201,15 @@ impl<'a> Maintenance<'a> {
         }
     }
 
-    fn hand_back(&self, workspace: Option<&Path>) -> Vec<StatusItem> {
+    fn hand_back(&self, roots: &[PathBuf]) -> Vec<StatusItem> {
         let set_up = SetUp::load(&self.store);
         set_up.map_or(Vec::new(), |set_up| {
-            ownership::hand_back(&set_up, &self.roots(workspace), &Account::BOTH)
+            ownership::hand_back(&set_up, roots, &Account::BOTH)
         })
     }
 
-    /// The roots that the accounts have been let into, or those in one workspace and its store.
-    fn roots(&self, workspace: Option<&Path>) -> Vec<PathBuf> {
-        let is_wanted = |root: &PathBuf| {
-            workspace.is_none_or(|workspace| {
-                let kept = self.store.workspace(workspace);
-                paths::contains(workspace, root) || paths::contains(kept.folder(), root)
-            })
-        };
-        let roots = arrivals::shared_roots(&self.store).unwrap_or_default();
-        roots.into_iter().filter(is_wanted).collect()
+    fn roots(&self) -> Vec<PathBuf> {
+        arrivals::shared_roots(&self.store).unwrap_or_default()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod arrivals;
 pub(crate) mod background;
+pub(crate) mod descent;
 mod disk;
 mod error;
 mod launch;

@@ -9,7 +9,7 @@ use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process;
 
-use penfold_policy::{Policy, StatusItem, Store, remove_tree};
+use penfold_policy::{Health, Policy, StatusItem, Store, remove_tree};
 use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
 
@@ -52,14 +52,7 @@ impl OpenRun {
         // What a run of the same reach has left gives this one nothing, so no walk is needed yet.
         let (same, different): (Vec<_>, Vec<_>) =
             (killed.into_iter()).partition(|other| other.reach.as_ref() == Some(&reach));
-        let mut roots = Vec::new();
-        for other in &different {
-            roots.extend(match &other.reach {
-                Some(reach) => reach.roots.clone(),
-                None => arrivals::shared_roots(&store)?,
-            });
-        }
-        let notices = arrivals::faults(&mend(set_up, &store, roots, &different)?);
+        let notices = arrivals::faults(&mend(set_up, &store, Vec::new(), &different)?);
 
         let contents = encode(&reach);
         let (file, path) = create(&folder, &contents).map_err(&failed)?;
@@ -140,20 +133,38 @@ pub(super) fn admit_overlap(policy: &Policy, plan: &mut Elevated) -> Result<(), 
     Ok(())
 }
 
-/// Settles every root, which leaves nothing to do for the runs that were killed.
-pub(super) fn repair(set_up: &SetUp, store: &Store) -> Result<Vec<StatusItem>, Error> {
+/// Settles the roots of the runs that were killed, and these too.
+pub(super) fn mend_after_kills(
+    set_up: &SetUp,
+    store: &Store,
+    roots: Vec<PathBuf>,
+) -> Result<Vec<StatusItem>, Error> {
     let _turn = wait_for_turn(store)?;
-    let mut killed = others(store)?;
-    killed.retain(|other| !other.is_alive);
-    mend(set_up, store, arrivals::shared_roots(store)?, &killed)
+    mend(set_up, store, roots, &killed(store)?)
+}
+
+pub(super) fn status(store: &Store) -> Option<StatusItem> {
+    let detail = "one has ended without settling its roots; the next run that it could affect does that, or `penfold repair`";
+    let is_due = killed(store).is_ok_and(|all| !all.is_empty());
+    is_due.then(|| StatusItem::new("earlier runs", Health::Pending, detail))
+}
+
+fn killed(store: &Store) -> Result<Vec<Other>, Error> {
+    Ok((others(store)?.into_iter().filter(|other| !other.is_alive)).collect())
 }
 
 fn mend(
     set_up: &SetUp,
     store: &Store,
-    roots: Vec<PathBuf>,
+    mut roots: Vec<PathBuf>,
     killed: &[Other],
 ) -> Result<Vec<StatusItem>, Error> {
+    for other in killed {
+        roots.extend(match &other.reach {
+            Some(reach) => reach.roots.clone(),
+            None => arrivals::shared_roots(store)?,
+        });
+    }
     let items = arrivals::settle(set_up, store, &arrivals::whole(roots), &Account::BOTH)?;
     killed.iter().try_for_each(Other::strike_off)?;
     Ok(items)

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use penfold_policy::{Health, StatusItem};
 
+use super::descent::each_below;
 use super::disk::LocalDisk;
 use super::remote::{self, Runner};
 use super::set_up::SetUp;
 use crate::Error;
 use crate::plan::elevated::{Account, Disk, Identities};
-use crate::plan::utf16;
+use crate::plan::{Node, utf16};
 use crate::runner::protocol::{Event, Order};
 use crate::sys::{Object, owner};
 use crate::target;
@@ -19,8 +20,17 @@ use crate::target;
 const DEEPEST_REPOSITORY: usize = 2;
 
 fn is_an_accounts(path: &Path, who: &Identities) -> bool {
-    let owner = Object::inspect(path).and_then(|object| owner::owner_of(&object));
-    owner.is_ok_and(|owner| [Some(who.offline), Some(who.online)].contains(&owner))
+    Object::inspect(path).is_ok_and(|object| is_owned(&object, who))
+}
+
+fn is_owned(object: &Object, who: &Identities) -> bool {
+    owner::owner_of(object)
+        .is_ok_and(|owner| [Some(who.offline), Some(who.online)].contains(&owner))
+}
+
+fn take(path: &Path, who: &Identities) -> Result<(), Error> {
+    target::open(path, Object::inspect)?;
+    owner::take_ownership(path, who.user).map_err(Error::file("take ownership of", path))
 }
 
 /// Git refuses such a repository outside the sandbox, which is all that stands between the user
@@ -61,15 +71,11 @@ pub(super) fn repositories(roots: &[PathBuf], who: &Identities) -> Vec<PathBuf> 
 
 /// Makes the real user the owner of the two objects that git looks at.
 pub(super) fn take_repository(repository: &Path, who: &Identities) -> StatusItem {
-    let take = |path: &PathBuf| {
-        target::open(path, Object::inspect)?;
-        owner::take_ownership(path, who.user).map_err(Error::file("take ownership of", path))
-    };
     let paths = [repository.to_owned(), repository.join(".git")];
     match paths
         .iter()
         .filter(|path| is_an_accounts(path, who))
-        .try_for_each(take)
+        .try_for_each(|path| take(path, who))
     {
         Ok(()) => StatusItem::new(
             repository.display(),
@@ -78,6 +84,39 @@ pub(super) fn take_repository(repository: &Path, who: &Identities) -> StatusItem
         ),
         Err(error) => StatusItem::new(repository.display(), Health::Broken, error),
     }
+}
+
+/// Makes the real user the owner of what the accounts own in a root. Once the root's entries are
+/// gone, an owner may rewrite an ACL, and so could every later run.
+pub(super) fn take_all(root: &Path, who: &Identities) -> Vec<StatusItem> {
+    let (mut items, mut count) = (Vec::new(), 0);
+    let kept = "it stays the sandbox account's, so that your git does not trust it; review its config and hooks, then run `takeown /f` on it";
+    let mut visit = |object: &Object, path: &Path| {
+        if !is_owned(object, who) {
+            return;
+        }
+        if is_gits(object, path) {
+            return items.push(StatusItem::new(path.display(), Health::Ok, kept));
+        }
+        match take(path, who) {
+            Ok(()) => count += 1,
+            Err(error) => items.push(StatusItem::new(path.display(), Health::Broken, error)),
+        }
+    };
+    if let Ok(Some(top)) = target::open(root, Object::inspect) {
+        visit(&top, root);
+        each_below(root, visit);
+    }
+    let detail = format!("{count} files and folders that commands made are yours now");
+    items.extend((count > 0).then(|| StatusItem::new(root.display(), Health::Changed, detail)));
+    items
+}
+
+/// Whether git looks at this object's owner: it is a `.git`, or a bare repository.
+fn is_gits(object: &Object, path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.eq_ignore_ascii_case(".git"))
+        || (object.facts().is_folder && ["HEAD", "objects"].iter().all(|it| path.join(it).exists()))
 }
 
 /// Has accounts give the real user control of what they have closed to them in some trees.

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 use super::program::{failed, lock};
 use super::protocol::{Failure, Wide};
+use crate::elevated::descent::each_below;
 use crate::plan::elevated::handed_back;
 use crate::plan::{Node, Sid};
 use crate::sys::{Object, Token, owner};
@@ -24,25 +25,11 @@ pub(super) fn run(user: Sid, folders: &[Wide]) -> Result<u64, Failure> {
         let path = PathBuf::from(OsString::from_wide(folder));
         let changed = Object::edit(&path).and_then(|top| hand_back(&top, account, user));
         count += u64::from(changed.unwrap_or(false));
-        let top = Object::list(&path);
-        let mut levels: Vec<_> = top.ok().and_then(listed).into_iter().collect();
-        while let Some((folder, entries)) = levels.last_mut() {
-            let Some(entry) = entries.pop() else {
-                levels.pop();
-                continue;
-            };
-            if let Ok(object) = folder.open(&entry) {
-                count += u64::from(hand_back(&object, account, user).unwrap_or(false));
-                levels.extend(listed(object));
-            }
-        }
+        each_below(&path, |object, _| {
+            count += u64::from(hand_back(object, account, user).unwrap_or(false));
+        });
     }
     Ok(count)
-}
-
-fn listed(folder: Object) -> Option<(Object, Vec<<Object as Node>::Entry>)> {
-    let entries = folder.facts().has_children().then(|| folder.entries())?;
-    Some((folder, entries.ok()?))
 }
 
 fn hand_back(object: &Object, account: Sid, user: Sid) -> io::Result<bool> {

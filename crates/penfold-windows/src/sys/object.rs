@@ -135,11 +135,12 @@ impl Object {
     /// The ID by which it can be opened.
     pub fn long_id(&self) -> io::Result<LongId> {
         let (short, long) = self.both_ids()?;
-        let whole = long.unwrap_or(short.index.into());
+        let whole = long.unwrap_or(short.index.into()).to_le_bytes();
+        let half = |start: usize| u64::from_le_bytes(std::array::from_fn(|at| whole[start + at]));
         Ok(LongId {
             volume: short.volume,
-            high: (whole >> 64) as u64,
-            low: (whole & u128::from(u64::MAX)) as u64,
+            high: half(8),
+            low: half(0),
         })
     }
 

@@ -1,6 +1,6 @@
 //! What one run does to the ACLs of its roots must not open them to another.
 
-use penfold_model::{Descriptor, Effect, Operation};
+use penfold_model::{Descriptor, Effect, Operation, stock};
 use penfold_wine::Rig;
 use serde_json::Value;
 
@@ -50,6 +50,7 @@ fn the_next_run_mends_what_a_killed_one_has_opened_before_it_starts() {
         (it.dacl, it.protected) = (private.dacl, true);
     });
     kill(&rig, session);
+    assert!(upkeep(&rig, "status").stdout.contains("without settling"));
     let opened = [".git/refs", ".git/moved", "lib/vendor"];
     assert!(opened.map(|path| rig.allows(&strict, Operation::Write, path)) == [true; 3]);
 
@@ -104,4 +105,19 @@ fn protect_is_stated_as_partial_beside_a_run_that_may_write_there() {
     earlier.end();
     assert_eq!(["earlier", "later"].map(report), ["partial"; 2]);
     assert_eq!((&*planned(), open_runs(&rig)), ("enforced", 0));
+}
+
+#[test]
+fn what_a_command_made_in_a_forgotten_workspace_is_closed_to_later_runs() {
+    let Some(rig) = set_up() else { return };
+    let steps = "mkdir made + write made/file + mkdir made/.git + write ../Documents/extra";
+    probe(&rig, "--write ../Documents", steps).success();
+    let forgotten = upkeep(&rig, "forget .");
+    assert!(forgotten.success().stdout.contains("review its config"));
+    probe(&rig, "--workspace src", "say ran").success();
+    for made in ["made", "made/file", "../Documents/extra"] {
+        let mut changes = Operation::CHANGES.into_iter();
+        assert!(!changes.any(|it| rig.allows(&rig.last_token(), it, made)));
+    }
+    assert_ne!(rig.descriptor("made/.git").owner, Some(stock::ANN));
 }
