@@ -91,7 +91,7 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
         let runner = Runner::start(&set_up, plan.account)?;
         Ok::<_, Error>((runner, Stage::new(&set_up, plan.account)?))
     };
-    let ((runner, stage), ready) = thread::scope(|scope| {
+    let ((runner, stage), mut ready) = thread::scope(|scope| {
         let logon = thread::Builder::new().spawn_scoped(scope, log_on);
         let logon = logon.map_err(Error::system("start the runner"))?;
         let ready = Ready::make(&set_up, policy, &plan, &command, launch.foreground)?;
@@ -113,6 +113,7 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
         streams: launch.streams,
         foreground: launch.foreground,
     };
+    ready.open.unsettle();
     let mut tree = confined.start(runner)?;
     let kept_up = background::keep_up(&set_up, policy, &plan.closed);
     tree.notices.extend(ready.notices);

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use penfold_policy::{Health, Policy, StatusItem, Store, remove_tree};
 use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
@@ -28,6 +29,7 @@ pub(super) struct OpenRun {
     is_undermined: bool,
     /// Whether it also stands for a killed run, and must outlast this one.
     stays: bool,
+    is_settled: bool,
     /// What mending after other runs has found.
     pub notices: Vec<String>,
 }
@@ -70,6 +72,7 @@ impl OpenRun {
             length: contents.len() as u64,
             is_undermined,
             stays: !same.is_empty(),
+            is_settled: true,
             notices,
         })
     }
@@ -79,9 +82,20 @@ impl OpenRun {
         self.is_undermined || self.file.metadata().is_ok_and(|it| it.len() != self.length)
     }
 
-    /// Says that its roots are settled.
-    pub fn close(self) {
-        if !self.stays {
+    /// Says that its command may start. The file now stays, unless the run is closed.
+    pub fn unsettle(&mut self) {
+        self.is_settled = false;
+    }
+
+    /// Says that its roots are settled again.
+    pub fn close(mut self) {
+        self.is_settled = true;
+    }
+}
+
+impl Drop for OpenRun {
+    fn drop(&mut self) {
+        if self.is_settled && !self.stays {
             let _at_worst_the_next_run_walks = fs::remove_file(&self.path);
         }
     }
@@ -95,8 +109,8 @@ impl Other {
             .read(true)
             .share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
         let refusal = options.open(&path).err().and_then(|it| it.raw_os_error());
-        let reach = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return None,
+        let reach = match state_file::read(&path) {
+            Err(error) if is_gone(&error) => return None,
             read => read.ok().and_then(|bytes| decode(&bytes).ok()),
         };
         Some(Self {
@@ -194,22 +208,31 @@ fn others(store: &Store) -> Result<Vec<Other>, Error> {
 }
 
 fn create(folder: &Path, contents: &[u8]) -> io::Result<(File, PathBuf)> {
-    let mut number = 0;
+    static NEXT: AtomicU64 = AtomicU64::new(0);
     loop {
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
         let path = folder.join(format!("{}-{number}.json", process::id()));
         match File::create_new(&path) {
             Ok(mut file) => return file.write_all(contents).map(|()| (file, path)),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(_) if !folder.is_dir() => penfold_policy::ensure_folder(folder)?,
             Err(error) => return Err(error),
         }
     }
 }
 
+/// Windows refuses a file that has been deleted and is still open.
+fn is_gone(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::NotFound | ErrorKind::PermissionDenied
+    )
+}
+
 /// JSON may end in white space.
 fn lengthen(path: &Path) -> io::Result<()> {
     match File::options().append(true).open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) if is_gone(&error) => Ok(()),
         opened => opened?.write_all(b"\n"),
     }
 }

@@ -224,3 +224,17 @@ fn a_change_is_found_under_any_name_that_windows_may_report() {
         assert!(!machine.allows(&reader, Create, "lib/ärgerlich"), "{came}");
     }
 }
+
+#[test]
+fn a_protected_name_that_a_run_could_make_gives_the_next_another_reach() {
+    let mut machine = project();
+    let reach = |machine: &mut Machine| {
+        machine.run();
+        let (plan, policy) = machine.planned.take().unwrap();
+        Reach::new(&policy, plan.account)
+    };
+    let first = reach(&mut machine);
+    assert_eq!(reach(&mut machine), first);
+    machine.fill(&[".vscode/tasks.json"]);
+    assert!(first.undermines(&reach(&mut machine)));
+}

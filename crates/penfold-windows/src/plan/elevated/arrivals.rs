@@ -40,6 +40,8 @@ pub struct Settled {
 /// A folder that is being looked through.
 struct Level<N: Node> {
     folder: N,
+    /// Its DACL, once that has been settled.
+    dacl: Option<Dacl>,
     path: PathBuf,
     key: Vec<String>,
     is_new: bool,
@@ -104,12 +106,14 @@ impl Arrivals {
     ) -> io::Result<Settled> {
         let mut settled = Settled::default();
         // After `penfold forget`, nothing in it is penfold's to change.
-        if !root.dacl()?.is_some_and(|it| it.holds(&aces::root(who))) {
+        let dacl = root.dacl()?;
+        if !dacl.as_ref().is_some_and(|it| it.holds(&aces::root(who))) {
             return Ok(settled);
         }
         let mut levels = vec![Level {
             entries: root.entries()?,
             folder: root,
+            dacl,
             path: path.to_owned(),
             key: Vec::new(),
             is_new: self.0.contains_key(&[][..]),
@@ -130,14 +134,16 @@ impl Arrivals {
             let path = level.path.join(entry.as_ref());
             let visit = level.folder.open(&entry).and_then(|node| {
                 if is_new {
-                    settled.settle_one(&level.folder, (&node, &path), who, &mut lock)?;
+                    settled.settle_one(level, (&node, &path), who, &mut lock)?;
                 }
-                let entries = node.facts().has_children().then(|| node.entries());
-                Ok((entries.transpose()?.unwrap_or_default(), node))
+                let contents = || io::Result::Ok((node.entries()?, node.dacl()?));
+                let contents = node.facts().has_children().then(contents).transpose()?;
+                Ok((contents.unwrap_or_default(), node))
             });
             match visit {
-                Ok((entries, folder)) => levels.push(Level {
+                Ok(((entries, dacl), folder)) => levels.push(Level {
                     folder,
+                    dacl,
                     path,
                     key,
                     is_new,
@@ -154,7 +160,7 @@ impl Arrivals {
 impl Settled {
     fn settle_one<N: Owned, L>(
         &mut self,
-        folder: &N,
+        level: &Level<N>,
         (node, path): (&N, &Path),
         who: &Identities,
         lock: &mut impl FnMut() -> io::Result<L>,
@@ -162,13 +168,13 @@ impl Settled {
         let (facts, owner) = (node.facts(), node.owner()?);
         let account = owner.filter(|owner| [who.offline, who.online].contains(owner));
         // The DACL that it should get, and whether it stays open even so.
-        let judge = || -> io::Result<(Option<Dacl>, bool)> {
-            let Some(parent) = folder.dacl()? else {
+        let judge = |parent: Option<&Dacl>| -> io::Result<(Option<Dacl>, bool)> {
+            let Some(parent) = parent else {
                 return Ok((None, false));
             };
             let dacl = node.dacl()?;
             let child = Child {
-                parent: &parent,
+                parent,
                 dacl: dacl.as_ref(),
                 path,
                 id: &|| node.id().ok(),
@@ -181,12 +187,12 @@ impl Settled {
             let stays_open = Child { dacl, ..child }.is_open();
             Ok((mended, stays_open))
         };
-        let (due, stays_open) = judge()?;
+        let (due, stays_open) = judge(level.dacl.as_ref())?;
         self.open.extend(stays_open.then(|| path.to_owned()));
         if due.is_some() {
             // A copy from before the lock could lack a guard that a walk has just handed down.
             let _held = lock()?;
-            if let (Some(dacl), _) = judge()? {
+            if let (Some(dacl), _) = judge(level.folder.dacl()?.as_ref())? {
                 node.set_dacl(&dacl)?;
                 self.changed += 1;
             }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Access, Guarantees, Level, Policy, paths};
+use penfold_policy::{Access, Guarantees, Level, Object, Policy, paths};
 use serde::{Deserialize, Serialize};
 
 use super::Account;
@@ -23,7 +23,11 @@ pub struct Reach {
 impl Reach {
     /// That of a run.
     pub fn new(policy: &Policy, account: Account) -> Self {
-        let guarded = (policy.boundaries()).filter(|rule| rule.surrounding == Access::Write);
+        // The command can make an absent name that has no stand-in, with any ACL.
+        let guarded = policy.boundaries().filter(|rule| {
+            rule.surrounding == Access::Write
+                && (rule.object != Object::Absent || rule.stand_in.is_some())
+        });
         Self {
             is_online: account == Account::Online,
             roots: policy.roots().map(|root| root.path.clone()).collect(),

@@ -150,9 +150,8 @@ impl Child<'_> {
         }
         // The sweep puts inherited entries in order. A mark of the object's own belongs in front.
         let is_own_denial = |ace: &Ace| {
-            let is_ours = ace.sid.is_synthetic() || ace.sid == self.who.group;
             let is_inherited = ace.has(Ace::INHERITED) || self.is_due(ace);
-            ace.is_deny() && is_ours && (kept.protected || !is_inherited)
+            self.is_our_denial(ace) && (kept.protected || !is_inherited)
         };
         let denials = kept.aces.iter().take_while(|ace| ace.is_deny()).count();
         kept.aces[denials..].sort_by_key(|ace| !is_own_denial(ace));
@@ -193,27 +192,30 @@ impl Child<'_> {
         dacl
     }
 
+    /// Whether penfold may have put an entry on it, for a rule that names it.
+    fn is_a_mark(&self, ace: &Ace) -> bool {
+        let opens_it = |ace: &Ace| ace.sid.is_synthetic() && self.is_its_own_grant(ace.sid);
+        let is_a_companion =
+            || (aces::companions(self.who).iter()).any(|it| it.says_the_same_as(ace));
+        self.is_our_denial(ace)
+            || ace.says_the_same_as(&aces::list(self.who))
+            || opens_it(ace)
+            || (is_a_companion() && self.aces().any(opens_it))
+    }
+
+    fn is_our_denial(&self, ace: &Ace) -> bool {
+        ace.is_deny() && (ace.sid.is_synthetic() || ace.sid == self.who.group)
+    }
+
     /// The DACL that it would have been given, with the marks that penfold has put on it since.
     fn inheriting(&self) -> Dacl {
-        let who = self.who;
         let mut heritage: Vec<Ace> = self.handed_down().flat_map(applied).collect();
         if !self.parent.auto_inherited {
             (heritage.iter_mut()).for_each(|ace| ace.flags &= !Ace::INHERITED);
         }
-        let is_its_own = |ace: &Ace| ace.sid.is_synthetic() && self.is_its_own_grant(ace.sid);
-        let is_a_root = self.aces().any(is_its_own);
-        let is_of_a_root = |ace: &Ace| {
-            is_its_own(ace) || (aces::companions(who).iter()).any(|it| it.says_the_same_as(ace))
-        };
-        let is_a_mark = |ace: &&Ace| {
-            let closes = ace.is_deny() && (ace.sid.is_synthetic() || ace.sid == who.group);
-            (closes
-                || ace.says_the_same_as(&aces::list(who))
-                || (is_a_root && !self.is_forged(ace) && is_of_a_root(ace)))
-                && !ace.has(Ace::INHERITED)
-                && !heritage.contains(ace)
-        };
-        let mut own: Vec<Ace> = self.aces().filter(is_a_mark).cloned().collect();
+        let is_own = |ace: &&Ace| !ace.has(Ace::INHERITED) && !heritage.contains(ace);
+        let marks = self.aces().filter(is_own).filter(|ace| self.is_a_mark(ace));
+        let mut own: Vec<Ace> = marks.cloned().collect();
         own.sort_by_key(|ace| !ace.is_deny());
         Dacl {
             aces: [own, heritage].concat(),
