@@ -30,6 +30,22 @@ pub struct Located {
 }
 
 impl Located {
+    /// The path, unless it was reached through a link that a run may have planted.
+    pub fn unless_planted(
+        self,
+        asked: PathBuf,
+        may_be_planted: impl Fn(&Path) -> bool,
+    ) -> Result<PathBuf, Error> {
+        match self.links.into_iter().find(|link| may_be_planted(link)) {
+            Some(link) => Err(Error::UntrustedLink {
+                path: asked,
+                link,
+                target: self.path,
+            }),
+            None => Ok(self.path),
+        }
+    }
+
     /// Whether a locked folder keeps it from being seen.
     pub(crate) fn is_locked_away(&self) -> bool {
         matches!(self.obstacle, Some((_, Object::Folder)))

@@ -46,4 +46,5 @@ pub use config::ProxyConfig;
 pub use error::Error;
 pub use findings::Findings;
 pub use gateway::{Gateway, GatewayBuilder};
+pub use upstream::callers_proxies;
 pub use variables::variables;

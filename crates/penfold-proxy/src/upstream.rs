@@ -43,6 +43,20 @@ pub(crate) enum Protocol {
     Socks { login: Option<(String, String)> },
 }
 
+/// Each of the caller's proxies, with the variable that names it.
+pub fn callers_proxies(environment: &Environment) -> Vec<(&'static str, Destination)> {
+    let parse = |&variable: &&'static str| {
+        let url = environment.get(variable)?.to_str()?;
+        let upstream = Upstream::parse(variable, url.trim()).ok()?;
+        Some((variable, upstream.address))
+    };
+    FOR_HTTPS
+        .iter()
+        .chain(&FOR_HTTP)
+        .filter_map(parse)
+        .collect()
+}
+
 impl Upstreams {
     pub(crate) fn from_environment(environment: &Environment) -> Result<Self, Error> {
         let first_set = |names: &[&'static str]| {

@@ -89,7 +89,6 @@ impl Plan {
     /// could tamper with it. Refuses a path that leads through a link that a run may have planted.
     pub fn locate_output(&self, path: &Path) -> Result<(PathBuf, bool), Error> {
         let asked = self.host.absolute(path)?;
-        let found = locate(&asked)?;
         let writable = self.policy.if_writable.as_deref().unwrap_or(&self.policy);
         let store = self.policy.store.store();
         let is_exposed = |path: &Path| {
@@ -97,14 +96,9 @@ impl Plan {
                 || path.starts_with(self.workspace()) && self.workspace() != self.host.home
                 || store.lies_in_a_workspace(&self.host, path)
         };
-        match found.links.into_iter().find(|link| is_exposed(link)) {
-            Some(link) => Err(Error::Policy(penfold_policy::Error::UntrustedLink {
-                path: asked,
-                link,
-                target: found.path,
-            })),
-            None => Ok((found.path.clone(), is_exposed(&found.path))),
-        }
+        let path = locate(&asked)?.unless_planted(asked, is_exposed)?;
+        let is_exposed = is_exposed(&path);
+        Ok((path, is_exposed))
     }
 }
 

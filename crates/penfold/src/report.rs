@@ -44,16 +44,8 @@ impl Report {
     pub fn locate_without_plan(path: &Path) -> Result<PathBuf, Error> {
         let host = Host::current()?;
         let asked = host.absolute(path)?;
-        let found = locate(&asked)?;
-        let may_be_planted = |link: &PathBuf| link.parent().is_none_or(|up| host.may_be_a_root(up));
-        match found.links.into_iter().find(may_be_planted) {
-            Some(link) => Err(Error::Policy(penfold_policy::Error::UntrustedLink {
-                path: asked,
-                link,
-                target: found.path,
-            })),
-            None => Ok(found.path),
-        }
+        let may_be_planted = |link: &Path| link.parent().is_none_or(|up| host.may_be_a_root(up));
+        Ok(locate(&asked)?.unless_planted(asked, may_be_planted)?)
     }
 }
 

@@ -1,7 +1,6 @@
 //! Whether a connection is about to be denied, as opposed to finding nobody there.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::fs;
 use std::net::SocketAddr;
 use std::os::unix::fs::FileTypeExt;
@@ -13,15 +12,6 @@ use super::calls::Address;
 use super::names;
 use crate::Plan;
 use crate::machine::ABI_SCOPES;
-
-const PROXY_VARIABLES: [&str; 6] = [
-    "https_proxy",
-    "HTTPS_PROXY",
-    "http_proxy",
-    "HTTP_PROXY",
-    "all_proxy",
-    "ALL_PROXY",
-];
 
 pub struct Connections<'a> {
     policy: &'a Policy,
@@ -128,9 +118,11 @@ impl<'a> Connections<'a> {
         } else {
             Verdict::deny("the network is closed by default", [Grant::Net])
         };
-        let names = [destination.to_string(), format!("localhost:{port}")];
-        let names = &names[..1 + usize::from(destination.host.is_loopback())];
-        let verdict = self.as_the_callers_proxy(names).unwrap_or(verdict);
+        let is_it = |proxy: &Destination| {
+            let are_both_local = proxy.host.is_loopback() && destination.host.is_loopback();
+            proxy.port == port && (are_both_local || proxy.host == destination.host)
+        };
+        let verdict = self.as_the_callers_proxy(is_it).unwrap_or(verdict);
         verdict.into_denial(Operation::Connect, destination)
     }
 
@@ -159,34 +151,22 @@ impl<'a> Connections<'a> {
             ),
         };
         let verdict = self
-            .as_the_callers_proxy(&[name.to_owned()])
+            .as_the_callers_proxy(|proxy| proxy.host.to_string().eq_ignore_ascii_case(name))
             .unwrap_or(verdict);
         verdict.into_denial(Operation::Connect, host)
     }
 
     /// Opening the caller's proxy would open every site, under a flag that looks narrow.
-    fn as_the_callers_proxy(&self, names: &[String]) -> Option<Verdict> {
-        let names_it = |variable: &&str| {
-            let url = self
-                .policy
-                .environment
-                .get(variable)
-                .and_then(OsStr::to_str);
-            let authority = url.and_then(|url| url.trim_end_matches('/').rsplit(['/', '@']).next());
-            authority.is_some_and(|authority| {
-                let host = authority
-                    .rsplit_once(':')
-                    .map_or(authority, |(host, _)| host);
-                names.iter().any(|name| name == authority || name == host)
-            })
-        };
-        let variable = PROXY_VARIABLES.into_iter().find(names_it);
-        variable.filter(|_| self.plan.proxy_port.is_none()).map(|variable| {
-            let reason = format!(
-                "it is the proxy in {variable}, so the site is unknown; --allow-host opens one site through it"
-            );
-            Verdict::deny(reason, [Grant::Net])
-        })
+    fn as_the_callers_proxy(&self, is_it: impl Fn(&Destination) -> bool) -> Option<Verdict> {
+        if self.plan.proxy_port.is_some() {
+            return None;
+        }
+        let proxies = penfold_proxy::callers_proxies(&self.policy.environment);
+        let (variable, _) = proxies.iter().find(|(_, proxy)| is_it(proxy))?;
+        let reason = format!(
+            "it is the proxy in {variable}, so the site is unknown; --allow-host opens one site through it"
+        );
+        Some(Verdict::deny(reason, [Grant::Net]))
     }
 }
 
