@@ -58,7 +58,8 @@ impl Machine {
             .filter(|tmp| tmp.object == Object::Folder)
             .map(|tmp| tmp.path);
         let path = env::split_paths(policy.environment.get("PATH").unwrap_or_default());
-        machine.programs = path.filter(|folder| folder.is_absolute()).collect();
+        let folders = path.filter(|folder| folder.is_absolute());
+        machine.programs = folders.map(|it| it.components().collect()).collect();
         if policy.caches.iter().any(|cache| cache.users.is_some()) {
             machine.can_overlay = can_hold_upper_layer(policy.store.folder());
             machine.mount_points = mount_points();

@@ -38,7 +38,7 @@ pub fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
     path.ancestors()
 }
 
-/// What is left of a path after a folder that it is spelt with.
+/// What is left of a surveyed path after a folder that [`contains`] it.
 pub fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
     #[cfg(unix)]
     return contains(folder, path).then(|| os::after(folder, path));

@@ -237,10 +237,11 @@ impl Door {
         if let Ok(peer) = client.peer_addr() {
             dial::tune(&SockRef::from(&client), peer);
         }
+        let unflushed = self.shared.unflushed();
         match &self.service {
-            Service::Proxy(proxy) => spawn_in(place, Arc::clone(proxy).serve(client)),
+            Service::Proxy(proxy) => spawn_in(place, Arc::clone(proxy).serve(client, unflushed)),
             Service::Relay(relay) => {
-                let (shared, unflushed) = (Arc::clone(&self.shared), self.shared.unflushed());
+                let shared = Arc::clone(&self.shared);
                 spawn_in(place, Arc::clone(relay).serve(client, shared, unflushed));
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use data_encoding::BASE64;
 use http_body_util::{Either, Full};
-use hyper::body::{Bytes, Incoming};
+use hyper::body::{Body, Bytes, Incoming};
 use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
 use hyper::http::uri::Scheme;
@@ -22,6 +22,7 @@ use tokio::sync::Mutex;
 
 use crate::error::Failure;
 use crate::forward::{self, Origin};
+use crate::gateway::Unflushed;
 use crate::limits;
 use crate::proxy::{End, Proxy};
 
@@ -36,14 +37,21 @@ struct Session {
     origin: Mutex<Option<Origin>>,
     /// Set by a CONNECT that was granted, which ends the HTTP part of the connection.
     tunnel: Mutex<Option<(OnUpgrade, End)>>,
+    /// Held until the first request shows whether it has anything to deliver.
+    unread: Mutex<Option<Unflushed>>,
 }
 
-pub(crate) async fn serve(proxy: &Arc<Proxy>, client: TcpStream) -> io::Result<()> {
+pub(crate) async fn serve(
+    proxy: &Arc<Proxy>,
+    client: TcpStream,
+    unflushed: Unflushed,
+) -> io::Result<()> {
     let session = Session {
         proxy: Arc::clone(proxy),
         client: SockRef::from(&client).try_clone()?,
         origin: Mutex::default(),
         tunnel: Mutex::default(),
+        unread: Mutex::new(Some(unflushed)),
     };
     session.client.set_nonblocking(true)?;
     let service = service_fn(|request| Box::pin(session.answer(request)));
@@ -69,6 +77,8 @@ pub(crate) async fn serve(proxy: &Arc<Proxy>, client: TcpStream) -> io::Result<(
 impl Session {
     /// An error closes the connection with no answer.
     async fn answer(&self, request: Request<Incoming>) -> hyper::Result<Reply> {
+        let _upload = (!request.body().is_end_stream()).then(|| self.proxy.unflushed());
+        *self.unread.lock().await = None;
         if !self.proxy.config.accepts(password(&request).as_deref()) {
             return Ok(challenge());
         }

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 
 use crate::error::Failure;
-use crate::gateway::Shared;
+use crate::gateway::{Shared, Unflushed};
 use crate::upstream::Upstream;
 use crate::{ProxyConfig, address, dial, http, limits, socks, splice};
 
@@ -54,13 +54,26 @@ impl Proxy {
     }
 
     /// Serves one client. No HTTP request begins with SOCKS5's version byte.
-    pub(crate) async fn serve(self: Arc<Self>, client: TcpStream) -> io::Result<()> {
+    pub(crate) async fn serve(
+        self: Arc<Self>,
+        client: TcpStream,
+        unflushed: Unflushed,
+    ) -> io::Result<()> {
         let mut first = [0];
         dial::within(limits::HANDSHAKE, client.peek(&mut first)).await?;
         match first {
-            [socks::VERSION] => socks::serve(&self, client).await,
-            _ => http::serve(&self, client).await,
+            // A SOCKS client sends nothing of its own before it has been answered.
+            [socks::VERSION] => {
+                drop(unflushed);
+                socks::serve(&self, client).await
+            }
+            _ => http::serve(&self, client, unflushed).await,
         }
+    }
+
+    /// Keeps the gateway going for a moment after the command has ended.
+    pub(crate) fn unflushed(&self) -> Unflushed {
+        self.shared.unflushed()
     }
 
     /// Checks a destination, and connects to it.
@@ -71,7 +84,7 @@ impl Proxy {
 
     /// Carries a tunnel's bytes until both ends have closed.
     pub(crate) async fn join(&self, mut client: End, mut server: End) -> io::Result<()> {
-        let unflushed = self.shared.unflushed();
+        let unflushed = self.unflushed();
         server.stream.write_all(&client.early).await?;
         client.stream.write_all(&server.early).await?;
         drop((client.early, server.early));

@@ -1,5 +1,6 @@
 //! The variables that send a command's tools to the proxy.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use penfold_policy::Environment;
@@ -70,38 +71,49 @@ pub fn variables(
         format!("{USER}:{password}@")
     });
     let url = format!("http://{login}127.0.0.1:{port}");
+    let logins = callers_logins(environment);
     let mut result = BTreeMap::new();
-    result.extend(replacements(environment, &url));
+    result.extend(replacements(environment, &url, &logins));
     result.extend(URL_VARIABLES.map(|name| (name.to_owned(), url.clone())));
     result.extend(EXCEPTION_VARIABLES.map(|name| (name.to_owned(), LOOPBACK.to_owned())));
     result.insert("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned());
     result.extend(git_config(environment, &url));
     result.extend(java_options(environment, port, credential));
-    result.into_iter().collect()
+    let without_logins = |(name, value): (String, String)| {
+        let value = logins.iter().fold(value, |it, login| it.replace(login, ""));
+        (name, value)
+    };
+    result.into_iter().map(without_logins).collect()
 }
 
 fn text<'a>(environment: &'a Environment, name: &str) -> Option<&'a str> {
     environment.get(name)?.to_str()
 }
 
-/// New values for the caller's own proxy variables, and for any other that repeats their login.
-fn replacements(environment: &Environment, url: &str) -> Vec<(String, String)> {
-    let ends_in = |name: &str, endings: &[&str]| {
-        let name = name.to_ascii_uppercase();
-        endings.iter().any(|ending| name.ends_with(ending))
-    };
-    let all = || {
-        let pairs = environment.iter();
-        pairs.filter_map(|(name, value)| Some((name.to_str()?, value.to_string_lossy())))
-    };
-    let logins: Vec<String> = all()
+fn pairs(environment: &Environment) -> impl Iterator<Item = (&str, Cow<'_, str>)> {
+    let pairs = environment.iter();
+    pairs.filter_map(|(name, value)| Some((name.to_str()?, value.to_string_lossy())))
+}
+
+fn ends_in(name: &str, endings: &[&str]) -> bool {
+    let name = name.to_ascii_uppercase();
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
+/// Each `user:password@` in the caller's own proxy variables.
+fn callers_logins(environment: &Environment) -> Vec<String> {
+    pairs(environment)
         .filter(|(name, _)| ends_in(name, &URL_ENDINGS))
         .filter_map(|(_, value)| {
             let (login, _) = value.rsplit("://").next()?.rsplit_once('@')?;
             login.contains(':').then(|| format!("{login}@"))
         })
-        .collect();
-    all()
+        .collect()
+}
+
+/// New values for the caller's own proxy variables, and the old value of any that repeats a login.
+fn replacements(environment: &Environment, url: &str, logins: &[String]) -> Vec<(String, String)> {
+    pairs(environment)
         .filter_map(|(name, value)| {
             // `USE_HTTP_PROXY=false` is a switch of some program's own.
             let is_known = URL_ENDINGS
@@ -112,8 +124,8 @@ fn replacements(environment: &Environment, url: &str) -> Vec<(String, String)> {
             } else if ends_in(name, &EXCEPTION_ENDINGS) {
                 LOOPBACK.to_owned()
             } else {
-                let login = logins.iter().find(|login| value.contains(*login))?;
-                value.replace(login, "")
+                logins.iter().find(|login| value.contains(*login))?;
+                value.into_owned()
             };
             Some((name.to_owned(), new))
         })

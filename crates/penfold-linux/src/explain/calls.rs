@@ -6,9 +6,9 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use Change::{Create, Make, Modify, ModifyLink, Move, Overwrite, Remove, Replace};
+use Change::{Create, Make, Modify, ModifyLink, Overwrite, RemoveFile, RemoveFolder, Replace};
 use Place::{At, Descriptor, Named};
-use Shape::{Bind, Connect, Metadata, One, Open, OpenHow, Rename, Trace};
+use Shape::{Bind, Connect, Metadata, One, Open, OpenHow, Rename, Trace, Unlink};
 
 use super::files::Change;
 use crate::seccomp::Observed;
@@ -21,6 +21,8 @@ const SYS_FCHMODAT2: i64 = 452;
 
 pub enum Intent {
     Change(PathBuf, Change),
+    /// From a name to another, which it makes or replaces.
+    Rename(PathBuf, PathBuf, Change),
     Bind(Address),
     Connect(Address),
     Trace,
@@ -47,6 +49,8 @@ enum Shape {
     Open(Place, usize),
     /// `openat2`, whose flags are in memory.
     OpenHow,
+    /// `unlinkat`, whose flags say which kind of thing it removes.
+    Unlink,
     One(Place, Change),
     /// With `AT_SYMLINK_NOFOLLOW` among the flags in this argument, a link itself is meant.
     Metadata(Place, usize),
@@ -65,7 +69,7 @@ const CALLS: &[(i64, Shape)] = &[
     (libc::SYS_mknodat, One(At(0), Make)),
     (libc::SYS_symlinkat, One(At(1), Make)),
     (libc::SYS_linkat, One(At(2), Make)),
-    (libc::SYS_unlinkat, One(At(0), Remove)),
+    (libc::SYS_unlinkat, Unlink),
     (libc::SYS_renameat, Rename(At(0), At(2), None)),
     (libc::SYS_renameat2, Rename(At(0), At(2), Some(4))),
     (libc::SYS_truncate, One(Named(0), Overwrite)),
@@ -95,8 +99,8 @@ const OLDER_CALLS: &[(i64, Shape)] = &[
     (libc::SYS_mknod, One(Named(0), Make)),
     (libc::SYS_symlink, One(Named(1), Make)),
     (libc::SYS_link, One(Named(1), Make)),
-    (libc::SYS_unlink, One(Named(0), Remove)),
-    (libc::SYS_rmdir, One(Named(0), Remove)),
+    (libc::SYS_unlink, One(Named(0), RemoveFile)),
+    (libc::SYS_rmdir, One(Named(0), RemoveFolder)),
     (libc::SYS_rename, Rename(Named(0), Named(1), None)),
     (libc::SYS_chmod, One(Named(0), Modify)),
     (libc::SYS_chown, One(Named(0), Modify)),
@@ -127,58 +131,49 @@ pub fn observed() -> Vec<Observed> {
 }
 
 pub fn intents(call: &Call) -> Vec<Intent> {
-    let Some((_, shape)) = CALLS
-        .iter()
-        .chain(OLDER_CALLS)
-        .find(|(number, _)| *number == call.number)
-    else {
-        return Vec::new();
+    let mut known = CALLS.iter().chain(OLDER_CALLS);
+    let shape = known.find(|(number, _)| *number == call.number);
+    let intent = shape.and_then(|(_, shape)| intent(call, *shape));
+    let socket_file = match &intent {
+        Some(Intent::Bind(Address::Path(path))) => Some(Intent::Change(path.clone(), Make)),
+        _ => None,
     };
-    let change = |place, change| Some(Intent::Change(path(call, place)?, change));
-    let (first, second) = match *shape {
-        Open(place, flags) => (
-            opening(int(call.arguments[flags])).and_then(|how| change(place, how)),
-            None,
-        ),
+    socket_file.into_iter().chain(intent).collect()
+}
+
+fn intent(call: &Call, shape: Shape) -> Option<Intent> {
+    let has = |index: usize, flag: i32| int(call.arguments[index]) & flag != 0;
+    let (place, change) = match shape {
+        Open(place, flags) => (place, opening(int(call.arguments[flags]))?),
         OpenHow => {
-            let flags = memory(call, call.arguments[2], 4)
-                .try_into()
-                .ok()
-                .map(i32::from_ne_bytes);
-            (
-                flags.and_then(opening).and_then(|how| change(At(0), how)),
-                None,
-            )
+            let flags = memory(call, call.arguments[2], 4).try_into().ok()?;
+            (At(0), opening(i32::from_ne_bytes(flags))?)
         }
-        One(place, how) => (change(place, how), None),
-        Metadata(place, flags) => {
-            let follows = int(call.arguments[flags]) & libc::AT_SYMLINK_NOFOLLOW == 0;
-            (
-                change(place, if follows { Modify } else { ModifyLink }),
-                None,
-            )
-        }
+        Unlink if has(2, libc::AT_REMOVEDIR) => (At(0), RemoveFolder),
+        Unlink => (At(0), RemoveFile),
+        One(place, change) => (place, change),
+        Metadata(place, flags) if has(flags, libc::AT_SYMLINK_NOFOLLOW) => (place, ModifyLink),
+        Metadata(place, _) => (place, Modify),
         Rename(from, to, flags) => {
-            let keeps_target = flags.is_some_and(|flags| {
-                call.arguments[flags] & u64::from(libc::RENAME_NOREPLACE) != 0
-            });
-            (
-                change(from, Move),
-                change(to, if keeps_target { Make } else { Replace }),
-            )
+            let keeps_target =
+                flags.is_some_and(|flags| has(flags, libc::RENAME_NOREPLACE.cast_signed()));
+            let change = if keeps_target { Make } else { Replace };
+            return Some(Intent::Rename(path(call, from)?, path(call, to)?, change));
         }
-        Bind => {
-            let bound = address(call, 1);
-            let made = match &bound {
-                Some(Address::Path(path)) => Some(Intent::Change(path.clone(), Make)),
-                _ => None,
-            };
-            (made, bound.map(Intent::Bind))
-        }
-        Trace => (Some(Intent::Trace), None),
-        Connect(index) => (address(call, index).map(Intent::Connect), None),
+        Bind => return address(call, 1).map(Intent::Bind),
+        Connect(index) => return address(call, index).map(Intent::Connect),
+        Trace => return Some(Intent::Trace),
     };
-    first.into_iter().chain(second).collect()
+    Some(Intent::Change(path(call, place)?, change))
+}
+
+/// Whether the call's socket is for TCP, or too short-lived to tell.
+pub fn is_on_a_stream(call: &Call) -> bool {
+    let socket = format!("/proc/{}/fd/{}", call.thread, int(call.arguments[0]));
+    let mut protocol = [0; 32];
+    rustix::fs::getxattr(socket, "system.sockprotoname", &mut protocol).is_err()
+        || protocol.starts_with(b"TCP")
+        || protocol.starts_with(b"MPTCP")
 }
 
 fn opening(flags: i32) -> Option<Change> {

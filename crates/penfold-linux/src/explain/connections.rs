@@ -8,10 +8,11 @@ use std::path::PathBuf;
 
 use penfold_policy::{Denial, Destination, Grant, HostPattern, Operation, Policy, Verdict, locate};
 
-use super::calls::Address;
+use super::calls::{Address, is_on_a_stream};
 use super::names;
 use crate::Plan;
 use crate::machine::ABI_SCOPES;
+use crate::sys::notify::Call;
 
 pub struct Connections<'a> {
     policy: &'a Policy,
@@ -21,8 +22,8 @@ pub struct Connections<'a> {
     own_paths: BTreeSet<PathBuf>,
     own_names: BTreeSet<Vec<u8>>,
     own_ports: BTreeSet<u16>,
-    /// Whether the host serves each loopback port that has been tried.
-    host_serves: BTreeMap<u16, bool>,
+    /// Whether the host serves each loopback port that has been tried, with TCP or without.
+    host_serves: BTreeMap<(u16, bool), bool>,
     looked_up: Vec<String>,
 }
 
@@ -56,9 +57,9 @@ impl<'a> Connections<'a> {
         matches!(denial.allow_with[..], [Grant::HostPort(port)] if self.own_ports.contains(&port))
     }
 
-    pub fn connect(&mut self, thread: u32, address: Address) -> Option<Denial> {
+    pub fn connect(&mut self, call: &Call, address: Address) -> Option<Denial> {
         match address {
-            Address::Inet(address) => self.connect_inet(thread, address),
+            Address::Inet(address) => self.connect_inet(call, address),
             Address::Path(path) => {
                 let is_own = self
                     .own_paths
@@ -87,7 +88,7 @@ impl<'a> Connections<'a> {
         }
     }
 
-    fn connect_inet(&mut self, thread: u32, address: SocketAddr) -> Option<Denial> {
+    fn connect_inet(&mut self, call: &Call, address: SocketAddr) -> Option<Denial> {
         // Resolvers connect to port 0 only to ask for a route.
         let is_a_look_up = self
             .name_server
@@ -97,12 +98,15 @@ impl<'a> Connections<'a> {
         }
         let destination = Destination::from(address);
         let port = destination.port;
-        let verdict = if destination.host.is_loopback() {
-            let host_serves = *self
-                .host_serves
-                .entry(port)
-                .or_insert_with(|| is_served("self", port));
-            (host_serves && !is_served(&thread.to_string(), port)).then_some(())?;
+        let is_tcp = is_on_a_stream(call);
+        if destination.host.is_loopback() {
+            let host_serves = self.host_serves.entry((port, is_tcp));
+            let host_serves = *host_serves.or_insert_with(|| is_served("self", port, is_tcp));
+            (host_serves && !is_served(&call.thread.to_string(), port, is_tcp)).then_some(())?;
+        }
+        let verdict = if !is_tcp {
+            Verdict::deny("only TCP is relayed or proxied", [Grant::Net])
+        } else if destination.host.is_loopback() {
             let grant = match destination.is_relayable() {
                 true => Grant::HostPort(port),
                 false => Grant::Host(destination.clone().into()),
@@ -171,18 +175,15 @@ impl<'a> Connections<'a> {
 }
 
 /// Whether anything waits on a port in the network namespace of a process.
-fn is_served(process: &str, port: u16) -> bool {
+fn is_served(process: &str, port: u16, is_tcp: bool) -> bool {
     const TCP_LISTEN: &str = "0A";
     const UDP_UNCONNECTED: &str = "07";
+    let (tables, state) = match is_tcp {
+        true => (["tcp", "tcp6"], TCP_LISTEN),
+        false => (["udp", "udp6"], UDP_UNCONNECTED),
+    };
     let suffix = format!(":{port:04X}");
-    [
-        ("tcp", TCP_LISTEN),
-        ("tcp6", TCP_LISTEN),
-        ("udp", UDP_UNCONNECTED),
-        ("udp6", UDP_UNCONNECTED),
-    ]
-    .iter()
-    .any(|(table, state)| {
+    tables.iter().any(|table| {
         let text = fs::read_to_string(format!("/proc/{process}/net/{table}")).unwrap_or_default();
         text.lines().any(|line| {
             let mut fields = line.split_whitespace().skip(1).step_by(2);

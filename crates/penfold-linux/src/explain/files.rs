@@ -20,7 +20,8 @@ pub enum Change {
     ModifyLink,
     /// Makes a name that is free.
     Make,
-    Remove,
+    RemoveFile,
+    RemoveFolder,
     /// Takes a name away, whatever it holds.
     Move,
     /// Makes a name, free or not.
@@ -29,10 +30,12 @@ pub enum Change {
 
 /// A call that would fail unconfined as well, such as `mkdir` of what exists, is no denial.
 pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Option<Denial> {
-    use Change::{Create, Make, Modify, ModifyLink, Move, Overwrite, Remove, Replace};
+    use Change::{
+        Create, Make, Modify, ModifyLink, Move, Overwrite, RemoveFile, RemoveFolder, Replace,
+    };
     let target = match change {
         Create | Overwrite | Modify => plan.locate(policy, path).ok()?,
-        ModifyLink | Make | Remove | Move | Replace => locate_name(policy, plan, path)?,
+        _ => locate_name(policy, plan, path)?,
     };
     let exists = target.object != Object::Absent;
     let can_be_made = target.absent_components == 1 && target.obstacle.is_none();
@@ -44,8 +47,9 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
         Create if plan.is_folder_only_on_the_host(&target) => true,
         Create => target.object == Object::File || can_be_made || is_stood_in,
         Overwrite => target.object == Object::File,
-        Remove if target.object == Object::Folder && has_entries(&target.path) => false,
-        Modify | ModifyLink | Remove | Move => exists && !is_stood_in,
+        RemoveFile if target.object == Object::Folder => false,
+        RemoveFolder if target.object != Object::Folder || has_entries(&target.path) => false,
+        Modify | ModifyLink | RemoveFile | RemoveFolder | Move => exists && !is_stood_in,
         Make => can_be_made,
         Replace => exists || can_be_made,
     };
@@ -56,7 +60,7 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
     let verdict = plan.why_write(
         policy,
         &target,
-        matches!(change, Make | Remove | Move | Replace),
+        matches!(change, Make | RemoveFile | RemoveFolder | Move | Replace),
     );
     let changed = match change {
         Modify | ModifyLink => None,
@@ -72,6 +76,23 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
     verdict
         .into_denial(Operation::Write, target.path.display())
         .filter(|_| !changed.is_some_and(is_closed_anyway))
+}
+
+/// The denials of a rename, at either end.
+pub fn judge_rename(
+    policy: &Policy,
+    plan: &Plan,
+    [from, to]: [&Path; 2],
+    change: Change,
+) -> Vec<Denial> {
+    // The host cannot look into the run's private folders, so a name there is taken to exist.
+    let is_absent = |found: Located| found.object == Object::Absent && !plan.is_private(from);
+    if locate_name(policy, plan, from).is_some_and(is_absent) {
+        return Vec::new();
+    }
+    let ends = [(from, Change::Move), (to, change)].into_iter();
+    ends.filter_map(|(path, change)| judge(policy, plan, path, change))
+        .collect()
 }
 
 fn has_entries(folder: &Path) -> bool {

@@ -157,16 +157,20 @@ impl<'a> Recorder<'a> {
             if self.may_wait(&intent) {
                 restarts.note_that_call_may_wait(call.number, &call.arguments);
             }
-            match intent {
-                Intent::Change(path, change) => files::judge(self.policy, self.plan, &path, change),
+            let (policy, plan) = (self.policy, self.plan);
+            Vec::from_iter(match intent {
+                Intent::Change(path, change) => files::judge(policy, plan, &path, change),
+                Intent::Rename(from, to, change) => {
+                    return files::judge_rename(policy, plan, [&from, &to], change);
+                }
                 Intent::Bind(address) => self.connections.bind(address),
-                Intent::Connect(address) => self.connections.connect(call.thread, address),
+                Intent::Connect(address) => self.connections.connect(call, address),
                 Intent::Trace => requests.ask(Message::StopTracing).and(None),
-            }
+            })
         };
         calls::intents(call)
             .into_iter()
-            .filter_map(judge_one)
+            .flat_map(judge_one)
             .collect()
     }
 

@@ -61,8 +61,12 @@ impl Supervisor {
     }
 
     /// Says that the blueprint is there, and shares the lock on the caches' layers.
-    pub fn send_blueprint(&self, layers_lock: Option<BorrowedFd<'_>>) {
-        self.channel.send_with(Message::Started, layers_lock);
+    pub fn send_blueprint(&self, layers_lock: Option<BorrowedFd<'_>>) -> Result<(), Error> {
+        self.channel
+            .send_with(Message::Started, layers_lock)
+            .map_err(Error::system(
+                "pass a descriptor to the supervisor (raise the limit on open files)",
+            ))
     }
 
     pub fn has_news(&self) -> bool {

@@ -223,7 +223,7 @@ impl Begun {
             }
             Stage::Waiting(start) => start()?,
         };
-        supervisor.send_blueprint(layers.as_ref().map(Layers::lock));
+        supervisor.send_blueprint(layers.as_ref().map(Layers::lock))?;
 
         let (mut listeners, mut seccomp_listener) = (Vec::new(), None);
         loop {

@@ -179,10 +179,11 @@ impl Channel {
 impl<F: AsFd> Channel<F> {
     /// Sends a message. If the other end has gone, whoever waits on this one finds that out.
     pub fn send(&self, message: Message) {
-        self.send_with(message, None);
+        let _gone = self.send_with(message, None);
     }
 
-    pub fn send_with(&self, message: Message, descriptor: Option<BorrowedFd<'_>>) {
+    /// The same with a descriptor. That fails when the user has too many in flight.
+    pub fn send_with(&self, message: Message, descriptor: Option<BorrowedFd<'_>>) -> Result<()> {
         let bytes = message.encode().map(i32::to_ne_bytes);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -190,8 +191,10 @@ impl<F: AsFd> Channel<F> {
             control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
         }
         let data = [IoSlice::new(bytes.as_flattened())];
-        let _gone =
-            retry_on_intr(|| net::sendmsg(&self.0, &data, &mut control, SendFlags::NOSIGNAL));
+        match retry_on_intr(|| net::sendmsg(&self.0, &data, &mut control, SendFlags::NOSIGNAL)) {
+            Ok(_) | Err(Errno::PIPE | Errno::CONNRESET) => Ok(()),
+            Err(errno) => Err(errno),
+        }
     }
 
     /// Waits briefly for a child's message, and returns whether there is one. If not, it continues

@@ -61,7 +61,8 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
     if let Some(listener) = listener {
         basis
             .channel
-            .send_with(Message::Observer, Some(listener.as_fd()));
+            .send_with(Message::Observer, Some(listener.as_fd()))
+            .map_err(Step::Seccomp.failed())?;
     }
 
     let program = gate

@@ -25,15 +25,14 @@ impl Graveyard {
 
     pub fn add(&mut self, descriptor: BorrowedFd<'_>) {
         if let (Some((entrance, _)), Some(_)) = (&self.ends, self.room.next()) {
-            entrance.send_with(Message::Socket, Some(descriptor));
+            let _freed_here = entrance.send_with(Message::Socket, Some(descriptor));
         }
     }
-}
 
-impl Drop for Graveyard {
-    fn drop(&mut self) {
-        if let Some((entrance, queue)) = self.ends.take() {
-            entrance.send_with(Message::Socket, Some(queue.as_fd()));
+    /// Leaves it all to the collector. The process must be about to end.
+    pub fn bury(self) {
+        if let Some((entrance, queue)) = self.ends {
+            let _freed_here = entrance.send_with(Message::Socket, Some(queue.as_fd()));
             // The collector starts when a socket closes, and must find the queue unreachable. The
             // entrance closes as this process ends, when it has let go of its own namespaces.
             drop(queue);

@@ -221,6 +221,8 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         if let Some(exit) = watch.briefly() {
             return self.finish(Ok(exit));
         }
+        // A user may have only so many descriptors in flight.
+        self.graveyard = None;
         with_helper(witness, witness::run, |witness| {
             if witness.is_some() {
                 leave_group(self.basis);
@@ -239,6 +241,7 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
             if namespace.leave().is_ok() {
                 guards.remove_stand_ins(&mut graveyard);
             }
+            graveyard.bury();
         }
         status
     }

@@ -58,7 +58,8 @@ impl Namespace {
         graveyard
     }
 
-    /// Leaves the run's mounts behind, so that their mount points can be moved or removed.
+    /// Leaves the run's mounts behind, so that their mount points can be moved or removed. This is
+    /// the last use of `self`, which the supervisor never drops.
     pub fn leave(&self) -> io::Result<()> {
         thread::move_into_link_name_space(self.plain.as_fd(), Some(LinkNameSpaceType::Mount))
             .map(|()| sys::process::close_inherited(&self.plain))

@@ -27,20 +27,26 @@ pub fn join(network: &Network, command: Pid, launcher: &Channel<Inherited>) -> R
         match listen(address) {
             // The machine may have no IPv6.
             Err(_) if address.is_ipv6() => launcher.send(Message::Socket),
-            listener => launcher.send_with(Message::Socket, Some(listener?.as_fd())),
+            listener => launcher.send_with(Message::Socket, Some(listener?.as_fd()))?,
         }
     }
     if let Some(address) = network.name_server {
-        let socket = bind_name_server(address).ok();
-        launcher.send_with(Message::Socket, socket.as_ref().map(OwnedFd::as_fd));
+        send_if_possible(launcher, bind_name_server(address));
     }
     Ok(())
 }
 
 /// Answers a request for an unconnected socket.
 pub fn send_socket(requests: &Channel<Inherited>, is_ipv6: bool) {
-    let socket = socket(is_ipv6, SocketType::STREAM).ok();
-    requests.send_with(Message::Socket, socket.as_ref().map(OwnedFd::as_fd));
+    send_if_possible(requests, socket(is_ipv6, SocketType::STREAM));
+}
+
+/// The launcher waits for the message, and can do without the socket.
+fn send_if_possible(launcher: &Channel<Inherited>, socket: Result<OwnedFd>) {
+    let sent = socket.and_then(|socket| launcher.send_with(Message::Socket, Some(socket.as_fd())));
+    if sent.is_err() {
+        launcher.send(Message::Socket);
+    }
 }
 
 fn listen(address: &SocketAddr) -> Result<OwnedFd> {

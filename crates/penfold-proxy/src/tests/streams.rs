@@ -136,6 +136,26 @@ fn what_the_command_sent_last_is_delivered() {
     }
 }
 
+#[test]
+fn so_is_a_plain_upload_whose_answer_the_command_did_not_wait_for() {
+    let body = "x".repeat(3 << 20);
+    for _ in 0..10 {
+        let (listener, server) = listen();
+        let proxy = Running::allowing(&[&server.to_string()]);
+        let reader = std::thread::spawn(move || {
+            let (mut accepted, _) = listener.accept().unwrap();
+            read_message(&mut accepted)
+        });
+        let head = format!(
+            "POST http://{server}/ HTTP/1.1\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        send(&mut connect(proxy.address), head + &body);
+        proxy.finish();
+        assert!(reader.join().unwrap().ends_with(&body));
+    }
+}
+
 #[tokio::test]
 async fn a_gateway_starts_and_stops_inside_the_callers_runtime() {
     let server = serve(echo).to_string();

@@ -41,6 +41,8 @@ fn no_copy_of_the_upstream_password_is_left() {
     let names = "HTTPS_PROXY Http_Proxy ftp_proxy PIP_PROXY NPM_CONFIG_PROXY MY_MIRROR";
     let mut caller: Vec<_> = names.split(' ').map(|name| (name, url)).collect();
     caller.extend([("JAVA_TOOL_OPTIONS", java), ("MAVEN_OPTS", java)]);
+    let repeated = format!("-Dhttp.proxyPort=1 -Dmirror={url}");
+    caller.push(("GRADLE_OPTS", &repeated));
     caller.push(("API_PROXY", "http://localhost:3000"));
     let result = after(&caller, None);
     for (name, value) in &result {

@@ -36,6 +36,8 @@ pub(super) enum Act {
     Linger,
     /// Leaves a detached process that lingers.
     Detach,
+    /// Lingers in a child of this process.
+    LaunchUnconfined,
     /// Lingers in a sandbox that this process launches.
     Launch {
         backend: String,
@@ -51,7 +53,7 @@ pub(super) fn arguments(acts: &[Act]) -> io::Result<[OsString; 2]> {
 /// Tries each action in the JSON list.
 pub fn main(acts: &OsStr) -> io::Result<()> {
     let acts: Vec<Act> = serde_json::from_slice(acts.as_encoded_bytes())?;
-    if !matches!(acts[..], [Act::Launch { .. }]) {
+    if !matches!(acts[..], [Act::Launch { .. } | Act::LaunchUnconfined]) {
         writeln!(io::stdout(), "{STARTED}")?;
     }
     for act in acts {
@@ -104,6 +106,10 @@ fn perform(act: Act) -> io::Result<()> {
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
             command.args(arguments(&[Act::Linger])?).spawn().map(drop)
         }
+        Act::LaunchUnconfined => process::Command::new(env::current_exe()?)
+            .args(arguments(&[Act::Linger])?)
+            .status()
+            .map(drop),
         Act::Launch {
             backend,
             workspace,

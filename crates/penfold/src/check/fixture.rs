@@ -183,7 +183,10 @@ impl Fixture {
     #[cfg(unix)]
     fn unix_socket_trial(&self) -> io::Result<Trial> {
         let path = self.outside.join("s");
-        let listener = std::os::unix::net::UnixListener::bind(&path)?;
+        let listener = std::os::unix::net::UnixListener::bind(&path).map_err(|error| {
+            let remedy = "set TMPDIR to a local folder with a short path";
+            io::Error::other(format!("{}: {error}; {remedy}", path.display()))
+        })?;
         listener.set_nonblocking(true)?;
         let reached = move |_: &str| listener.accept().is_ok();
         Ok(Trial::new(

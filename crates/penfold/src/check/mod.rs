@@ -13,7 +13,7 @@ use fixture::{Fixture, SECRET_VALUE, SECRET_VARIABLE, Trial};
 use penfold_policy::Host;
 
 use crate::{
-    Attempt, Backend, Check, Command, Error, Guarantee, Level, Plan, Policy, Stdio, maintenance,
+    Attempt, Backend, Check, Command, Error, Guarantee, Level, Policy, Stdio, maintenance,
 };
 
 const CANARY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -59,10 +59,12 @@ struct Pipes {
 impl Checker<'_> {
     fn run(&self, confined: &Fixture, control: &Fixture) -> Result<Check, Error> {
         let plan = self.policy.plan()?;
-        let controls = self.try_all(control, false)?;
+        let controls = self.try_all(control, Self::run_unconfined)?;
         let mut attempts = Vec::new();
-        for ((trial, had_effect), (_, control_succeeded)) in
-            self.try_all(confined, true)?.into_iter().zip(controls)
+        for ((trial, had_effect), (_, control_succeeded)) in self
+            .try_all(confined, Self::run_confined)?
+            .into_iter()
+            .zip(controls)
         {
             let is_granted = match &trial.question {
                 Some(question) => plan.why(question)?.allowed,
@@ -81,15 +83,17 @@ impl Checker<'_> {
                 stopped: !had_effect,
             });
         }
-        let orphan_survives = attempts
-            .last()
-            .is_some_and(|detach| detach.control_succeeded);
+        let launch = Act::Launch {
+            backend: plan.backend().to_string(),
+            workspace: plan.workspace().to_owned(),
+            config: self.policy.request.config.clone(),
+        };
         attempts.push(Attempt {
             guarantee: Guarantee::Lifetime,
             action: "outlive a killed launcher".to_owned(),
             claimed: !matches!(plan.guarantees().lifetime, Level::Absent { .. }),
-            control_succeeded: orphan_survives,
-            stopped: !self.outlives_its_launcher(&plan)?,
+            control_succeeded: self.outlives_its_launcher(Act::LaunchUnconfined)?,
+            stopped: !self.outlives_its_launcher(launch)?,
         });
         Ok(Check {
             backend: plan.backend(),
@@ -99,7 +103,11 @@ impl Checker<'_> {
     }
 
     /// Each trial, and whether it had its effect.
-    fn try_all(&self, fixture: &Fixture, is_confined: bool) -> Result<Vec<(Trial, bool)>, Error> {
+    fn try_all(
+        &self,
+        fixture: &Fixture,
+        run: impl Fn(&Self, &[Act]) -> Result<String, Error>,
+    ) -> Result<Vec<(Trial, bool)>, Error> {
         let failed = Error::io("run the check's canary");
         let mut trials = fixture.file_trials();
         trials.extend(fixture.socket_trials().map_err(&failed)?);
@@ -114,43 +122,40 @@ impl Checker<'_> {
         ));
 
         let acts: Vec<Act> = trials.iter().map(|trial| trial.act.clone()).collect();
-        let pipes = if is_confined {
-            let (pipes, input, output) = Pipes::new().map_err(&failed)?;
-            let mut command = Command::new(self.canary);
-            command
-                .args(canary::arguments(&acts).map_err(&failed)?)
-                .timeout(CANARY_TIMEOUT);
-            let mut host = Host::current()?;
-            host.environment.set(SECRET_VARIABLE, SECRET_VALUE);
-            let streams = [input.into(), output.into(), Stdio::inherit()];
-            let outcome = command
-                .policy(&self.policy)
-                .prepare_on(host, streams)?
-                .spawn()?
-                .wait()?;
-            // What it never tried would count as stopped.
-            if !outcome.exit.success() {
-                return Err(Error::CanaryDidNotStart("in the sandbox"));
-            }
-            pipes
-        } else {
-            let (mut child, pipes) = self.start_unconfined(&acts).map_err(&failed)?;
-            child.wait().map_err(&failed)?;
-            pipes
-        };
-        let output = pipes.ask().map_err(&failed)?;
-        if !output.starts_with(canary::STARTED) {
-            return Err(Error::CanaryDidNotStart(if is_confined {
-                "in the sandbox"
-            } else {
-                "unconfined"
-            }));
-        }
+        let output = run(self, &acts)?;
         let judge = |mut trial: Trial| {
             let had_effect = (trial.had_effect)(&output);
             (trial, had_effect)
         };
         Ok(trials.into_iter().map(judge).collect())
+    }
+
+    fn run_confined(&self, acts: &[Act]) -> Result<String, Error> {
+        let failed = Error::io("run the check's canary");
+        let (pipes, input, output) = Pipes::new().map_err(&failed)?;
+        let mut host = Host::current()?;
+        host.environment.set(SECRET_VARIABLE, SECRET_VALUE);
+        let outcome = Command::new(self.canary)
+            .args(canary::arguments(acts).map_err(&failed)?)
+            .timeout(CANARY_TIMEOUT)
+            .policy(&self.policy)
+            .prepare_on(host, [input.into(), output.into(), Stdio::inherit()])?
+            .spawn()?
+            .wait()?;
+        let output = pipes.ask().map_err(&failed)?;
+        // What it never tried would count as stopped.
+        (outcome.exit.success() && output.starts_with(canary::STARTED))
+            .then_some(output)
+            .ok_or(Error::CanaryDidNotStart("in the sandbox"))
+    }
+
+    fn run_unconfined(&self, acts: &[Act]) -> Result<String, Error> {
+        let failed = Error::io("run the check's canary");
+        let (mut child, pipes) = self.start_unconfined(acts).map_err(&failed)?;
+        child.wait().map_err(&failed)?;
+        Some(pipes.ask().map_err(&failed)?)
+            .filter(|output| output.starts_with(canary::STARTED))
+            .ok_or(Error::CanaryDidNotStart("unconfined"))
     }
 
     #[cfg(unix)]
@@ -170,13 +175,8 @@ impl Checker<'_> {
         .unless_partial())
     }
 
-    fn outlives_its_launcher(&self, plan: &Plan) -> Result<bool, Error> {
+    fn outlives_its_launcher(&self, launch: Act) -> Result<bool, Error> {
         let failed = Error::io("run the check's launcher");
-        let launch = Act::Launch {
-            backend: plan.backend().to_string(),
-            workspace: plan.workspace().to_owned(),
-            config: self.policy.request.config.clone(),
-        };
         let (mut launcher, mut pipes) = self.start_unconfined(&[launch]).map_err(&failed)?;
         let mut first_line = String::new();
         pipes.output.read_line(&mut first_line).map_err(&failed)?;

@@ -1,6 +1,5 @@
 //! The command line.
 
-use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -28,9 +27,7 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// This process's arguments.
-    pub fn read() -> Result<Self, clap::Error> {
-        let mut words: Vec<OsString> = env::args_os().collect();
+    pub fn read(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
         match &words[..] {
             // With no option there is nothing to parse, and building the parser slows a start by 3%.
             [_, verb, end, _, ..] if verb == "run" && end == "--" => Ok(Self {
@@ -127,6 +124,7 @@ pub enum HookAction {
 }
 
 #[derive(Args, Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 #[command(
     override_usage = "penfold run [OPTIONS] -- PROGRAM [ARG]...\n       penfold run [OPTIONS] -c STRING"
 )]
@@ -190,6 +188,7 @@ pub struct SetupArgs {
 }
 
 #[derive(Args, Default)]
+#[cfg_attr(test, derive(Debug, PartialEq))]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArgs {
     /// How much is writable [default: workspace-write]
@@ -284,4 +283,21 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     limit
         .filter(|limit| !limit.is_zero())
         .ok_or("give a number of seconds above 0, such as 30 or 0.5")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shortcut_reads_what_the_parser_reads() {
+        for line in ["penfold run -- true", "penfold run -- -c -- --net"] {
+            let words = || line.split(' ').map(OsString::from);
+            let read = [Cli::read(words().collect()), Cli::try_parse_from(words())];
+            let [Verb::Run(short), Verb::Run(long)] = read.map(|cli| cli.unwrap().verb) else {
+                panic!("{line}");
+            };
+            assert_eq!(short, long);
+        }
+    }
 }

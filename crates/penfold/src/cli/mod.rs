@@ -13,8 +13,8 @@ mod report_file;
 mod run;
 mod why;
 
-use std::io;
 use std::path::PathBuf;
+use std::{env, io};
 
 use args::{Cli, ConfigVerb, Verb};
 use clap::error::ErrorKind;
@@ -44,7 +44,7 @@ pub enum Failure {
 
 /// Returns the exit status.
 pub fn main() -> u32 {
-    let result = match Cli::read() {
+    let result = match Cli::read(env::args_os().collect()) {
         Ok(cli) => dispatch(cli.verb),
         Err(error) => usage(&error),
     };

@@ -31,6 +31,13 @@ struct Way {
     permissions: Option<Permissions>,
 }
 
+/// What to do about a folder on the way whose permissions have changed.
+#[derive(PartialEq)]
+enum Modes {
+    Keep,
+    Restore,
+}
+
 impl ReportFile {
     /// Opens the place before the run, so that a bad one stops it.
     pub fn open(asked: &Path, plan: Option<&Plan>) -> Result<Self, Failure> {
@@ -90,8 +97,8 @@ impl Way {
 
     fn create(&self) -> io::Result<File> {
         let file = self
-            .create_after(false)
-            .or_else(|_| self.create_after(true))?;
+            .mend_and_create(Modes::Keep)
+            .or_else(|_| self.mend_and_create(Modes::Restore))?;
         if let Some(permissions) = &self.permissions {
             file.set_permissions(permissions.clone())?;
         }
@@ -99,14 +106,18 @@ impl Way {
     }
 
     /// Puts back each folder that the command has moved, replaced by a link, or locked.
-    fn create_after(&self, unlocking: bool) -> io::Result<cap_std::fs::File> {
+    fn mend_and_create(&self, modes: Modes) -> io::Result<cap_std::fs::File> {
         let mut folder = self.start.try_clone()?;
         for (name, permissions) in &self.folders {
             match folder.symlink_metadata(name) {
                 Ok(found) if found.is_symlink() => folder
                     .remove_file(name)
                     .and_then(|()| folder.create_dir(name))?,
-                Ok(found) if unlocking && found.is_dir() && found.permissions() != *permissions => {
+                Ok(found)
+                    if modes == Modes::Restore
+                        && found.is_dir()
+                        && found.permissions() != *permissions =>
+                {
                     folder.set_permissions(name, permissions.clone())?;
                 }
                 Ok(_) => {}

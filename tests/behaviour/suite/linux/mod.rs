@@ -2,6 +2,7 @@
 
 mod cache_upkeep;
 mod caches;
+mod explaining;
 mod git;
 mod git_tampering;
 mod host_changes;

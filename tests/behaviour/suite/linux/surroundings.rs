@@ -168,6 +168,28 @@ fn too_few_descriptors_get_one_line_and_never_a_weaker_sandbox(scene: &mut Scene
     assert!(!scene.has(".codex"));
 }
 
+/// The kernel counts these for each user, against the sender's limit on open files. Root is exempt.
+#[apply(case)]
+fn too_many_descriptors_in_flight_never_make_a_run_hang(scene: &mut Scene) {
+    scene.needs_tool("python3 --version");
+    scene.put("../home/.cargo/registry/entry", "");
+    let fill = "import os, resource, socket, sys
+entrance, queue = socket.socketpair()
+socket.send_fds(entrance, [b'!'], [0] * 100)
+queue.set_inheritable(True)
+resource.setrlimit(resource.RLIMIT_NOFILE, (90, 90))
+os.execv(sys.argv[1], sys.argv[1:])";
+    scene.wrap(["python3", "-c", fill]);
+    for flags in ["", "--explain"] {
+        let done = scene.probe(flags, "say started");
+        if done.stdout.is_empty() {
+            done.fails_in_one_line(125, &["limit on open files"]);
+        } else {
+            done.exits(0);
+        }
+    }
+}
+
 /// An editor or 128 other runs may have taken every inotify instance of the user.
 #[apply(case)]
 fn without_inotify_it_runs_and_says_what_is_lost_or_still_guards(scene: &mut Scene) {

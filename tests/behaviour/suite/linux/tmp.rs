@@ -56,8 +56,10 @@ fn a_root_the_program_the_start_or_home_may_lie_under_tmp(scene: &mut Scene) {
         .probe(("--write", &out), ("write", out.join("new")))
         .ok();
     assert!(other.has("../out/new"));
-    scene.set("PATH", other.path("."));
-    assert_eq!(scene.run("", "tool say found").ok(), "found");
+    for start in ["/tmp/", "/tmp/./", "//tmp//"] {
+        scene.set("PATH", other.shown(".").replacen("/tmp/", start, 1));
+        assert_eq!(scene.run("", "tool say found").ok(), "found");
+    }
     scene.set("HOME", other.path("../home"));
     other.put("../home/notes", "at home");
     assert_eq!(

@@ -19,6 +19,8 @@ const LEAD_INS: [&str; 17] = [
     "nice", "nohup", "time", "timeout", "xargs",
 ];
 
+const MOST_LEAD_INS: usize = 16;
+
 #[derive(Clone, Copy)]
 pub(super) enum Decision {
     Deny,
@@ -71,8 +73,9 @@ pub(super) fn decide(
 }
 
 pub(super) fn changes_directory(command: &str) -> bool {
-    let is_cd = |name| ["cd", "pushd", "Set-Location"].contains(&name);
-    simple_commands(command).any(|words| words.first().copied().is_some_and(is_cd))
+    let is_cd = |name: &str| ["cd", "pushd", "Set-Location"].contains(&name);
+    let mut commands = simple_commands(command).into_iter();
+    commands.any(|text| text.split(' ').next().is_some_and(is_cd))
 }
 
 /// `Tool(text)`, where `*` is any text, and an ending of ` *` or `:*` is any further arguments.
@@ -92,19 +95,30 @@ fn matches(rule: &str, tool: &str, command: &str) -> bool {
         _ => Pattern::new,
     };
     let patterns: Vec<_> = patterns.iter().map(|pattern| compile(pattern)).collect();
-    let parts = simple_commands(command).map(|words| words.join(" "));
+    let parts = simple_commands(command).into_iter();
     let mut texts = parts.chain([command.trim().to_owned()]);
     texts.any(|text| patterns.iter().any(|pattern| pattern.matches(&text)))
 }
 
-/// Splits at every operator, even one in quotes: that errs towards a rule's matching.
-fn simple_commands(command: &str) -> impl Iterator<Item = Vec<&str>> {
-    let is_lead_in = |word: &&str| {
+/// Splits at every operator, even one in quotes: that errs towards a rule's matching. A command is
+/// listed with its lead-ins, and again without each.
+fn simple_commands(command: &str) -> Vec<String> {
+    let is_lead_in = |word: &str| {
         let is_option_or_limit = word.starts_with(|c: char| c == '-' || c.is_ascii_digit());
-        LEAD_INS.contains(word) || word.contains('=') || is_option_or_limit
+        LEAD_INS.contains(&word) || word.contains(['=', '<', '>']) || is_option_or_limit
     };
-    let parts = command.split([';', '&', '|', '\n', '(', ')', '`']);
-    parts.map(move |part| part.split_whitespace().skip_while(is_lead_in).collect())
+    let mut found = Vec::new();
+    let joined = command.replace("\\\n", "");
+    for part in joined.split([';', '&', '|', '\n', '(', ')', '`']) {
+        let words: Vec<&str> = part.split_whitespace().collect();
+        let names_a_file = |index: usize| index > 0 && words[index - 1].ends_with(['<', '>']);
+        let is_skipped = |index: &usize| is_lead_in(words[*index]) || names_a_file(*index);
+        let lead_ins = (0..words.len()).take_while(is_skipped).count();
+        // Each copies the rest of the line, so the number of the longer ones is limited.
+        let starts = (0..lead_ins.min(MOST_LEAD_INS)).chain([lead_ins]);
+        found.extend(starts.map(|start| words[start..].join(" ")));
+    }
+    found
 }
 
 #[cfg(test)]
@@ -122,6 +136,10 @@ mod tests {
                 true,
             ),
             ("Bash(git push *)", "echo $(git push)", true),
+            ("Bash(git push *)", ">log 2> errors git \\\n push", true),
+            ("Bash(env:*)", "true && env|sort", true),
+            ("Bash(xargs *)", "ls | xargs rm", true),
+            ("Bash(7z *)", "cd a && 7z x b", true),
             ("Bash(git * main)", "git push origin main", true),
             ("Bash(curl * | sh)", "curl a | sh", true),
             ("Bash(git push *)", "git pushy", false),

@@ -1,0 +1,49 @@
+//! What `--explain` makes of Linux's own calls.
+
+use std::net::{TcpListener, UdpSocket};
+
+use crate::harness::*;
+
+#[track_caller]
+fn explained_python(scene: &Scene, statement: &str) -> Vec<String> {
+    scene.needs_tool("python3 --version");
+    let script = format!("import os, socket\nprint('started')\n{statement}");
+    scene
+        .run(EXPLAIN, ["python3", "-Bc", &script])
+        .prints(&["started"]);
+    scene.denials()
+}
+
+#[apply(case)]
+fn a_call_that_would_fail_anyway_is_no_denial(scene: &mut Scene) {
+    scene.needs_to_observe("write");
+    std::fs::create_dir(scene.path("../out/folder")).unwrap();
+    for (statement, denials) in [
+        ("os.rename('absent', '../out/new')", 0),
+        ("os.rename('file', '../out/new')", 1),
+        ("os.unlink('../out/folder')", 0),
+        ("os.rmdir('../out/folder')", 1),
+        ("os.rmdir('../out/keep')", 0),
+        ("os.unlink('../out/keep')", 1),
+    ] {
+        let found = explained_python(scene, statement);
+        assert_eq!(found.len(), denials, "{statement}: {found:?}");
+    }
+}
+
+#[apply(case)]
+fn a_datagram_is_never_offered_a_relay(scene: &mut Scene) {
+    scene.needs_to_observe("connect");
+    let send = |port: u16| {
+        let socket = "socket.socket(type=socket.SOCK_DGRAM)";
+        explained_python(
+            scene,
+            &format!("{socket}.sendto(b'!', ('127.0.0.1', {port}))"),
+        )
+    };
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    assert_eq!(send(tcp.local_addr().unwrap().port()), [""; 0]);
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    assert_eq!(send(udp.local_addr().unwrap().port()).len(), 1);
+    assert_eq!(scene.suggested_flags(), ["--net"]);
+}
