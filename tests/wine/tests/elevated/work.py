@@ -60,7 +60,9 @@ def install() -> None:
     info = "greeting-1.0.dist-info"
     with zipfile.ZipFile(WHEEL, "w") as wheel:
         wheel.writestr("greeting.py", "WORD = 'hello'\n")
-        wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
+        wheel.writestr(
+            f"{info}/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n"
+        )
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr(f"{info}/RECORD", "")
     # Wine starts a shell for the first window on a desktop, and that would hold pip's pipe open.
