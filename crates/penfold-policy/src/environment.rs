@@ -13,6 +13,9 @@ use crate::{Error, data, os};
 pub struct Environment {
     #[serde(skip)]
     variables: Vec<(OsString, OsString)>,
+    /// The names that a flag, a config file or the embedding program has set or passed.
+    #[serde(skip)]
+    chosen: Vec<OsString>,
     /// The caller's variables that the command does not get.
     pub withheld: BTreeSet<String>,
 }
@@ -26,6 +29,12 @@ impl Environment {
         self.iter()
             .find(|(own, _)| os::same_variable(own, name.as_ref()))
             .map(|(_, value)| value)
+    }
+
+    /// The value of a variable that was not merely inherited.
+    pub(crate) fn chosen(&self, name: &str) -> Option<&OsStr> {
+        let is_it = |own: &OsString| os::same_variable(own, name.as_ref());
+        self.chosen.iter().any(is_it).then(|| self.get(name))?
     }
 
     /// Sets a variable, replacing every spelling that this system treats as the same name.
@@ -85,6 +94,7 @@ impl Environment {
             if name.is_empty() || holds(name, b'=') || has_nul {
                 return Err(Error::BadVariable(name.to_owned()));
             }
+            result.chosen.push(name.to_owned());
             match value {
                 Some(value) => result.set(name, value),
                 None => result.remove(name),
@@ -104,7 +114,7 @@ impl<N: Into<OsString>, V: Into<OsString>> FromIterator<(N, V)> for Environment 
         let own = |(name, value): (N, V)| (name.into(), value.into());
         Self {
             variables: pairs.into_iter().map(own).collect(),
-            withheld: BTreeSet::new(),
+            ..Self::default()
         }
     }
 }
@@ -122,8 +132,9 @@ fn is_secret(name: &OsStr) -> bool {
         data::SECRET_WORDS.contains(&word)
             || data::SECRET_ENDINGS.iter().any(|end| word.ends_with(end))
     };
-    name.split(|c: char| !c.is_ascii_alphabetic())
-        .any(marks_a_secret)
+    let begins_so = |start: &&str| name.starts_with(start);
+    let mut words = name.split(|c: char| !c.is_ascii_alphabetic());
+    (words.any(marks_a_secret) || data::SECRET_BEGINNINGS.iter().any(begins_so))
         && !data::NOT_SECRET.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit()))
 }
 
@@ -134,9 +145,10 @@ mod tests {
     #[test]
     fn names_mark_secrets() {
         let secrets = "GITHUB_TOKEN OPENAI_API_KEY AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID \
-            PGPASSWORD MYSQL_PWD npm_config__authToken db_password TOKEN2 SENTRY_DSN";
+            PGPASSWORD MYSQL_PWD npm_config__authToken db_password TOKEN2 SENTRY_DSN \
+            BW_SESSION OP_SESSION_x ORG_GRADLE_PROJECT_signingKey";
         let ordinary = "PATH PWD OLDPWD GIT_AUTHOR_NAME XAUTHORITY TOKENIZERS_PARALLELISM \
-            MAX_TOKENS KEYBOARD_LAYOUT SSH_AUTH_SOCK GIT_CONFIG_KEY_0 GIT_ASKPASS";
+            MAX_TOKENS KEYBOARD_LAYOUT SSH_AUTH_SOCK GIT_CONFIG_KEY_0 GIT_ASKPASS XDG_SESSION_ID";
         for name in secrets.split_whitespace() {
             assert!(is_secret(name.as_ref()), "{name}");
         }

@@ -1,6 +1,7 @@
 //! The resolved policy: plain data that every backend starts from.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -147,14 +148,26 @@ impl Policy {
             .filter(|rule| rule.access == Access::Write)
     }
 
+    /// The rules that close something in a writable root.
+    pub(crate) fn guards_in_roots(&self) -> impl Iterator<Item = &Rule> {
+        self.boundaries()
+            .filter(|rule| rule.object != Object::Absent || rule.stand_in.is_some())
+            .filter(|rule| rule.surrounding == Access::Write)
+    }
+
+    /// The variables that name the temp folder, less those that were set to a writable folder on purpose.
+    pub fn temp_variables(&self) -> impl Iterator<Item = &'static str> {
+        let is_usable = |folder: &OsStr| self.access(Path::new(folder)) == Access::Write;
+        let names = ["TEMP", "TMP", "TMPDIR"].into_iter();
+        names.filter(move |name| !self.environment.chosen(name).is_some_and(is_usable))
+    }
+
     /// The writable folders that lead to a boundary. Renaming one would carry the boundary away
     /// from the name that the next run guards.
     pub fn pinned_folders(&self) -> BTreeSet<&Path> {
         let is_inside_a_root =
             |folder: &&Path| folder.parent().map(|up| self.access(up)) == Some(Access::Write);
-        self.boundaries()
-            .filter(|rule| rule.object != Object::Absent || rule.stand_in.is_some())
-            .filter(|rule| rule.surrounding == Access::Write)
+        self.guards_in_roots()
             .flat_map(|rule| rule.path.ancestors().skip(1).take_while(is_inside_a_root))
             .filter(|folder| self.access(folder) == Access::Write)
             .collect()

@@ -112,8 +112,26 @@ impl Policy {
                 "a writable root cannot itself be removed or replaced",
                 self.grant_writing(folder),
             ),
+            None if verdict.allowed => self.why_pinned(target).unwrap_or(verdict),
             None => verdict,
         }
+    }
+
+    fn why_pinned(&self, target: &Located) -> Option<Verdict> {
+        if target.object != Object::Folder {
+            return None;
+        }
+        let is_below = |rule: &&Rule| paths::contains(&target.path, &rule.path);
+        let guards: Vec<&Rule> = self.guards_in_roots().filter(is_below).collect();
+        let reason = format!(
+            "it leads to a path that must stay in place: {}",
+            self.describe(guards.first()?)
+        );
+        let lift = |rule: &&Rule| {
+            Some(Grant::Write(rule.path.clone())).filter(|_| !is_flag_on(rule, &rule.path))
+        };
+        let grants: Option<Vec<Grant>> = guards.iter().map(lift).collect();
+        Some(Verdict::deny(reason, grants.unwrap_or_default()))
     }
 
     fn why_change(&self, target: &Located, changes_its_folder: bool) -> Verdict {
@@ -132,7 +150,7 @@ impl Policy {
             }
             _ => {}
         }
-        let rule = rule.filter(|rule| rule.is_boundary());
+        let rule = rule.filter(|rule| rule.is_boundary() || rule.path == self.workspace);
         let reason = match (rule, self.mode) {
             (Some(rule), _) => self.describe(rule),
             (None, Mode::ReadOnly) => {

@@ -102,7 +102,10 @@ impl<'a> Connections<'a> {
         if destination.host.is_loopback() {
             let host_serves = self.host_serves.entry((port, is_tcp));
             let host_serves = *host_serves.or_insert_with(|| is_served("self", port, is_tcp));
-            (host_serves && !is_served(&call.thread.to_string(), port, is_tcp)).then_some(())?;
+            let is_beside_a_relay =
+                self.policy.network.host_ports.contains(&port) && !destination.is_relayable();
+            let run_serves = || is_served(&call.thread.to_string(), port, is_tcp);
+            (host_serves && (is_beside_a_relay || !run_serves())).then_some(())?;
         }
         let verdict = if !is_tcp {
             Verdict::deny("only TCP is relayed or proxied", [Grant::Net])

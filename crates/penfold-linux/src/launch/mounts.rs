@@ -198,11 +198,11 @@ fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> 
                     .git_folders
                     .iter()
                     .any(|folder| paths::contains(folder, &mount.path));
-            let is_seen_by_git = !is_gits_own
-                && policy
-                    .repositories
-                    .iter()
-                    .any(|tree| paths::contains(tree, &mount.path));
+            // Under `--git-write` the workspace can become a repository.
+            let to_be = policy.git_write.then_some(&policy.workspace);
+            let mut trees = policy.repositories.iter().chain(to_be);
+            let is_seen_by_git =
+                !is_gits_own && trees.any(|tree| paths::contains(tree, &mount.path));
             Ok(Action::Protect { is_seen_by_git })
         }
         MountKind::Hidden | MountKind::HostSockets => Ok(Action::Hide {
@@ -216,9 +216,9 @@ fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> 
     }
 }
 
-/// Each guard's folder, and those above it that the user's tools are likely to make or replace.
+/// Each stand-in, each guard's folder, and those above it that the user's tools are likely to make or replace.
 fn watched<'a>(policy: &Policy, view: &'a View) -> BTreeSet<&'a OsStr> {
-    let mut folders = BTreeSet::new();
+    let (mut folders, mut stand_ins) = (BTreeSet::new(), Vec::new());
     for guard in view.mounts.iter().filter(|mount| mount.kind.is_a_guard()) {
         for (distance, folder) in paths::ancestors(&guard.path).skip(1).enumerate() {
             let is_likely =
@@ -228,6 +228,9 @@ fn watched<'a>(policy: &Policy, view: &'a View) -> BTreeSet<&'a OsStr> {
             }
             folders.insert(folder.as_os_str());
         }
+        let may_be_filled = guard.stand_in == Some(StandIn::Folder);
+        stand_ins.extend(may_be_filled.then_some(guard.path.as_os_str()));
     }
+    folders.extend(stand_ins);
     folders
 }

@@ -137,7 +137,7 @@ impl Plan {
 
     fn variables_for(&self, policy: &Policy) -> BTreeMap<String, OsString> {
         let mut set = BTreeMap::new();
-        for name in ["TMPDIR", "TMP", "TEMP"] {
+        for name in policy.temp_variables() {
             set.insert(name.to_owned(), self.temp.clone().into());
         }
         let java_temp = self

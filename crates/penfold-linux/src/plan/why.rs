@@ -41,7 +41,8 @@ impl Plan {
     /// The host's path for one of the command's, unless it has none.
     pub(crate) fn on_host(&self, policy: &Policy, path: &Path) -> Option<PathBuf> {
         match self.top(path) {
-            Some(temp) if temp.kind == MountKind::Temp => Some(
+            // The temp folder itself is there for a command even before it has been made.
+            Some(temp) if temp.kind == MountKind::Temp && temp.path != path => Some(
                 policy
                     .store
                     .temp()

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 
 use penfold_policy::{Object, StandIn};
@@ -36,6 +37,8 @@ pub struct State {
 struct Slot {
     held: Option<Held>,
     is_missing: bool,
+    /// Whether the command sees a folder that git ignores, in place of the empty stand-in.
+    is_disguised: bool,
 }
 
 impl State {
@@ -125,8 +128,8 @@ impl<'a> Guards<'a> {
         )
     }
 
-    fn apply(&self, index: usize, is_at_start: bool) -> Result<()> {
-        let operation = &self.plan.operations[index];
+    fn apply(&mut self, index: usize, is_at_start: bool) -> Result<()> {
+        let (operation, slot) = (&self.plan.operations[index], &mut self.state.slots[index]);
         let guard = match &operation.action {
             Action::Done => return Ok(()),
             Action::Show => return self.mounter.show(operation),
@@ -142,22 +145,19 @@ impl<'a> Guards<'a> {
         if is_at_start && kind == FileType::Symlink && operation.object != Object::Link {
             return Err(Errno::STALE);
         }
-        let is_a_stand_in = || {
-            self.state.slots[index]
-                .held
-                .as_ref()
-                .is_some_and(Held::is_an_empty_folder)
-        };
+        // `git clean` and `git stash -u` fail on an empty folder that they cannot remove.
+        slot.is_disguised = matches!(
+            guard,
+            Action::Protect {
+                is_seen_by_git: true
+            }
+        ) && slot.held.as_ref().is_some_and(Held::is_an_empty_folder);
         let cover = match guard {
             Action::Hide { folder_mask, .. } if kind == FileType::Directory => {
                 Some(folder_mask.as_c_str())
             }
             Action::Hide { file_mask, .. } => Some(*file_mask),
-            // `git clean` and `git stash -u` fail on an empty folder that they cannot remove.
-            Action::Protect {
-                is_seen_by_git: true,
-            } if is_a_stand_in() => Some(c"ignored"),
-            _ => None,
+            _ => slot.is_disguised.then_some(c"ignored"),
         };
         match cover {
             Some(mask) => self.mounter.scratch.cover(target.as_fd(), mask),
@@ -187,6 +187,10 @@ impl<'a> Guards<'a> {
             let was_missing = std::mem::take(&mut self.state.slots[index].is_missing);
             match mounts::is_mount_point(in_view(&operation.path)) {
                 Ok(false) => {}
+                Ok(true) => {
+                    self.show_if_filled(index)?;
+                    continue;
+                }
                 Err(Errno::NOENT) if stand_in.is_some() && was_missing && makes_stand_ins => {}
                 Err(Errno::NOENT) if stand_in.is_some() => {
                     self.state.slots[index].is_missing = true;
@@ -213,7 +217,22 @@ impl<'a> Guards<'a> {
     ) -> std::result::Result<(), Failure> {
         let held = stand_in::hold(&operation.path, kind, &self.plan.draft_name);
         self.state.slots[index].held = held.ok().flatten();
-        (index..operation.end).try_for_each(|each| {
+        self.apply_again(index..operation.end)
+    }
+
+    /// What the host puts into a stand-in must show, or a commit inside would record it as deleted.
+    fn show_if_filled(&mut self, index: usize) -> std::result::Result<(), Failure> {
+        let (operation, slot) = (&self.plan.operations[index], &mut self.state.slots[index]);
+        if !slot.is_disguised || slot.held.as_ref().is_none_or(Held::is_an_empty_folder) {
+            return Ok(());
+        }
+        slot.is_disguised = false;
+        tolerate(self.mounter.show(operation), &IN_FLUX).map_err(Step::Mount.failed_at(index))?;
+        self.apply_again(index + 1..operation.end)
+    }
+
+    fn apply_again(&mut self, mut operations: Range<usize>) -> std::result::Result<(), Failure> {
+        operations.try_for_each(|each| {
             tolerate(self.apply(each, false), &IN_FLUX).map_err(Step::Mount.failed_at(each))
         })
     }

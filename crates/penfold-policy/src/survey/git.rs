@@ -233,10 +233,8 @@ impl Surveyor {
             };
             for (name, stand_in) in controls.iter().chain(&[("gitdir", None)]) {
                 let found = self.locator.locate(&folder.join(name))?;
-                // With any `commondir`, git would lock the one table of refs twice, and fail.
-                let has_reftable =
-                    || GitConfig::read(&folder.join("config")).is_ok_and(|it| it.has_reftable);
-                if *name == "commondir" && found.object == Object::Absent && has_reftable() {
+                let is_absent_commondir = *name == "commondir" && found.object == Object::Absent;
+                if is_absent_commondir && !self.tolerates_a_commondir(folder) {
                     self.survey.unreserved.push(found.path);
                 } else if found.object != Object::Absent || stand_in.is_some() {
                     self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
@@ -244,6 +242,18 @@ impl Surveyor {
             }
         }
         Ok(())
+    }
+
+    /// Beside any `commondir`, git ignores `core.bare` and `core.worktree`, and so could take the
+    /// wrong folder for the working tree. It would also lock a table of refs twice, and fail.
+    fn tolerates_a_commondir(&mut self, folder: &Path) -> bool {
+        let config = GitConfig::read(&folder.join("config")).unwrap_or_default();
+        let is_inferred_anyway = |named: PathBuf| {
+            let dot_git = folder.join(named).join(".git");
+            let found = self.follow(read_pointer(&dot_git, "gitdir: ").or(Some(dot_git)));
+            found.is_some_and(|found| paths::same(&found.path, folder))
+        };
+        !config.has_reftable && !config.is_bare && config.worktree.is_none_or(is_inferred_anyway)
     }
 
     /// A git folder, and those of its submodules and linked worktrees.

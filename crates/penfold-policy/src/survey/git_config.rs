@@ -20,6 +20,7 @@ pub(super) struct GitConfig {
     pub worktree: Option<PathBuf>,
     pub submodules: Vec<PathBuf>,
     pub has_reftable: bool,
+    pub is_bare: bool,
 }
 
 impl GitConfig {
@@ -34,7 +35,8 @@ impl GitConfig {
         };
         // Each key of interest holds one of these words, and most files hold none.
         let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
-        if !["path", "worktree", "reftable"]
+        let lower = lower.replace("bare = false", "");
+        if !["path", "worktree", "reftable", "bare"]
             .iter()
             .any(|word| lower.contains(word))
         {
@@ -58,6 +60,7 @@ impl GitConfig {
             worktree: values("core", "worktree").pop(),
             submodules: values("submodule", "path"),
             has_reftable: values("extensions", "refStorage").pop() == Some("reftable".into()),
+            is_bare: matches!(file.boolean("core.bare"), Ok(Some(true))),
         })
     }
 }

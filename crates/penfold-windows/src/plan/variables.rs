@@ -34,7 +34,7 @@ impl Variables {
             git_settings: count.and_then(|n| n.to_str()?.parse().ok()).unwrap_or(0),
         };
         variables.set(Environment::INSIDE, backend.to_string());
-        for name in ["TEMP", "TMP", "TMPDIR"] {
+        for name in policy.temp_variables() {
             variables.set(name, policy.store.temp());
         }
         for tool in policy.tool_variables(&[], None) {

@@ -47,3 +47,17 @@ fn a_datagram_is_never_offered_a_relay(scene: &mut Scene) {
     assert_eq!(send(udp.local_addr().unwrap().port()).len(), 1);
     assert_eq!(scene.suggested_flags(), ["--net"]);
 }
+
+#[apply(case)]
+fn a_folder_that_leads_to_a_protected_path_is_explained(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.git_folder("vendor/lib/.git");
+    scene.probe(EXPLAIN, "rename vendor moved").exits(1);
+    assert_eq!(
+        scene.denials(),
+        [format!("write {}", scene.shown("vendor"))]
+    );
+    scene
+        .probe(scene.suggested_flags(), "rename vendor moved")
+        .ok();
+}

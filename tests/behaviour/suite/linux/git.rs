@@ -323,6 +323,31 @@ fn it_commits_in_a_reftable_repository_and_reports_a_planted_commondir(scene: &m
 }
 
 #[apply(case)]
+fn a_bare_repository_and_one_with_its_tree_elsewhere_stay_what_they_are(scene: &mut Scene) {
+    repository(scene);
+    let ask = "git rev-parse --is-bare-repository --show-toplevel 2>&1 || true";
+    for change in [
+        "mv .git .bare; echo 'gitdir: ./.bare' > .git; git config core.bare true",
+        "rm .git; mv .bare .git; mkdir tree; git config core.bare false; git config core.worktree ../tree",
+    ] {
+        scene.host_sh(change);
+        let expected = scene.host_sh(ask);
+        let _running = scene.enter(WRITE);
+        assert_eq!(scene.host_sh(ask), expected);
+        assert_eq!(scene.sh(WRITE, ask).ok(), expected);
+    }
+}
+
+#[apply(case)]
+fn stash_and_clean_work_in_the_run_that_makes_the_repository(scene: &mut Scene) {
+    repository(scene);
+    scene.remove(".git");
+    let script = "git init -q; git add .; git commit -qm a; touch u; git stash -qu; git clean -fdq";
+    scene.sh(WRITE, script).ok();
+    assert!(!scene.has("u"));
+}
+
+#[apply(case)]
 fn a_stash_in_a_subfolder_is_no_denial(scene: &mut Scene) {
     repository(scene);
     scene.put("part/untracked", "");

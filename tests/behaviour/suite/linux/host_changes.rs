@@ -31,6 +31,20 @@ fn the_hosts_changes_are_seen_at_once(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn what_the_host_puts_into_a_stand_in_shows_and_is_protected(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.git_folder(".git");
+    let mut inside = scene.enter("");
+    scene.put(".agents/skill", "new");
+    eventually("it shows", || inside.tries("read .agents/skill").is_ok());
+    assert_eq!(inside.does("list .agents"), "skill");
+    inside.cannot("append .agents/skill");
+    inside.cannot("write .agents/other");
+    inside.leave();
+    assert_eq!(scene.text(".agents/skill"), "new");
+}
+
+#[apply(case)]
 fn a_replaced_protected_file_is_guarded_each_time(scene: &mut Scene) {
     needs_enforced("protect");
     scene.put(".mcp.json", "{}");

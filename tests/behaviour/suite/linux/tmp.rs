@@ -104,6 +104,21 @@ fn why_knows_what_becomes_of_tmp(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn why_knows_it_before_the_first_run(scene: &mut Scene) {
+    needs_namespaces();
+    scene.cli("why write /tmp/new").exits(0);
+}
+
+#[apply(case)]
+fn a_temp_variable_that_is_set_to_a_writable_folder_is_kept(scene: &mut Scene) {
+    for (folder, is_kept) in [(scene.shown("."), true), (scene.shown("../out"), false)] {
+        let flags = ["--env", &format!("TMPDIR={folder}")];
+        let found = scene.sh(flags, "echo $TMPDIR").ok();
+        assert_eq!(found == folder, is_kept, "{found}");
+    }
+}
+
+#[apply(case)]
 fn a_command_that_locks_up_its_temp_folder_spoils_neither_the_next_run_nor_forget(
     scene: &mut Scene,
 ) {
