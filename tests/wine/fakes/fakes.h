@@ -55,7 +55,7 @@ void *next(Message *answer);
 /* A zeroed block for LocalFree, which also holds the fields that are read from now on. */
 void *keep(Message *answer, size_t size);
 
-int linux_connect(const struct sockaddr_in *address);
+int linux_connect(const char *abstract_name);
 INT64 linux_send(int socket, const void *bytes, size_t length);
 INT64 linux_receive(int socket, void *bytes, size_t room);
 BOOL linux_lacks(const char *path);

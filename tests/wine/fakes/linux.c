@@ -20,10 +20,16 @@ static INT64 call(INT64 number, INT64 first, INT64 second, INT64 third, INT64 fo
     return result;
 }
 
-/* Both systems lay an IPv4 address out alike, and give its family and streams the same numbers. */
-int linux_connect(const struct sockaddr_in *address) {
-    INT64 socket = call(SOCKET_CALL, AF_INET, SOCK_STREAM | CLOSE_ON_EXEC, 0, 0);
-    return call(CONNECT, socket, (INT64)address, sizeof *address, 0) ? -1 : socket;
+/* Both systems give Unix sockets and streams the same numbers. */
+int linux_connect(const char *abstract_name) {
+    struct {
+        USHORT family;
+        char zero, name[107];
+    } address = {.family = AF_UNIX};
+    lstrcpynA(address.name, abstract_name, sizeof address.name);
+    INT64 length = offsetof(__typeof__(address), name) + strlen(address.name);
+    INT64 socket = call(SOCKET_CALL, AF_UNIX, SOCK_STREAM | CLOSE_ON_EXEC, 0, 0);
+    return call(CONNECT, socket, (INT64)&address, length, 0) ? -1 : socket;
 }
 
 INT64 linux_send(int socket, const void *bytes, size_t length) {

@@ -11,42 +11,35 @@ typedef struct {
 } Field;
 
 static int machine;
-static const char *port_file;
+static const char *socket_file;
 static SRWLOCK turn = SRWLOCK_INIT;
 
 static size_t padded(size_t length) { return (length + 7) & ~(size_t)7; }
 
-static u_short port_on_drive_of(const wchar_t *path) {
+static BOOL connect_by_drive_of(const wchar_t *path) {
     const wchar_t *colon = wcschr(path, L':');
-    wchar_t name[] = L"?:\\rig-port";
+    wchar_t name[] = L"?:\\rig-socket";
     name[0] = colon ? colon[-1] : L'?';
     FILE *file = _wfopen(name, L"rb");
-    u_short port = 0;
-    if (file) {
-        fread(&port, sizeof port, 1, file);
-        fclose(file);
-        port_file = to_linux(name);
-    }
-    return port;
+    if (!file)
+        return FALSE;
+    char socket[64] = "";
+    fread(socket, 1, sizeof socket - 1, file);
+    fclose(file);
+    socket_file = to_linux(name);
+    return (machine = linux_connect(socket)) >= 0;
 }
 
-/* The port is in a file at the root of the machine's drive, since programs are started with
- * environments of penfold's making. Wine's own programs lie elsewhere, but work there. */
-static u_short port_of_machine(void) {
+/* The socket's name is in a file at the root of the machine's drive, since programs are started
+ * with environments of penfold's making. Wine's own programs lie elsewhere, but work there. */
+BOOL connect_to_machine(void) {
     wchar_t program[LONGEST_PATH], folder[LONGEST_PATH];
     GetModuleFileNameW(NULL, program, ARRAYSIZE(program));
     GetCurrentDirectoryW(ARRAYSIZE(folder), folder);
-    u_short port = port_on_drive_of(program);
-    return port ? port : port_on_drive_of(folder);
+    return connect_by_drive_of(program) || connect_by_drive_of(folder);
 }
 
-BOOL connect_to_machine(void) {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = port_of_machine()};
-    address.sin_addr.s_addr = __builtin_bswap32(INADDR_LOOPBACK);
-    return address.sin_port && (machine = linux_connect(&address)) >= 0;
-}
-
-int take_turn(Action action) { return linux_lock(port_file, action == KILL); }
+int take_turn(Action action) { return linux_lock(socket_file, action == KILL); }
 
 static void append(Message *message, char letter, const void *bytes, size_t length) {
     Field field = {bytes ? letter : '0', bytes ? length : 0};

@@ -1,6 +1,7 @@
 //! One test's Windows machine, and the way to run programs on it.
 
 use std::ffi::OsStr;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -53,8 +54,13 @@ impl Rig {
 
     fn create(rig: &Path) -> io::Result<Self> {
         let drive = Drive::new(rig)?;
-        let server = Server::start(Machine::stock(Volume::stock(drive.root())?, drive.letter()))?;
-        fs::write(drive.root().join("rig-port"), server.port.to_be_bytes())?;
+        let machine = Machine::stock(Volume::stock(drive.root())?, drive.letter());
+        let socket = format!(
+            "penfold-rig-{:x}",
+            RandomState::new().hash_one(drive.root())
+        );
+        let server = Server::start(machine, &socket)?;
+        fs::write(drive.root().join("rig-socket"), socket)?;
         let rig = Self { server, drive };
         fs::create_dir_all(rig.workspace())?;
         Ok(rig)

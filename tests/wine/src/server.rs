@@ -1,7 +1,9 @@
 //! Answers the fakes of every process on one machine.
 
 use std::io::{self, BufReader, Write};
-use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::net::Shutdown;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -30,14 +32,15 @@ impl Shared {
 }
 
 pub struct Server {
-    pub port: u16,
+    address: SocketAddr,
     shared: Shared,
 }
 
 impl Server {
-    pub fn start(machine: Machine) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let port = listener.local_addr()?.port();
+    /// Listens on an abstract socket of this name.
+    pub fn start(machine: Machine, name: &str) -> io::Result<Self> {
+        let address = SocketAddr::from_abstract_name(name)?;
+        let listener = UnixListener::bind_addr(&address)?;
         let shared = Shared(Arc::new(Mutex::new(State {
             machine,
             record: Record::default(),
@@ -45,7 +48,7 @@ impl Server {
         })));
         let for_listener = shared.clone();
         thread::spawn(move || accept(&listener, &for_listener));
-        Ok(Self { port, shared })
+        Ok(Self { address, shared })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -63,11 +66,11 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.state().has_stopped = true;
         // This wakes the listener.
-        drop(TcpStream::connect((Ipv4Addr::LOCALHOST, self.port)));
+        drop(UnixStream::connect_addr(&self.address));
     }
 }
 
-fn accept(listener: &TcpListener, shared: &Shared) {
+fn accept(listener: &UnixListener, shared: &Shared) {
     for stream in listener.incoming().flatten() {
         if shared.lock().has_stopped {
             return;
@@ -77,8 +80,7 @@ fn accept(listener: &TcpListener, shared: &Shared) {
     }
 }
 
-fn serve(mut stream: &TcpStream, shared: &Shared) -> io::Result<()> {
-    stream.set_nodelay(true)?;
+fn serve(mut stream: &UnixStream, shared: &Shared) -> io::Result<()> {
     let mut questions = BufReader::new(stream);
     let mut process = Process::default();
     loop {

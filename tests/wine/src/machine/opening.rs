@@ -40,6 +40,11 @@ pub(super) fn located(path: &Path) -> PathBuf {
     found.unwrap_or_default()
 }
 
+/// The path with a link in its last part resolved too, unless that leads to nothing.
+fn followed(path: &Path) -> PathBuf {
+    resolved(path).unwrap_or_else(|_| located(path))
+}
+
 impl Machine {
     pub(super) fn use_file(&mut self, request: &mut Request<'_>) -> Outcome {
         let Request {
@@ -66,11 +71,12 @@ impl Machine {
 
     /// Answers with whether the object will be new.
     fn open(&mut self, arguments: &mut Arguments, caller: &Token) -> Outcome {
-        let (mut path, mut wanted) = (located(&arguments.path()?), arguments.number()?);
+        let (named, mut wanted) = (arguments.path()?, arguments.number()?);
         let how = arguments.number()?;
-        if how & NO_FOLLOW == 0 {
-            path = resolved(&path).unwrap_or(path);
-        }
+        let path = match how & NO_FOLLOW {
+            0 => followed(&named),
+            _ => located(&named),
+        };
         let answer = |is_new: bool| Ok(vec![Field::number(is_new)]);
         let Ok(found) = path.symlink_metadata() else {
             let creates = how & MAY_CREATE != 0 && path.is_absolute();
@@ -109,8 +115,7 @@ impl Machine {
     }
 
     fn note_creation(&mut self, arguments: &mut Arguments, caller: &Token) -> Outcome {
-        let path = located(&arguments.path()?);
-        let path = resolved(&path).unwrap_or(path);
+        let path = followed(&arguments.path()?);
         let asked = arguments.optional(Arguments::descriptor)?;
         self.files.note_creation(&path, caller, asked.as_ref());
         Ok(Vec::new())
