@@ -66,6 +66,20 @@ fn every_executable_runs_as_its_invoker_and_takes_long_paths() {
     }
 }
 
+/// Windows 10 before 1809 would not load a program that imports one.
+#[test]
+fn no_executable_imports_a_pseudoconsole_call() {
+    let Some(_rig) = Rig::without_programs() else {
+        return;
+    };
+    for Program { name, image } in shipped() {
+        for import in PeFile64::parse(&**image).unwrap().imports().unwrap() {
+            let call = String::from_utf8_lossy(import.name());
+            assert!(!call.contains("PseudoConsole"), "{name}: {call}");
+        }
+    }
+}
+
 #[test]
 fn no_call_that_wine_only_pretends_to_make_goes_unfaked() {
     let Some(_rig) = Rig::without_programs() else {

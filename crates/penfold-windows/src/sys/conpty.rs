@@ -1,4 +1,4 @@
-//! The runner's side of a console: a pseudoconsole for the command, and Ctrl-C for it.
+//! A pseudoconsole for the command, and the runner's way to send it Ctrl-C.
 
 use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
@@ -58,7 +58,7 @@ impl Pseudoconsole {
     /// Changes its size.
     pub fn resize(&self, size: Size) -> io::Result<()> {
         // SAFETY: the console is open.
-        check_hresult(unsafe { ResizePseudoConsole(self.0, coordinates(size)) })
+        check_hresult(unsafe { late!(KERNEL32, ResizePseudoConsole(self.0, coordinates(size))) }?)
     }
 }
 

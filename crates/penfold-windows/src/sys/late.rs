@@ -16,6 +16,8 @@ use super::{check, wide};
 pub const USER32: &str = "user32.dll";
 /// Pseudoconsoles, which Windows 10 has only from version 1809 on.
 pub const KERNEL32: &str = "kernel32.dll";
+/// Calls that Microsoft's pages ask not to import.
+pub const NTDLL: &str = "ntdll.dll";
 /// DPAPI.
 pub const CRYPT32: &str = "crypt32.dll";
 

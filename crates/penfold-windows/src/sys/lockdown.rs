@@ -7,13 +7,14 @@ use std::{io, process};
 use windows_sys::Wdk::System::SystemInformation::{
     NtQuerySystemInformation, SystemProcessInformation,
 };
-use windows_sys::Win32::Foundation::{ERROR_INVALID_PARAMETER, STATUS_INFO_LENGTH_MISMATCH};
+use windows_sys::Win32::Foundation::ERROR_INVALID_PARAMETER;
 use windows_sys::Win32::Storage::FileSystem::{READ_CONTROL, WRITE_DAC};
 use windows_sys::Win32::System::Threading::{OpenProcess, OpenThread, PROCESS_ALL_ACCESS};
 use windows_sys::Win32::System::WindowsProgramming::{
     SYSTEM_PROCESS_INFORMATION as ProcessEntry, SYSTEM_THREAD_INFORMATION as ThreadEntry,
 };
 
+use super::late::{NTDLL, late};
 use super::{Buffer, check_status, number_at, own, security, unless};
 use crate::plan::{Ace, Dacl, rights};
 
@@ -53,16 +54,15 @@ fn own_threads() -> io::Result<Vec<u32>> {
     let mut room = USUAL_LIST_SIZE;
     loop {
         let (mut list, mut needed) = (Buffer::zeroed(room as usize), 0);
+        let (class, start) = (SystemProcessInformation, list.as_mut_ptr());
         // SAFETY: `list` is aligned for the structures of the class, and has `room` bytes.
         let status = unsafe {
-            NtQuerySystemInformation(
-                SystemProcessInformation,
-                list.as_mut_ptr(),
-                room,
-                &mut needed,
+            late!(
+                NTDLL,
+                NtQuerySystemInformation(class, start, room, &mut needed)
             )
-        };
-        if status != STATUS_INFO_LENGTH_MISMATCH || needed <= room {
+        }?;
+        if needed <= room {
             check_status(status)?;
             return threads_of(process::id(), list.bytes())
                 .ok_or_else(|| io::Error::other("the list of processes lacks this one"));
