@@ -8,7 +8,8 @@ use std::{io, ptr, thread};
 use windows_sys::Win32::Foundation::WAIT_FAILED;
 use windows_sys::Win32::Storage::FileSystem::SYNCHRONIZE;
 use windows_sys::Win32::System::JobObjects::{
-    CreateJobObjectW, IsProcessInJob, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    CreateJobObjectW, IsProcessInJob, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
+    JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK,
     JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_BASIC_PROCESS_ID_LIST,
     JOBOBJECT_BASIC_UI_RESTRICTIONS, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JOBOBJECTINFOCLASS,
     JobObjectBasicAccountingInformation, JobObjectBasicProcessIdList, JobObjectBasicUIRestrictions,
@@ -23,6 +24,10 @@ use super::{check, confirm, length, milliseconds, own};
 
 /// A process that is stuck in a driver may take any time to go.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The limits that decide whether a process can outlive its job.
+const LIFETIME_FLAGS: u32 = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+    | JOB_OBJECT_LIMIT_BREAKAWAY_OK
+    | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK;
 
 /// A job that no process can leave, and that kills them all when this value or this process ends.
 #[derive(Debug)]
@@ -40,7 +45,7 @@ impl Job {
         let mut stored = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         // SAFETY: the structure is that of the class.
         unsafe { job.query(JobObjectExtendedLimitInformation, &mut stored) }?;
-        let flags = stored.BasicLimitInformation.LimitFlags;
+        let flags = stored.BasicLimitInformation.LimitFlags & LIFETIME_FLAGS;
         confirm(
             flags == JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
             "the job's limit",

@@ -124,10 +124,11 @@ impl Machine {
             "CreateProcessAsUserW" => self.create_process_as_user(request),
             "CreateProcessWithLogonW" => self.create_process_with_logon(request),
             "ShellExecuteExW" => self.elevate(request),
-            "ResizePseudoConsole" => Ok(Vec::new()),
             "open process" => self.open_process(request),
-            "CreatePseudoConsole" => Ok(Vec::new()),
-            "SetInformationJobObject" => self.limit_job(request),
+            // These are only recorded, or made to fail.
+            "CreatePseudoConsole" | "ResizePseudoConsole" | "SetInformationJobObject" => {
+                Ok(Vec::new())
+            }
 
             "name token" => self.tokens.name(request),
             "OpenProcessToken" => self.open_process_token(request),

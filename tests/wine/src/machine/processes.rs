@@ -72,8 +72,6 @@ pub struct Processes {
     pub variables: BTreeMap<String, String>,
     /// What `CreateProcessAsUserW` has started.
     pub launches: Vec<Launch>,
-    /// The limit flags of each job, in the order that they were set.
-    pub job_limits: Vec<u32>,
     pub(crate) exit_code: Option<u32>,
     /// By start time and id.
     tokens: HashMap<u64, TokenId>,
@@ -88,7 +86,6 @@ impl Processes {
             consent: Some(Who::ElevatedUser),
             variables: BTreeMap::new(),
             launches: Vec::new(),
-            job_limits: Vec::new(),
             exit_code: None,
             tokens: HashMap::new(),
             starting: HashMap::new(),
@@ -204,11 +201,6 @@ impl Machine {
         if request.process.is_from_the_shell {
             self.processes.exit_code = Some(request.arguments.number()?);
         }
-        Ok(Vec::new())
-    }
-
-    pub(super) fn limit_job(&mut self, request: &mut Request<'_>) -> Outcome {
-        self.processes.job_limits.push(request.arguments.number()?);
         Ok(Vec::new())
     }
 
