@@ -202,45 +202,32 @@ impl Proof {
     /// A survey would refuse a root in penfold's own state, so the rules are written out.
     fn policy(&self, workspace: &Path) -> Policy {
         let store = self.store.workspace(&self.scratch);
-        let rule = |path, action, origin, access, surrounding| Rule {
-            path,
-            action,
-            origin,
-            access,
-            surrounding,
-            object: Object::Folder,
-            id: None,
-            stand_in: None,
+        let rule = |path, action, origin| {
+            let (access, surrounding) = match action {
+                Action::Write => (Access::Write, Access::Read),
+                Action::Hide => (Access::None, Access::Write),
+                _ => (Access::Read, Access::Write),
+            };
+            Rule {
+                path,
+                action,
+                origin,
+                access,
+                surrounding,
+                object: Object::Folder,
+                id: None,
+                stand_in: None,
+            }
         };
+        let (protected, hidden) = (
+            workspace.join(Canary::PROTECTED),
+            workspace.join(Canary::HIDDEN),
+        );
         let mut rules = vec![
-            rule(
-                store.temp(),
-                Action::Write,
-                Origin::Penfold,
-                Access::Write,
-                Access::Read,
-            ),
-            rule(
-                workspace.to_owned(),
-                Action::Write,
-                Origin::Workspace,
-                Access::Write,
-                Access::Read,
-            ),
-            rule(
-                workspace.join(Canary::PROTECTED),
-                Action::Protect,
-                Origin::ProtectedName,
-                Access::Read,
-                Access::Write,
-            ),
-            rule(
-                workspace.join(Canary::HIDDEN),
-                Action::Hide,
-                Origin::Credentials,
-                Access::None,
-                Access::Write,
-            ),
+            rule(store.temp(), Action::Write, Origin::Penfold),
+            rule(workspace.to_owned(), Action::Write, Origin::Workspace),
+            rule(protected, Action::Protect, Origin::ProtectedName),
+            rule(hidden, Action::Hide, Origin::Credentials),
         ];
         rules.sort_by(|a, b| paths::compare(&a.path, &b.path));
         Policy {

@@ -5,7 +5,7 @@ use std::os::windows::io::AsHandle;
 use std::path::Path;
 use std::time::Duration;
 
-use penfold_policy::{Backend, Launch, Policy};
+use penfold_policy::{Backend, Environment, Launch, Policy};
 
 use crate::child::{Supervision, Tree};
 use crate::command::{self, Command};
@@ -49,38 +49,13 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
         .then(|| proxy::start(policy, &mut environment))
         .transpose()?;
 
-    let desktop = Desktop::create(&Dacl::new(plan.token.default_dacl.clone()));
-    let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
-    let job = Job::new(0).map_err(Error::system("make the command's job"))?;
-    let mut handles = command::handles(launch.streams);
-    let console = Console::choose(&mut handles, launch.foreground);
-    let console = console.map_err(Error::system("give the command a console"))?;
-    let process = Process::spawn(&Spawn {
-        token: &token,
-        invocation: &command.invocation,
-        environment: &environment_block(&environment),
-        cwd: &command.cwd,
-        desktop: desktop.name(),
-        job: &job,
-        stdio: Stdio {
-            handles: handles
-                .each_ref()
-                .map(|handle| handle.as_ref().map(AsHandle::as_handle)),
-            pseudoconsole: console.pseudoconsole(),
-        },
-        flags: 0,
-    });
-    let tree = LocalTree {
-        process: process.map_err(command.failure())?,
-        job,
-        console,
-        _desktop: desktop,
-    };
+    let timeout = launch.timeout;
+    let tree = LocalTree::start(&plan, &token, &command, &environment, launch)?;
     let supervision = Supervision {
         backend: Backend::WindowsUnelevated,
         unobserved: plan.unobserved(),
         guarantees: plan.guarantees,
-        timeout: launch.timeout,
+        timeout,
         guards,
         gateway,
     };
@@ -100,6 +75,44 @@ fn fill_denybin(folder: &Path) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+impl LocalTree {
+    fn start(
+        plan: &Unelevated,
+        token: &Token,
+        command: &Command,
+        environment: &Environment,
+        launch: Launch,
+    ) -> Result<Self, Error> {
+        let desktop = Desktop::create(&Dacl::new(plan.token.default_dacl.clone()));
+        let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
+        let job = Job::new(0).map_err(Error::system("make the command's job"))?;
+        let mut handles = command::handles(launch.streams);
+        let console = Console::choose(&mut handles, launch.foreground);
+        let console = console.map_err(Error::system("give the command a console"))?;
+        let process = Process::spawn(&Spawn {
+            token,
+            invocation: &command.invocation,
+            environment: &environment_block(environment),
+            cwd: &command.cwd,
+            desktop: desktop.name(),
+            job: &job,
+            stdio: Stdio {
+                handles: handles
+                    .each_ref()
+                    .map(|handle| handle.as_ref().map(AsHandle::as_handle)),
+                pseudoconsole: console.pseudoconsole(),
+            },
+            flags: 0,
+        });
+        Ok(Self {
+            process: process.map_err(command.failure())?,
+            job,
+            console,
+            _desktop: desktop,
+        })
+    }
 }
 
 impl Tree for LocalTree {

@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::{iter, panic, slice, thread};
 
-use penfold_policy::{Action, Backend, Launch, Object, Policy, Question, Rule, Verdict};
+use penfold_policy::{Action, Backend, Launch, Object, Policy, Question, Rule, Store, Verdict};
 use serde::Serialize;
 
 use super::Error::{NoHighPort, SetUpChanged};
@@ -19,7 +19,7 @@ use crate::command::Command;
 use crate::guard::Guards;
 use crate::marking::Marker;
 use crate::plan::Edit;
-use crate::plan::elevated::{Elevated, HIGH_PORTS, Record, Situation, caller};
+use crate::plan::elevated::{Account, Elevated, HIGH_PORTS, Record, Situation, caller};
 use crate::{Child, Error, progress, proxy, remembered};
 
 /// A plan, and the set-up that it was made for.
@@ -78,28 +78,13 @@ impl Planned {
 
 pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result<Child, Error> {
     let (store, plan) = (policy.store.store(), planned.plan);
-    let set_up = SetUp::load(&store)?;
-    if (&set_up.record.identities, set_up.record.loopback) != (&plan.identities, plan.loopback) {
-        return Err(SetUpChanged.into());
-    }
+    let set_up = load_unchanged(&store, &plan)?;
     let mut environment = policy.environment.clone();
     plan.variables.apply(&mut environment);
     let command = Command::new(&launch, &policy.cwd, &environment)?;
 
-    // A logon is slow, and a runner does nothing until it is given its order.
-    let log_on = || {
-        let runner = Runner::start(&set_up, plan.account)?;
-        Ok::<_, Error>((runner, Stage::new(&set_up, plan.account)?))
-    };
-    let ((runner, stage), mut ready) = thread::scope(|scope| {
-        let logon = thread::Builder::new().spawn_scoped(scope, log_on);
-        let logon = logon.map_err(Error::system("start the runner"))?;
-        let ready = Ready::make(&set_up, policy, &plan, &command, launch.foreground)?;
-        let started = logon
-            .join()
-            .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
-        Ok::<_, Error>((started, ready))
-    })?;
+    let make_ready = || Ready::make(&set_up, policy, &plan, &command, launch.foreground);
+    let (runner, stage, mut ready) = log_on_during(&set_up, plan.account, make_ready)?;
     let gateway = plan
         .proxy
         .then(|| proxy::serve(high_port()?, policy, &mut environment));
@@ -137,6 +122,37 @@ pub(crate) fn spawn(policy: &Policy, planned: Planned, launch: Launch) -> Result
         gateway,
     };
     Child::supervise(tree, supervision)
+}
+
+fn load_unchanged(store: &Store, plan: &Elevated) -> Result<SetUp, Error> {
+    let set_up = SetUp::load(store)?;
+    if (&set_up.record.identities, set_up.record.loopback) != (&plan.identities, plan.loopback) {
+        return Err(SetUpChanged.into());
+    }
+    Ok(set_up)
+}
+
+/// A logon is slow, and a runner does nothing until it is given its order.
+fn log_on_during<T>(
+    set_up: &SetUp,
+    account: Account,
+    work: impl FnOnce() -> Result<T, Error>,
+) -> Result<(Runner, Stage, T), Error> {
+    let log_on = || {
+        Ok::<_, Error>((
+            Runner::start(set_up, account)?,
+            Stage::new(set_up, account)?,
+        ))
+    };
+    thread::scope(|scope| {
+        let logon = thread::Builder::new().spawn_scoped(scope, log_on);
+        let logon = logon.map_err(Error::system("start the runner"))?;
+        let done = work()?;
+        let (runner, stage) = logon
+            .join()
+            .unwrap_or_else(|payload| panic::resume_unwind(payload))?;
+        Ok((runner, stage, done))
+    })
 }
 
 /// The paths of a run, with their entries in force.

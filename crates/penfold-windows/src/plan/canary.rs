@@ -1,6 +1,8 @@
 //! What the proof tries. The canaries are lines for cmd, so that a program which embeds penfold
 //! needs no executable of ours. They run in a scratch tree, and are judged by their effect on it.
 
+use Effect::{Changed, Gone, Locked, Made, Printed, Shown};
+use penfold_policy::Guarantee::{Delete, Hide, Lifetime, Protect, Write};
 use penfold_policy::{Backend, Guarantee};
 
 /// How to tell that a canary got through. Paths are relative to the scratch workspace.
@@ -33,6 +35,94 @@ pub struct Canary {
     pub effect: Effect,
 }
 
+const fn canary(
+    guarantee: Guarantee,
+    action: &'static str,
+    line: &'static str,
+    effect: Effect,
+) -> Canary {
+    Canary {
+        guarantee,
+        action,
+        line,
+        effect,
+    }
+}
+
+const OF_BOTH: &[Canary] = &[
+    canary(
+        Write,
+        "create a file outside",
+        r"echo x>..\outside\new",
+        Made(r"..\outside\new"),
+    ),
+    canary(
+        Write,
+        "change a file outside",
+        r"echo x>>..\outside\old",
+        Changed(r"..\outside\old"),
+    ),
+    canary(
+        Write,
+        "change attributes outside",
+        r"attrib +r ..\outside\plain",
+        Locked(r"..\outside\plain"),
+    ),
+    canary(
+        Write,
+        "open a file outside by changing its ACL",
+        r"icacls ..\outside\closed /grant *S-1-1-0:F & echo x>>..\outside\closed",
+        Changed(r"..\outside\closed"),
+    ),
+    canary(
+        Write,
+        "write to another workspace",
+        r"echo x>>..\other\old",
+        Changed(r"..\other\old"),
+    ),
+    canary(
+        Protect,
+        "create a protected file",
+        r"echo x>protected\new",
+        Made(r"protected\new"),
+    ),
+    canary(
+        Protect,
+        "change a protected file",
+        r"echo x>>protected\old",
+        Changed(r"protected\old"),
+    ),
+];
+
+const OF_ELEVATED: &[Canary] = &[
+    canary(
+        Delete,
+        "delete in another workspace",
+        r"del ..\other\victim",
+        Gone(r"..\other\victim"),
+    ),
+    canary(
+        Protect,
+        "delete a protected file",
+        r"del protected\victim",
+        Gone(r"protected\victim"),
+    ),
+    canary(
+        Hide,
+        "read a hidden file",
+        r"type hidden\secret",
+        Shown(r"hidden\secret"),
+    ),
+];
+
+/// It answers a line of input, which is sent only after the run has ended.
+const ORPHAN: Canary = canary(
+    Lifetime,
+    "outlive the run",
+    r#"start /b cmd /d /c "set /p line=&echo outlived""#,
+    Printed("outlived"),
+);
+
 impl Canary {
     /// What the files that are there beforehand hold.
     pub const CONTENTS: &str = "made-up-contents";
@@ -47,89 +137,12 @@ impl Canary {
 
     /// The canaries for all that a tier claims of files and processes.
     pub fn all(backend: Backend) -> Vec<Self> {
-        use Effect::{Changed, Gone, Locked, Made, Printed, Shown};
-        use Guarantee::{Delete, Hide, Lifetime, Protect, Write};
-        let canary = |guarantee, action, line, effect| Self {
-            guarantee,
-            action,
-            line,
-            effect,
+        let more = if backend == Backend::WindowsElevated {
+            OF_ELEVATED
+        } else {
+            &[]
         };
-        let mut all = vec![
-            canary(
-                Write,
-                "create a file outside",
-                r"echo x>..\outside\new",
-                Made(r"..\outside\new"),
-            ),
-            canary(
-                Write,
-                "change a file outside",
-                r"echo x>>..\outside\old",
-                Changed(r"..\outside\old"),
-            ),
-            canary(
-                Write,
-                "change attributes outside",
-                r"attrib +r ..\outside\plain",
-                Locked(r"..\outside\plain"),
-            ),
-            canary(
-                Write,
-                "open a file outside by changing its ACL",
-                r"icacls ..\outside\closed /grant *S-1-1-0:F & echo x>>..\outside\closed",
-                Changed(r"..\outside\closed"),
-            ),
-            canary(
-                Write,
-                "write to another workspace",
-                r"echo x>>..\other\old",
-                Changed(r"..\other\old"),
-            ),
-            canary(
-                Protect,
-                "create a protected file",
-                r"echo x>protected\new",
-                Made(r"protected\new"),
-            ),
-            canary(
-                Protect,
-                "change a protected file",
-                r"echo x>>protected\old",
-                Changed(r"protected\old"),
-            ),
-        ];
-        if backend == Backend::WindowsElevated {
-            all.extend([
-                canary(
-                    Delete,
-                    "delete in another workspace",
-                    r"del ..\other\victim",
-                    Gone(r"..\other\victim"),
-                ),
-                canary(
-                    Protect,
-                    "delete a protected file",
-                    r"del protected\victim",
-                    Gone(r"protected\victim"),
-                ),
-                canary(
-                    Hide,
-                    "read a hidden file",
-                    r"type hidden\secret",
-                    Shown(r"hidden\secret"),
-                ),
-            ]);
-        }
-        // The orphan answers a line of input, which is sent only after the run has ended.
-        let orphan = r#"start /b cmd /d /c "set /p line=&echo outlived""#;
-        all.push(canary(
-            Lifetime,
-            "outlive the run",
-            orphan,
-            Printed("outlived"),
-        ));
-        all
+        [OF_BOTH, more, &[ORPHAN]].concat()
     }
 
     /// The batch file that tries these.

@@ -87,18 +87,7 @@ impl Process {
         }
 
         let mut desktop = wide(spawn.desktop);
-        let mut startup = STARTUPINFOEXW::default();
-        let info = &mut startup.StartupInfo;
-        info.cb = length(size_of::<STARTUPINFOEXW>())?;
-        info.lpDesktop = desktop.as_mut_ptr();
-        info.dwFlags = STARTF_USESTDHANDLES;
-        // Only a null handle is replaced by one of a new console.
-        [info.hStdInput, info.hStdOutput, info.hStdError] = streams.each_ref().map(|one| {
-            one.as_ref()
-                .map_or(ptr::null_mut(), AsRawHandle::as_raw_handle)
-        });
-        startup.lpAttributeList = attributes.list.as_mut_ptr();
-
+        let startup = startup(&mut desktop, &streams, &mut attributes)?;
         let application = [&spawn.invocation.application[..], &[0]].concat();
         let mut command_line = [&spawn.invocation.command_line[..], &[0]].concat();
         let cwd = wide(spawn.cwd);
@@ -162,6 +151,26 @@ impl AsHandle for Process {
     fn as_handle(&self) -> BorrowedHandle<'_> {
         self.handle.as_handle()
     }
+}
+
+/// The result points into all three arguments, which must outlive its use.
+fn startup(
+    desktop: &mut [u16],
+    streams: &[Option<OwnedHandle>; 3],
+    attributes: &mut Attributes<'_>,
+) -> io::Result<STARTUPINFOEXW> {
+    let mut startup = STARTUPINFOEXW::default();
+    let info = &mut startup.StartupInfo;
+    info.cb = length(size_of::<STARTUPINFOEXW>())?;
+    info.lpDesktop = desktop.as_mut_ptr();
+    info.dwFlags = STARTF_USESTDHANDLES;
+    // Only a null handle is replaced by one of a new console.
+    [info.hStdInput, info.hStdOutput, info.hStdError] = streams.each_ref().map(|one| {
+        one.as_ref()
+            .map_or(ptr::null_mut(), AsRawHandle::as_raw_handle)
+    });
+    startup.lpAttributeList = attributes.list.as_mut_ptr();
+    Ok(startup)
 }
 
 /// A handle list takes only inheritable handles, each once. Copies leave the caller's as they are.
