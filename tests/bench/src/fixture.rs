@@ -10,7 +10,11 @@ use tempfile::TempDir;
 
 use crate::{Bench, race};
 
-/// What the home of a working developer holds: credential stores, package caches and agents.
+/// The home of someone who works in one language.
+const SMALL_HOME: &str =
+    ".ssh/id_ed25519 .aws/credentials .config/gh/hosts.yml .cargo/registry/entry";
+
+/// That of someone who works in many, with every cache and the common credential stores.
 const FULL_HOME: &str = ".ssh/id_ed25519 .gnupg/pubring.kbx .aws/credentials .config/gh/hosts.yml \
     .docker/config.json .kube/config .netrc .npmrc .mozilla/firefox/profiles.ini \
     .claude/.credentials.json .cargo/credentials.toml \
@@ -55,10 +59,22 @@ impl Fixture {
         Ok(fixture)
     }
 
-    /// The same with a full home.
+    /// The same with three credential stores and one package cache.
+    pub fn with_a_cache(bench: &Bench) -> Result<Self> {
+        Self::with_home(bench, SMALL_HOME)
+    }
+
+    /// The same with a full home, to whose caches an earlier run has added.
     pub fn lived_in(bench: &Bench) -> Result<Self> {
+        let fixture = Self::with_home(bench, FULL_HOME)?;
+        let added = fixture.home.join(".cargo/registry/added");
+        race::time(fixture.penfold("run -- touch").arg(added))?;
+        Ok(fixture)
+    }
+
+    fn with_home(bench: &Bench, files: &str) -> Result<Self> {
         let fixture = Self::repository(bench)?;
-        FULL_HOME
+        files
             .split_whitespace()
             .try_for_each(|file| put(&fixture.home.join(file)))?;
         Ok(fixture)

@@ -38,9 +38,10 @@ pub fn beside_bubblewrap(bench: &Bench) -> Result<()> {
     for (home, fixture) in [
         ("a bare home", Fixture::repository(bench)?),
         (
-            "a home with credential stores and package caches",
-            Fixture::lived_in(bench)?,
+            "3 credential stores and 1 cache",
+            Fixture::with_a_cache(bench)?,
         ),
+        ("11 stores and 7 used caches", Fixture::lived_in(bench)?),
     ] {
         let mut race = against_bubblewrap(&fixture);
         for flags in VARIANTS {
