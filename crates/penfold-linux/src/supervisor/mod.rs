@@ -151,12 +151,6 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         mounter: Option<&'a Mounter<'a>>,
     ) -> Result<(Pid, &'b Blueprint), Failure> {
         let command = command.ok_or(Step::Process.failed()(Errno::AGAIN))?;
-        if let Some(mounter) = mounter {
-            mounter
-                .proc
-                .guard(mounter.view)
-                .map_err(Step::Proc.failed())?;
-        }
         let (blueprint, state) = self
             .wait_for_blueprint()
             .ok_or(Step::Process.failed()(Errno::CANCELED))?;
@@ -164,6 +158,11 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
             self.guards
                 .insert(Guards::new(mounter, plan, state))
                 .mount_all()?;
+            // Done earlier, this would take the processor that is making the network namespace.
+            mounter
+                .proc
+                .guard(mounter.view)
+                .map_err(Step::Proc.failed())?;
         }
         let _stays_narrow = self.basis.processors.as_ref().map(Processors::restore);
         self.expect(command, Some(Message::Started))?;
