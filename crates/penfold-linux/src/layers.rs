@@ -29,6 +29,8 @@ const ORIGIN: &str = "user.overlay.origin";
 /// What a volatile mount leaves in its work folder, and never looks at again.
 const VOLATILE_MARK: &str = "work/incompat";
 
+const LARGEST_COMPARED: u64 = 2 << 20;
+
 pub struct Layers {
     root: PathBuf,
     slot: PathBuf,
@@ -116,6 +118,7 @@ impl Layers {
             let turn = File::open(&self.root)?;
             turn.lock()?;
             self.ensure_path(&kept)?;
+            drop_mere_copies(&upper, &kept, &Path::new("/").join(&self.bases[index]));
             merge(&upper, &kept, winner)?;
             fs::remove_dir(&upper)?;
         }
@@ -163,6 +166,32 @@ fn clear_volatile_mark(work: &Path) -> io::Result<()> {
     // The kernel makes this folder with no permissions at all.
     ensure_folder(&work.join("work"))?;
     remove_tree(&work.join(VOLATILE_MARK))
+}
+
+/// Opening a file for writing copies it up, as SQLite does just to read. Kept, such a copy would hide
+/// what the user's own tool writes later.
+fn drop_mere_copies(upper: &Path, kept: &Path, users: &Path) {
+    let state = |found: &fs::Metadata| (found.len(), found.modified().ok(), found.mode());
+    for entry in upper.read_dir().into_iter().flatten().flatten() {
+        let [ours, earlier, theirs] = [upper, kept, users].map(|it| it.join(entry.file_name()));
+        let (Ok(copy), Ok(original)) = (entry.metadata(), theirs.symlink_metadata()) else {
+            continue;
+        };
+        let in_the_way = earlier.symlink_metadata().ok();
+        if copy.is_dir() && original.is_dir() {
+            let hides_theirs = in_the_way.is_some_and(|it| !it.is_dir() || is_opaque(&earlier));
+            if !hides_theirs && !is_opaque(&ours) {
+                drop_mere_copies(&ours, &earlier, &theirs);
+            }
+        } else if in_the_way.is_none()
+            && copy.is_file()
+            && copy.len() <= LARGEST_COMPARED
+            && state(&copy) == state(&original)
+            && matches!((fs::read(&ours), fs::read(theirs)), (Ok(a), Ok(b)) if a == b)
+        {
+            let _in_a_read_only_folder = fs::remove_file(ours);
+        }
+    }
 }
 
 /// Empties `upper` into `kept` so that `kept` alone shows what the two showed together. The mark of

@@ -51,15 +51,16 @@ fn uncover(root: &Path, rule: &Rule) {
     }
 }
 
-fn compare(policy: &Policy, root: &Path) -> io::Result<()> {
+fn compare<'a>(policy: &'a Policy, root: &Path) -> io::Result<()> {
     let stamp = root.join(STAMP);
     let compared = modified(&stamp);
-    let is_due = |cache: &&Cache| {
-        let mut changes = cache.signs_of_activity().filter_map(|sign| modified(&sign));
-        cache.changes_unseen() || changes.any(|changed| Some(changed) >= compared)
+    let if_due = |cache: &'a Cache| {
+        let signs = cache.signs_of_activity();
+        let last_active = signs.filter_map(|sign| modified(&sign)).max();
+        let is_due = cache.changes_unseen() || (last_active.is_some() && last_active >= compared);
+        Some((cache.users.as_deref().filter(|_| is_due)?, last_active))
     };
-    let due = policy.caches.iter().filter(is_due);
-    let due: Vec<&Path> = due.filter_map(|cache| cache.users.as_deref()).collect();
+    let due: Vec<_> = policy.caches.iter().filter_map(if_due).collect();
     if due.is_empty() {
         return Ok(());
     }
@@ -67,29 +68,32 @@ fn compare(policy: &Policy, root: &Path) -> io::Result<()> {
     let turn = File::open(root)?;
     turn.lock()?;
     File::create(&stamp)?;
-    for users in due {
+    for (users, last_active) in due {
         let kept = kept_folder(root, users);
         let mut on_the_way = kept.ancestors().take_while(|up| *up != root);
         // A command may have left a link there.
         if on_the_way.all(|up| up.symlink_metadata().is_ok_and(|found| found.is_dir())) {
-            drop_below(&kept, users);
+            drop_below(&kept, users, last_active);
         }
     }
     Ok(())
 }
 
 /// Enters only the folders that both have. The mark of a deleted file is a file too.
-fn drop_below(kept: &Path, users: &Path) {
+fn drop_below(kept: &Path, users: &Path, last_active: Option<SystemTime>) {
     for entry in kept.read_dir().into_iter().flatten().flatten() {
         let (ours, theirs) = (entry.path(), users.join(entry.file_name()));
         let (Ok(their_state), Ok(our_state)) = (theirs.symlink_metadata(), entry.metadata()) else {
             continue;
         };
         if our_state.is_dir() && their_state.is_dir() && !is_opaque(&ours) {
-            drop_below(&ours, &theirs);
-        } else if is_newer(&their_state, &our_state)
-            || (their_state.is_dir() && !our_state.is_dir())
-        {
+            drop_below(&ours, &theirs, last_active);
+            continue;
+        }
+        // A folder's own time does not show what is written further down in it.
+        let hides_their_work = their_state.is_dir()
+            && (!our_state.is_dir() || last_active > our_state.modified().ok());
+        if hides_their_work || is_newer(&their_state, &our_state) {
             let _in_a_read_only_folder = remove_tree(&ours);
         }
     }

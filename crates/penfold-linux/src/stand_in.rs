@@ -7,6 +7,7 @@
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use penfold_policy::StandIn;
 use rustix::fs::{
@@ -14,10 +15,22 @@ use rustix::fs::{
     SeekFrom, Stat, Timespec, Timestamps,
 };
 use rustix::io::{self, Errno, Result};
+use rustix::time::{ClockId, clock_gettime};
 
-/// The mark is the sticky bit, which `mkdir` sets in the same step. A file system that keeps no
-/// modes gets this modification time instead.
-const MARK_TIME: i64 = 1_111_111_110;
+/// The mark is a mode with the sticky bit, which `mkdir` sets in the same step.
+const FOLDER_MARK: Mode = Mode::from_raw_mode(0o1755);
+const FILE_MARK: Mode = Mode::from_raw_mode(0o1644);
+/// Where a file system or its ACLs give another mode, this modification time is the mark.
+const MARK_TIME: Timespec = Timespec {
+    tv_sec: 1_111_111_110,
+    tv_nsec: 0,
+};
+pub const MARK_TIMES: Timestamps = Timestamps {
+    last_access: MARK_TIME,
+    last_modification: MARK_TIME,
+};
+/// After this long, some process may have entered a stand-in, and would follow it into the store.
+const MOST_REUSABLE_AGE: Duration = Duration::from_millis(30);
 const CONTENTS_LIMIT: usize = 8;
 const ATTEMPTS: u32 = 500;
 const RETRY_PAUSE: Timespec = Timespec {
@@ -42,35 +55,26 @@ pub fn open_exactly(folder: BorrowedFd<'_>, path: &CStr, flags: OFlags) -> Resul
 }
 
 pub fn is_marked(found: &Stat) -> bool {
-    let mode = Mode::from_raw_mode(found.st_mode);
-    let is_plain = matches!(
-        FileType::from_raw_mode(found.st_mode),
-        FileType::Directory | FileType::RegularFile
-    );
-    is_plain
-        && ((mode.contains(Mode::SVTX) && !mode.contains(Mode::WOTH))
-            || found.st_mtime == MARK_TIME)
+    // A folder inherits this bit.
+    let mode = Mode::from_raw_mode(found.st_mode) - Mode::SGID;
+    match FileType::from_raw_mode(found.st_mode) {
+        FileType::Directory => mode == FOLDER_MARK || found.st_mtime == MARK_TIME.tv_sec,
+        FileType::RegularFile => mode == FILE_MARK || found.st_mtime == MARK_TIME.tv_sec,
+        _ => false,
+    }
 }
 
 /// Makes a stand-in, unless something is there already. `draft` is a name for this run's use only.
 pub fn make(path: &CStr, kind: StandIn, draft: &CStr) -> Result<()> {
     in_folder_of(path, |folder, name| {
         let made = match kind {
-            StandIn::Folder => fs::mkdirat(folder, name, Mode::from_raw_mode(0o1755)),
+            StandIn::Folder => fs::mkdirat(folder, name, FOLDER_MARK),
             StandIn::File(contents) => make_file(folder, name, contents, draft),
         };
         match made {
             Err(Errno::EXIST) => Ok(()),
             Ok(()) if !is_marked(&fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?) => {
-                let time = Timespec {
-                    tv_sec: MARK_TIME,
-                    tv_nsec: 0,
-                };
-                let times = Timestamps {
-                    last_access: time,
-                    last_modification: time,
-                };
-                fs::utimensat(folder, name, &times, AtFlags::SYMLINK_NOFOLLOW)
+                fs::utimensat(folder, name, &MARK_TIMES, AtFlags::SYMLINK_NOFOLLOW)
             }
             other => other,
         }
@@ -84,7 +88,7 @@ fn make_file(folder: BorrowedFd<'_>, name: &CStr, contents: &str, draft: &CStr) 
             folder,
             name,
             OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC,
-            Mode::from_raw_mode(0o1644),
+            FILE_MARK,
         )
     };
     if contents.is_empty() {
@@ -174,13 +178,13 @@ impl Held {
         fs::flock(&self.lock, FlockOperation::NonBlockingLockExclusive) != Err(Errno::WOULDBLOCK)
     }
 
-    /// Keeps an empty folder for the next run, after [`Self::is_last`]. A rename costs a fraction of
-    /// removing a mount point and making a folder again.
+    /// Keeps a brief run's empty folder for the next run, after [`Self::is_last`]. A rename costs a
+    /// fraction of removing a mount point and making a folder again.
     pub fn put_away(&self, path: &CStr, spare: &CStr) -> bool {
         let rename = |folder: BorrowedFd<'_>, name: &CStr| {
             fs::renameat_with(folder, name, CWD, spare, RenameFlags::NOREPLACE)
         };
-        let is_ours = fs::fstat(&self.lock).is_ok_and(|found| is_marked(&found))
+        let is_ours = fs::fstat(&self.lock).is_ok_and(|found| is_marked(&found) && is_new(&found))
             && is_at(self.lock.as_fd(), path);
         if !is_ours || !self.is_an_empty_folder() || in_folder_of(path, rename).is_err() {
             return false;
@@ -194,10 +198,12 @@ impl Held {
         let Ok(found) = fs::fstat(&self.lock) else {
             return false;
         };
-        if !is_marked(&found) || !is_at(self.lock.as_fd(), path) {
-            return false;
-        }
         let is_folder = FileType::from_raw_mode(found.st_mode) == FileType::Directory;
+        if !is_marked(&found) {
+            return false;
+        } else if !is_at(self.lock.as_fd(), path) {
+            return is_folder && self.remove_from_a_renamed_folder(path).is_ok();
+        }
         let mut contents = [0; CONTENTS_LIMIT];
         let removed = in_folder_of(path, |folder, name| {
             match io::pread(&self.lock, &mut contents, 0) {
@@ -218,6 +224,16 @@ impl Held {
         }
         removed.is_ok()
     }
+
+    fn remove_from_a_renamed_folder(&self, old_path: &CStr) -> Result<()> {
+        let name = &old_path[name_start(old_path)?..];
+        let folder = open_exactly(self.lock.as_fd(), c"..", OFlags::PATH)?;
+        let there = fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+        match identity(there) == identity(fs::fstat(&self.lock)?) {
+            true => fs::unlinkat(&folder, name, AtFlags::REMOVEDIR),
+            false => Err(Errno::STALE),
+        }
+    }
 }
 
 impl AsFd for Held {
@@ -226,9 +242,28 @@ impl AsFd for Held {
     }
 }
 
+/// Making a folder sets this time, and so does renaming it.
+fn is_new(found: &Stat) -> bool {
+    let changed = Timespec {
+        tv_sec: found.st_ctime,
+        tv_nsec: i64::try_from(found.st_ctime_nsec).unwrap_or(0),
+    };
+    let age = clock_gettime(ClockId::Realtime).checked_sub(changed);
+    age.and_then(|age| Duration::try_from(age).ok())
+        .is_some_and(|age| age < MOST_REUSABLE_AGE)
+}
+
 fn is_at(object: BorrowedFd<'_>, path: &CStr) -> bool {
-    let identity = |found: Stat| (found.st_dev, found.st_ino);
     fs::fstat(object).is_ok_and(|ours| fs::lstat(path).map(identity) == Ok(identity(ours)))
+}
+
+fn identity(found: Stat) -> (u64, u64) {
+    (found.st_dev, found.st_ino)
+}
+
+fn name_start(path: &CStr) -> Result<usize> {
+    let separator = path.to_bytes().iter().rposition(|byte| *byte == b'/');
+    Ok(separator.ok_or(Errno::INVAL)? + 1)
 }
 
 /// Calls `action` with an absolute path's folder, reached through no link, and its last name.
@@ -236,12 +271,7 @@ pub fn in_folder_of<T>(
     path: &CStr,
     action: impl FnOnce(BorrowedFd<'_>, &CStr) -> Result<T>,
 ) -> Result<T> {
-    let bytes = path.to_bytes();
-    let start = bytes
-        .iter()
-        .rposition(|byte| *byte == b'/')
-        .ok_or(Errno::INVAL)?
-        + 1;
+    let (bytes, start) = (path.to_bytes(), name_start(path)?);
     let mut buffer = [0; 4096];
     buffer
         .get_mut(..start)

@@ -99,6 +99,17 @@ impl ConfigFile {
 /// Rewords serde's "unknown field `x`, expected one of `a`, `b`".
 fn with_nearest_key(message: &str) -> String {
     const NETWORK_KEYS: [&str; 5] = ["all", "allow_hosts", "host_ports", "publish", "sockets"];
+    const TOP_LEVEL_KEYS: [&str; 9] = [
+        "version",
+        "mode",
+        "backend",
+        "writable_roots",
+        "protect",
+        "hide",
+        "read",
+        "git_write",
+        "env",
+    ];
     let parts = message
         .strip_prefix("unknown field `")
         .and_then(|rest| rest.rsplit_once("`, expected "));
@@ -107,6 +118,9 @@ fn with_nearest_key(message: &str) -> String {
     };
     let valid: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     let is_top_level = valid.contains(&"network");
+    if !is_top_level && TOP_LEVEL_KEYS.contains(&key) {
+        return format!("unknown key `network.{key}`; `{key}` belongs above the line `[network]`");
+    }
     let nearest = if is_top_level && NETWORK_KEYS.contains(&key) {
         format!("network.{key}")
     } else {

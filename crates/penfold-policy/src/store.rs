@@ -1,6 +1,6 @@
 //! What penfold keeps for each workspace: its temp folder, its caches and a record of its path.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -23,6 +23,11 @@ const ENDING_RUN_LOOKS: u32 = 25;
 const ENDING_RUN_PAUSE: Duration = Duration::from_millis(10);
 
 const RECORD: &str = "workspace";
+const WORKSPACES: &str = "ws";
+/// What the backends keep beside the workspaces.
+const OTHER_ENTRIES: [&str; 3] = ["elevated", "journal", "proof"];
+/// Short, because a Unix socket's path in the temp folder has 108 bytes in all.
+const NAME_BYTES: usize = 10;
 
 /// Penfold's state folder for one user.
 #[derive(Clone, Debug)]
@@ -43,11 +48,10 @@ impl Store {
 
     /// The part for one workspace, given by its resolved path.
     pub fn workspace(&self, workspace: &Path) -> WorkspaceStore {
-        // Short, because a Unix socket's path in the temp folder has 108 bytes in all.
         let digest = Sha256::digest(workspace.as_os_str().as_encoded_bytes());
-        let name = BASE32_DNSSEC.encode(&digest[..10]);
+        let name = BASE32_DNSSEC.encode(&digest[..NAME_BYTES]);
         WorkspaceStore {
-            folder: self.folder.join("ws").join(name),
+            folder: self.folder.join(WORKSPACES).join(name),
             workspace: workspace.to_owned(),
             unwritten: Vec::new(),
         }
@@ -62,15 +66,20 @@ impl Store {
 
     /// Every workspace that has something kept. One whose record is damaged has an empty path.
     pub fn workspaces(&self) -> Result<Vec<WorkspaceStore>, Error> {
-        let parent = self.folder.join("ws");
+        let parent = self.folder.join(WORKSPACES);
         let entries = match parent.read_dir() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             other => other.map_err(Error::io("list", &parent))?,
         };
         let mut all = Vec::new();
         for entry in entries {
+            let entry = entry.map_err(Error::io("list", &parent))?;
+            let name = BASE32_DNSSEC.decode(entry.file_name().as_encoded_bytes());
+            if !name.is_ok_and(|name| name.len() == NAME_BYTES) {
+                continue;
+            }
             let mut kept = WorkspaceStore {
-                folder: entry.map_err(Error::io("list", &parent))?.path(),
+                folder: entry.path(),
                 ..WorkspaceStore::default()
             };
             let recorded = kept.read_list(RECORD)?.pop();
@@ -80,6 +89,21 @@ impl Store {
         }
         all.sort_by(|a, b| a.workspace.cmp(&b.workspace));
         Ok(all)
+    }
+
+    /// Removes what is left when every workspace's part has gone. Returns whether the folder went
+    /// too: it may be a link's target, or a folder of the same name, with the user's files in it.
+    pub fn remove(&self) -> Result<bool, Error> {
+        for path in OTHER_ENTRIES.map(|name| self.folder.join(name)) {
+            remove_tree(&path).map_err(Error::io("remove", &path))?;
+        }
+        let _not_empty = fs::remove_dir(self.folder.join(WORKSPACES));
+        match fs::remove_dir(&self.folder) {
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(false),
+            other => other
+                .map(|()| true)
+                .map_err(Error::io("remove", &self.folder)),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 pub use penfold_policy::{Health, SetupOptions, StatusItem};
-use penfold_policy::{Host, WorkspaceStore, locate, remove_tree};
+use penfold_policy::{Host, WorkspaceStore, locate};
 
 use crate::{Error, platform};
 
@@ -75,12 +75,11 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
     }
     // The backend keeps its record of anything that it could not undo.
     if are_all_done(&items) && store.folder().exists() {
-        remove_tree(store.folder()).map_err(Error::io("remove penfold's state folder"))?;
-        items.push(StatusItem::new(
-            store.folder().display(),
-            Health::Changed,
-            "removed",
-        ));
+        let (health, detail) = match store.remove()? {
+            true => (Health::Changed, "removed"),
+            false => (Health::Ok, "left, since what is in it is not penfold's"),
+        };
+        items.push(StatusItem::new(store.folder().display(), health, detail));
     }
     Ok(items)
 }

@@ -89,7 +89,9 @@ impl<'a> Guards<'a> {
         if was_absent && !self.plan.is_survey_old {
             return Ok(());
         }
-        if operation.action.is_a_guard() && !needs_no_object {
+        // A root may be another run's stand-in, which must not be removed from under this one.
+        let is_a_root = matches!(operation.action, Action::Write { id: Some(_), .. });
+        if is_a_root || (operation.action.is_a_guard() && !needs_no_object) {
             self.hold_at_start(index, operation.stand_in)
                 .map_err(Step::StandIn.failed_at(index))?;
         }

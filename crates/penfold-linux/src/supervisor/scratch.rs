@@ -11,7 +11,7 @@ use rustix::io::{self, Result};
 use rustix::mount::{self, MountFlags, OpenTreeFlags};
 
 use super::mounts::{PLAIN, attach};
-use crate::stand_in::open_exactly;
+use crate::stand_in::{self, open_exactly};
 
 pub const SCRATCH: &CStr = c"/proc";
 
@@ -69,7 +69,9 @@ impl Scratch {
                     OFlags::CREATE | OFlags::WRONLY,
                     Mode::from_raw_mode(mode),
                 )?;
-                io::write(file, contents.as_bytes()).map(drop)
+                io::write(&file, contents.as_bytes())?;
+                // With a new time in each run, `make` would never find its work done.
+                fs::futimens(file, &stand_in::MARK_TIMES)
             }
         }
     }

@@ -230,7 +230,10 @@ impl Surveyor {
 fn looks_unexpanded(found: &Located) -> bool {
     let absent = found.path.iter().rev().take(found.absent_components);
     let mut names = absent.map(OsStr::as_encoded_bytes);
-    names.any(|name| name.contains(&b'*') || name.starts_with(b"$"))
+    let has_a_choice = |name: &[u8]| b"{,}".iter().all(|byte| name.contains(byte));
+    names.any(|name| {
+        name.contains(&b'*') || name.contains(&b'?') || name.starts_with(b"$") || has_a_choice(name)
+    })
 }
 
 fn count_paths(layer: &Settings) -> usize {

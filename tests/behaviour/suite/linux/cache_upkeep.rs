@@ -87,6 +87,30 @@ fn the_newer_of_the_users_file_and_the_kept_one_wins(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn a_file_that_was_only_opened_for_writing_does_not_hide_the_users(scene: &mut Scene) {
+    needs_namespaces();
+    scene.put("../home/.cache/tool/db", "first");
+    scene.sh("", "true >> ~/.cache/tool/db").ok();
+    scene.sh("", "true").ok();
+    scene.put("../home/.cache/tool/db", "later");
+    assert_eq!(scene.sh("", "cat ~/.cache/tool/db").ok(), "later");
+}
+
+#[apply(case)]
+fn a_folder_that_was_emptied_inside_shows_what_the_user_adds_later(scene: &mut Scene) {
+    needs_namespaces();
+    scene.put("../home/.cargo/registry/cache/old", "");
+    let list = "ls ~/.cargo/registry/cache";
+    let clean = "rm -r ~/.cargo/registry; mkdir -p ~/.cargo/registry/cache";
+    scene.sh("", clean).ok();
+    assert_eq!(scene.sh("", list).ok(), "");
+    for file in ["registry/cache/new", ".global-cache"] {
+        put_later(scene, &format!("../home/.cargo/{file}"), "");
+    }
+    assert_eq!(scene.sh("", list).ok(), "new\nold");
+}
+
+#[apply(case)]
 fn a_moved_cargo_home_gets_the_locked_packages_and_the_config(scene: &mut Scene) {
     fetch_by_hand(scene);
     let read = "cd $CARGO_HOME; cat config.toml registry/cache/r/* registry/index/r/.cache/*/*/*";

@@ -1,6 +1,8 @@
 //! The host goes on working in the checkout while a run lasts.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use crate::harness::linux::needs_namespaces;
 use crate::harness::*;
@@ -42,6 +44,46 @@ fn what_the_host_puts_into_a_stand_in_shows_and_is_protected(scene: &mut Scene) 
     inside.cannot("write .agents/other");
     inside.leave();
     assert_eq!(scene.text(".agents/skill"), "new");
+}
+
+#[apply(case)]
+fn a_stand_in_that_the_host_has_entered_ends_with_the_run(scene: &mut Scene) {
+    needs_enforced("protect");
+    let inside = scene.enter("");
+    let entered = fs::File::open(scene.path(".codex")).unwrap();
+    std::thread::sleep(Duration::from_millis(50));
+    inside.leave();
+    assert_eq!(entered.metadata().unwrap().nlink(), 0);
+}
+
+#[apply(case)]
+fn stand_ins_are_removed_from_a_workspace_that_was_renamed(scene: &mut Scene) {
+    needs_enforced("protect");
+    let inside = scene.enter("");
+    assert!(scene.has(".codex"));
+    let (before, after) = (scene.path("."), scene.path("../renamed"));
+    fs::rename(&before, &after).unwrap();
+    inside.leave();
+    fs::rename(after, before).unwrap();
+    assert_eq!(scene.names("."), ["file"]);
+}
+
+#[apply(case)]
+fn a_stand_in_that_another_run_may_write_is_left_to_it(scene: &mut Scene) {
+    needs_enforced("protect");
+    let first = scene.enter("");
+    let mut second = scene.enter("--write .codex");
+    first.leave();
+    second.does("write .codex/config.toml new");
+    second.leave();
+    assert_eq!(scene.text(".codex/config.toml"), "new");
+}
+
+#[apply(case)]
+fn the_users_own_sticky_folders_are_kept(scene: &mut Scene) {
+    scene.host_sh("mkdir -m 1770 .vscode; mkdir -m 1700 .codex");
+    scene.probe("", "exit 0").ok();
+    assert_eq!(scene.names("."), [".codex", ".vscode", "file"]);
 }
 
 #[apply(case)]

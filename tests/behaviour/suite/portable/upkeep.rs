@@ -120,6 +120,18 @@ fn uninstall_removes_the_state_and_keeps_the_config(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn files_of_the_users_in_the_state_folder_outlast_repair_and_uninstall(scene: &mut Scene) {
+    needs_a_harmless_setup();
+    scene.probe("", "exit 0").ok();
+    let files = ["src/main.rs", "ws/photos/a"].map(|name| format!("{}/{name}", Scene::STATE));
+    files.iter().for_each(|file| scene.put(file, "mine"));
+    scene.cli("repair").ok();
+    scene.cli("uninstall").ok();
+    assert_eq!(files.map(|file| scene.text(file)), ["mine"; 2]);
+    assert_eq!(scene.names(format!("{}/ws", Scene::STATE)), ["photos"]);
+}
+
+#[apply(case)]
 fn damaged_state_is_mended_or_gets_one_line(scene: &mut Scene) {
     needs("write");
     let damages: [fn(&Path); 4] = [
