@@ -50,7 +50,11 @@ struct Level<N: Node> {
 
 /// Windows may report a name in the letter case that a program has used for it.
 fn key(relative: &Path) -> Vec<String> {
-    let folded = |name: &OsStr| name.to_string_lossy().to_uppercase();
+    // A stream shares its object's ACL.
+    let folded = |name: &OsStr| {
+        let name = name.to_string_lossy();
+        name.split(':').next().unwrap_or_default().to_uppercase()
+    };
     relative.iter().map(folded).collect()
 }
 

@@ -20,7 +20,8 @@ pub(super) const SHARED_STATE: &str = "the temp and caches of other workspaces t
 pub(super) fn guarantees(policy: &Policy, record: &Record) -> Guarantees {
     let open = "folders open to Everyone that the scan has not closed, FAT and exFAT volumes, and \
         what the sandbox account owns or is granted by name, such as its own profile and registry";
-    let moved = "a file that you moved out of a root with its ACL";
+    let moved = "a file that you moved out of a root with its ACL, and a folder that a command \
+        opened to Everyone while it had that root";
     let leaks = "system DNS, SMB, and sockets made under a switched token are not filtered";
     let services = match policy.network.all {
         true => "every loopback port".to_owned(),

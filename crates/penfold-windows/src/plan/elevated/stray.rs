@@ -75,8 +75,8 @@ impl Child<'_> {
         };
         let inheriting = is_reset.then(|| self.inheriting());
         let dacl = inheriting.as_ref().or(self.dacl);
-        // A command can change the ACL of no file but its own, and a hard link's other name has a
-        // folder too. Such a file needs only the guards of the place that it has come to.
+        // Outside temp and caches a command can change the ACL of no file but its own, and a hard
+        // link's other name has a folder too. Such a file needs only the guards of its new place.
         let is_in_reach = self.facts.is_folder || (self.account.is_some() && self.facts.links <= 1);
         let new = match is_in_reach || is_below_a_guard {
             true => Child { dacl, ..*self }.with_our_part_restored(),
