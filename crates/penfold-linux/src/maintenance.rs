@@ -11,6 +11,8 @@ use crate::{Error, apparmor, stand_in, sys};
 
 /// Where a run of this workspace may have left a stand-in. The stand-in's own mark says if it did.
 const STAND_INS: &str = "stand-ins";
+/// Each entry of that list costs a look at every start.
+const MOST_CARRIED_OVER: usize = 16;
 const NAMESPACES: &str = "user namespaces";
 
 /// Installs the AppArmor profile where one is needed, and otherwise changes nothing.
@@ -165,7 +167,12 @@ pub(crate) fn record_stand_ins(store: &WorkspaceStore, view: Option<&View>) -> R
         );
         list.insert(mount.path.clone());
     }
-    if !list.iter().eq(&recorded) {
+    // Runs with and without `--git-write` take turns, and need not rewrite it for each other.
+    let is_recorded = |path: &PathBuf| recorded.binary_search(path).is_ok();
+    if !list.iter().all(is_recorded) || recorded.len() > list.len() + MOST_CARRIED_OVER {
+        if recorded.len() < MOST_CARRIED_OVER {
+            list.extend(recorded);
+        }
         store.write_list(STAND_INS, &Vec::from_iter(list))?;
     }
     Ok(())

@@ -44,19 +44,22 @@ pub fn beside_bubblewrap(bench: &Bench) -> Result<()> {
         ("11 stores and 7 used caches", Fixture::lived_in(bench)?),
     ] {
         let mut race = against_bubblewrap(&fixture);
-        for flags in VARIANTS {
-            race.add_command(
-                format!("`penfold run {flags}`"),
-                fixture.penfold(&format!("run {flags} -- true")),
-            );
-        }
         race.add_command("unconfined", fixture.command("true"));
         race.run(
             &format!("`true` in a repository, with {home}"),
-            bench.scaled(500),
+            bench.scaled(1000),
         )?;
     }
-    Ok(())
+    let fixture = Fixture::with_a_cache(bench)?;
+    let mut race = Race::default();
+    for flags in [""].into_iter().chain(VARIANTS) {
+        let arguments = format!("run {flags} -- true");
+        race.add_command(
+            format!("`penfold {arguments}`"),
+            fixture.penfold(&arguments),
+        );
+    }
+    race.run("What each option adds", bench.scaled(500))
 }
 
 pub fn beside_agents_sandboxes(bench: &Bench) -> Result<()> {
