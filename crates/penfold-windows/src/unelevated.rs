@@ -13,7 +13,7 @@ use crate::console::Console;
 use crate::guard::Guards;
 use crate::plan::{Dacl, Unelevated, environment_block};
 use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token};
-use crate::{Child, Error, proxy, state_file};
+use crate::{Child, Error, elevated, proxy, state_file};
 
 /// The exit code of a killed command, as with the standard library.
 const KILLED: u32 = 1;
@@ -24,6 +24,7 @@ struct LocalTree {
     job: Job,
     console: Console,
     _desktop: Desktop,
+    notices: Vec<String>,
 }
 
 pub(crate) fn plan(policy: &Policy) -> Result<Unelevated, Error> {
@@ -43,6 +44,7 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
     plan.variables.apply(&mut environment);
     plan.denybin.as_deref().map(fill_denybin).transpose()?;
     let command = Command::new(&launch, &policy.cwd, &environment)?;
+    let notices = elevated::mend_for_the_other_tier(policy)?;
     let guards = Guards::raise(policy, &plan.edits, launch.foreground)?;
     let gateway = plan
         .proxy
@@ -50,7 +52,8 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
         .transpose()?;
 
     let timeout = launch.timeout;
-    let tree = LocalTree::start(&plan, &token, &command, &environment, launch)?;
+    let mut tree = LocalTree::start(&plan, &token, &command, &environment, launch)?;
+    tree.notices = notices;
     let supervision = Supervision {
         backend: Backend::WindowsUnelevated,
         unobserved: plan.unobserved(),
@@ -111,6 +114,7 @@ impl LocalTree {
             job,
             console,
             _desktop: desktop,
+            notices: Vec::new(),
         })
     }
 }
@@ -136,6 +140,7 @@ impl Tree for LocalTree {
     }
 
     fn notices(&self) -> Vec<String> {
-        self.console.notice().into_iter().collect()
+        let notices = self.notices.iter().cloned();
+        notices.chain(self.console.notice()).collect()
     }
 }

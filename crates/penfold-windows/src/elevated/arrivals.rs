@@ -79,12 +79,21 @@ fn follow(mut watches: Vec<Option<Changes>>, stopped: &Receiver<()>) -> Vec<Arri
     }
 }
 
-/// What the user should know of the result of [`settle`], one line each.
-pub(super) fn faults(items: &[StatusItem]) -> Vec<String> {
-    let faults = items.iter().filter(|item| item.health != Health::Changed);
-    faults
-        .map(|item| format!("{}: {}", item.subject, item.detail))
-        .collect()
+/// What [`settle`] has done.
+pub(super) struct Mending {
+    pub items: Vec<StatusItem>,
+    /// False if an account could not be asked to hand back, so that another try may get further.
+    pub is_complete: bool,
+}
+
+impl Mending {
+    /// What the user should know, one line each.
+    pub fn faults(&self) -> Vec<String> {
+        let faults = (self.items.iter()).filter(|item| item.health != Health::Changed);
+        faults
+            .map(|item| format!("{}: {}", item.subject, item.detail))
+            .collect()
+    }
 }
 
 /// The roots that the accounts have been let into.
@@ -111,7 +120,7 @@ pub(super) fn settle(
     store: &Store,
     roots: &Roots,
     accounts: &[Account],
-) -> Result<Vec<StatusItem>, Error> {
+) -> Result<Mending, Error> {
     let journal = Journal::of(store);
     let pass = |(root, arrivals): &(PathBuf, Arrivals)| {
         let wanted = !arrivals.is_empty() && root.is_dir();
@@ -132,6 +141,7 @@ pub(super) fn settle(
     let mut found: Vec<_> = roots.iter().map(pass).collect();
     let closed: Vec<_> = found.iter().flat_map(|one| one.closed.clone()).collect();
     let mut items = ownership::hand_back(set_up, &closed, accounts);
+    let is_complete = items.iter().all(|item| item.health == Health::Changed);
     for (settled, root) in found.iter_mut().zip(roots) {
         if !settled.closed.is_empty() {
             *settled = pass(root);
@@ -139,7 +149,7 @@ pub(super) fn settle(
         doubt_guards_over(store, &settled.closed)?;
         items.extend(describe(&root.0, settled));
     }
-    Ok(items)
+    Ok(Mending { items, is_complete })
 }
 
 /// What cannot be looked at may have lost its guard. So the next run that needs the guard walks

@@ -6,6 +6,7 @@ pub(crate) mod descent;
 mod disk;
 mod error;
 mod launch;
+mod lifted;
 pub(crate) mod maintenance;
 mod open_runs;
 mod ownership;
@@ -17,3 +18,4 @@ mod tree;
 
 pub use error::Error;
 pub(crate) use launch::{Planned, spawn};
+pub(crate) use open_runs::mend_for_the_other_tier;

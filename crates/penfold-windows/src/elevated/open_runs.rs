@@ -14,7 +14,8 @@ use penfold_policy::{Health, Policy, StatusItem, Store, remove_tree};
 use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
 
-use super::arrivals;
+use super::arrivals::{self, Mending};
+use super::lifted;
 use super::set_up::{SetUp, state_folder};
 use crate::maintenance::is_unmounted;
 use crate::plan::elevated::{Account, Elevated, Reach, decode, encode};
@@ -54,14 +55,14 @@ impl OpenRun {
         // What a run of the same reach has left gives this one nothing, so no walk is needed yet.
         let (same, different): (Vec<_>, Vec<_>) =
             (killed.into_iter()).partition(|other| other.reach.as_ref() == Some(&reach));
-        let notices = arrivals::faults(&mend(set_up, &store, Vec::new(), &different)?);
+        let mut notices = mend(set_up, &store, Vec::new(), &different)?.faults();
+        let is_undermined = alive.iter().any(|other| other.undermines(&reach));
+        notices.extend(lifted::check(set_up, policy, &reach, is_undermined)?);
 
         let contents = encode(&reach);
         let (file, path) = create(&folder, &contents).map_err(&failed)?;
         same.iter().try_for_each(Other::strike_off)?;
-        let mut is_undermined = false;
         for other in &alive {
-            is_undermined |= other.undermines(&reach);
             if other.reach.as_ref().is_some_and(|it| reach.undermines(it)) {
                 lengthen(&other.path).map_err(&failed)?;
             }
@@ -147,6 +148,25 @@ pub(super) fn admit_overlap(policy: &Policy, plan: &mut Elevated) -> Result<(), 
     Ok(())
 }
 
+/// Settles, for a run of the other tier, what this tier's runs have left. Returns notices.
+pub(crate) fn mend_for_the_other_tier(policy: &Policy) -> Result<Vec<String>, Error> {
+    let store = policy.store.store();
+    let Some(Ok(set_up)) = folder(&store).is_dir().then(|| SetUp::load(&store)) else {
+        return Ok(Vec::new());
+    };
+    let _turn = wait_for_turn(&store)?;
+    let (alive, killed): (Vec<_>, Vec<_>) =
+        (others(&store)?.into_iter()).partition(|other| other.is_alive);
+    let reach = Reach::new(policy, Account::Offline);
+    let is_undermined = alive.iter().any(|other| other.undermines(&reach));
+    let notices = mend(&set_up, &store, Vec::new(), &killed)?.faults();
+    Ok([
+        notices,
+        lifted::check(&set_up, policy, &reach, is_undermined)?,
+    ]
+    .concat())
+}
+
 /// Settles the roots of the runs that were killed, and these too.
 pub(super) fn mend_after_kills(
     set_up: &SetUp,
@@ -154,7 +174,7 @@ pub(super) fn mend_after_kills(
     roots: Vec<PathBuf>,
 ) -> Result<Vec<StatusItem>, Error> {
     let _turn = wait_for_turn(store)?;
-    mend(set_up, store, roots, &killed(store)?)
+    Ok(mend(set_up, store, roots, &killed(store)?)?.items)
 }
 
 pub(super) fn status(store: &Store) -> Option<StatusItem> {
@@ -172,16 +192,18 @@ fn mend(
     store: &Store,
     mut roots: Vec<PathBuf>,
     killed: &[Other],
-) -> Result<Vec<StatusItem>, Error> {
+) -> Result<Mending, Error> {
     for other in killed {
         roots.extend(match &other.reach {
             Some(reach) => reach.roots.clone(),
             None => arrivals::shared_roots(store)?,
         });
     }
-    let items = arrivals::settle(set_up, store, &arrivals::whole(roots), &Account::BOTH)?;
-    killed.iter().try_for_each(Other::strike_off)?;
-    Ok(items)
+    let mending = arrivals::settle(set_up, store, &arrivals::whole(roots), &Account::BOTH)?;
+    if mending.is_complete {
+        killed.iter().try_for_each(Other::strike_off)?;
+    }
+    Ok(mending)
 }
 
 fn folder(store: &Store) -> PathBuf {

@@ -18,6 +18,8 @@ use crate::target;
 
 /// As deep as repositories are protected.
 const DEEPEST_REPOSITORY: usize = 2;
+/// Other runs wait for a hand-back, and a command of the same account can stall a runner.
+const HAND_BACK_PATIENCE: Duration = Duration::from_secs(600);
 
 fn is_an_accounts(path: &Path, who: &Identities) -> bool {
     Object::inspect(path).is_ok_and(|object| is_owned(&object, who))
@@ -131,7 +133,7 @@ pub(super) fn hand_back(
     };
     let ask = |account| match Runner::start(set_up, account)?
         .ready()?
-        .ask(&order, Duration::MAX)?
+        .ask(&order, HAND_BACK_PATIENCE)?
     {
         Event::HandedBack { count } => Ok(count),
         other => Err(remote::unexpected(other)),

@@ -143,9 +143,11 @@ impl Aftermath {
         let mut notices = mem::take(&mut self.open.notices);
         notices.extend(
             match arrivals::settle(&self.set_up, &self.store, &roots, &[self.account]) {
-                Ok(items) => {
-                    self.open.close();
-                    arrivals::faults(&items)
+                Ok(mending) => {
+                    if mending.is_complete {
+                        self.open.close();
+                    }
+                    mending.faults()
                 }
                 Err(error) => vec![format!("{error}; the next run tries again")],
             },

@@ -47,12 +47,7 @@ pub fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
 /// Undoes every change in a folder, and every one elsewhere that only its runs have needed.
 pub fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
     let tier = Maintenance::begin(host)?;
-    let ledger = Ledger::read(host, &tier.companions())?;
-    Ok([
-        tier.before_forgetting(workspace)?,
-        ledger.forget(workspace)?,
-    ]
-    .concat())
+    Ledger::read(host, &tier.companions())?.forget(workspace, || tier.before_forgetting(workspace))
 }
 
 /// Undoes every change. The prompt comes first, so that declining it leaves all as it was.

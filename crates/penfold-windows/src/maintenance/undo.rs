@@ -15,7 +15,12 @@ use crate::{Error, progress};
 
 impl Ledger {
     /// The folder is cleared whatever the journal says, which also serves a workspace that was moved.
-    pub fn forget(&self, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
+    /// `prepare` is called once no run can be affected.
+    pub fn forget(
+        &self,
+        workspace: &Path,
+        prepare: impl FnOnce() -> Result<Vec<StatusItem>, Error>,
+    ) -> Result<Vec<StatusItem>, Error> {
         let is_own = |kept: &WorkspaceStore| paths::same(kept.workspace(), workspace);
         let (own, others): (Vec<_>, Vec<_>) =
             self.workspaces.iter().partition(|(kept, _)| is_own(kept));
@@ -32,6 +37,7 @@ impl Ledger {
         self.undo(
             marked.cloned().chain([workspace.to_owned()]).collect(),
             true,
+            prepare,
         )
     }
 
@@ -42,11 +48,17 @@ impl Ledger {
                 .map(|record| record.path.clone())
                 .collect(),
             false,
+            || Ok(Vec::new()),
         )
     }
 
     /// With `whole_trees`, a path stands for all below it even where no record reaches there.
-    fn undo(&self, mut paths: Vec<PathBuf>, whole_trees: bool) -> Result<Vec<StatusItem>, Error> {
+    fn undo(
+        &self,
+        mut paths: Vec<PathBuf>,
+        whole_trees: bool,
+        prepare: impl FnOnce() -> Result<Vec<StatusItem>, Error>,
+    ) -> Result<Vec<StatusItem>, Error> {
         let is_a_tree = |path: &Path| {
             whole_trees
                 || self
@@ -75,6 +87,7 @@ impl Ledger {
             .iter()
             .map(|kept| kept.lease_alone())
             .collect::<Result<_, _>>()?;
+        let mut items = prepare()?;
         self.rebuild_journal()?;
         self.remove_stand_ins(|kept| affected.iter().any(|one| one.folder() == kept.folder()))?;
 
@@ -90,7 +103,6 @@ impl Ledger {
         let spared: Vec<Ace> = kept.filter(is_spared).cloned().collect();
 
         let mut progress = progress::bar(true);
-        let mut items = Vec::new();
         for top in &paths {
             let undone = self.undo_one(top, is_a_tree(top), &spared, &mut progress);
             items.extend(undone.unwrap_or_else(|error| {

@@ -34,7 +34,7 @@ pub struct LongId {
     pub low: u64,
 }
 
-/// One of a file's names, given anything on its volume.
+/// One of a file's names, given anything on its volume. `None` if it is gone or out of the user's reach.
 pub fn name_of(volume: &impl AsHandle, id: LongId) -> io::Result<Option<PathBuf>> {
     let whole = u128::from(id.high) << 64 | u128::from(id.low);
     let descriptor = FILE_ID_DESCRIPTOR {
@@ -65,5 +65,7 @@ pub fn name_of(volume: &impl AsHandle, id: LongId) -> io::Result<Option<PathBuf>
             flags,
         ))
     };
-    (unless(file, &GONE)?.as_ref()).map(final_path).transpose()
+    // Naming it takes the right to list its folders, which the user may lack.
+    let name = |file| unless(final_path(&file), &[ERROR_ACCESS_DENIED]);
+    unless(file, &GONE)?.map_or(Ok(None), name)
 }

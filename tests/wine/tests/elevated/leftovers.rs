@@ -121,3 +121,54 @@ fn what_a_command_made_in_a_forgotten_workspace_is_closed_to_later_runs() {
     }
     assert_ne!(rig.descriptor("made/.git").owner, Some(stock::ANN));
 }
+
+#[test]
+fn a_change_that_windows_did_not_report_is_mended_by_the_next_run_that_needs_the_guard() {
+    let Some(rig) = set_up() else { return };
+    probe(&rig, "", "say guarded").success();
+    let strict = rig.last_token();
+    let warm = probe(&rig, "", "say warm").success().calls.len();
+    let session = Session::start(&rig, "--git-write");
+    change_acl(&rig, ".git/refs", drop_denials);
+    session.end();
+    assert!(rig.allows(&strict, Operation::Write, ".git/refs"));
+
+    // A run that writes nothing needs no guard, and must not take the tree for checked.
+    probe(&rig, "--mode read-only", "say ran").success();
+    let run = probe(&rig, "", "say ran + write .git/refs/new");
+    assert_eq!((run.code, &*run.stdout), (1, "ran\n"));
+    assert!(!exists(&rig, ".git/refs/new"));
+    let again = probe(&rig, "", "say warm").success().calls.len();
+    assert!(again <= warm && warm < run.calls.len());
+}
+
+#[test]
+fn a_run_of_the_other_tier_mends_after_a_killed_one_too() {
+    let Some(rig) = set_up() else { return };
+    let unelevated = |steps: &str| {
+        let line = format!("run --backend windows-unelevated -- probe {steps}");
+        rig.penfold(&words(&line))
+    };
+    probe(&rig, "", "say guarded").success();
+    unelevated("say guarded").success();
+    let strict = rig.last_token();
+    let session = Session::start(&rig, "--git-write");
+    change_acl(&rig, ".git/refs", drop_denials);
+    kill(&rig, session);
+    assert!(rig.allows(&strict, Operation::Write, ".git/refs"));
+    let run = unelevated("say ran + write .git/refs/new");
+    assert_eq!((run.code, &*run.stdout), (1, "ran\n"));
+    assert_eq!(open_runs(&rig), 0);
+}
+
+#[test]
+fn forgetting_a_folder_that_holds_a_live_run_changes_nothing() {
+    let Some(rig) = set_up() else { return };
+    probe(&rig, "", "say ran").success();
+    let mut session = Session::start(&rig, "--workspace src");
+    assert!(session.can("write made"));
+    let owner = rig.descriptor("src/made").owner;
+    assert_eq!(rig.penfold(&["forget", "."]).code, 125);
+    assert_eq!(rig.descriptor("src/made").owner, owner);
+    assert_ne!(owner, Some(stock::ANN));
+}

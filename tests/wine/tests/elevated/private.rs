@@ -74,3 +74,19 @@ fn one_that_cannot_be_handed_back_is_reported_and_repair_settles_it() {
         assert!(!rig.allows(&rig.last_token(), Write, file));
     }
 }
+
+#[test]
+fn one_whose_hand_back_failed_is_settled_by_the_next_run_that_could_write_it() {
+    let Some(rig) = with_helper() else { return };
+    std::thread::scope(|scope| {
+        let line = "helper private made & helper wait";
+        let run = scope.spawn(|| penfold(&rig, "run", &["-c", line]));
+        eventually(|| exists(&rig, "started"));
+        rig.on_call(LOGON, Fault::Fail(1450));
+        rig.write("finish", "");
+        run.join().unwrap().success();
+    });
+    rig.clear_faults();
+    let reader = probe(&rig, "--mode read-only", "say ran + append made/file");
+    assert_eq!((reader.code, &*reader.stdout), (1, "ran\n"));
+}

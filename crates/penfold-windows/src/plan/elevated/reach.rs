@@ -45,6 +45,22 @@ impl Reach {
         })
     }
 
+    /// Its guards that are not among those that every run has had in force since they were checked.
+    pub fn unchecked(&self, checked: &[PathBuf]) -> Vec<PathBuf> {
+        let is_checked = |guard: &PathBuf| checked.iter().any(|it| paths::contains(it, guard));
+        let guards = self.guarded.iter().filter(|guard| !is_checked(guard));
+        guards.cloned().collect()
+    }
+
+    /// Those of some guards below which it can write nothing.
+    pub fn respected(&self, mut guards: Vec<PathBuf>) -> Vec<PathBuf> {
+        guards.retain(|guard| {
+            !is_nearer(&self.roots, &self.guarded, guard)
+                && !self.roots.iter().any(|root| paths::contains(guard, root))
+        });
+        guards
+    }
+
     /// Corrects the statement of a run that another [undermines](Self::undermines).
     pub fn admit_overlap(guarantees: &mut Guarantees) {
         let stated = guarantees.protect.gap();
