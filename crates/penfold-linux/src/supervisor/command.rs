@@ -1,7 +1,7 @@
 //! The command's process, from its birth to `exec`.
 
 use std::convert::Infallible;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::OnceLock;
 
 use rustix::fs::{self, Access, Mode, OFlags, SeekFrom};
@@ -11,13 +11,15 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 use rustix::{stdio, termios};
 
 use super::blueprint::{Basis, Program};
-use super::{Channel, Failure, Message, Namespace, Step};
+use super::proc::Proc;
+use super::{Channel, Failure, Message, Namespace, Step, network};
 use crate::sys;
 
 /// What the command's process shares with the supervisor.
 pub struct Birth<'a> {
     pub basis: &'a Basis,
     pub namespace: Option<&'a Namespace>,
+    pub proc: Option<&'a Proc>,
     pub gate: &'a Channel,
     /// Set before the gate opens.
     pub program: &'a OnceLock<&'a Program>,
@@ -38,8 +40,18 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
         ignores_children,
         ..
     } = *birth;
-    if let Some(namespace) = birth.namespace {
-        namespace.enter_inner(&basis.identity, basis.shape.has_own_network)?;
+    if basis.shape.has_own_network {
+        network::create()?;
+    }
+    // The filter is slow to install, so it comes before the work that the supervisor can share.
+    // One that reports calls would report those that follow.
+    if basis.restarts.is_none() {
+        install_filter(basis)?;
+    }
+    if let Some((namespace, proc)) = birth.namespace.zip(birth.proc) {
+        proc.cover_the_systems_entries(namespace.view.as_fd())
+            .map_err(Step::Proc.failed())?;
+        namespace.enter_inner(&basis.identity)?;
     }
     if let Some(supervisor) = process::getppid().filter(|_| basis.restarts.is_some()) {
         let _without_yama = process::set_ptracer(PTracer::ProcessID(supervisor));
@@ -55,14 +67,8 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
     empty_bounding_set();
     // Without a PID namespace, this is all that ties the command to a killed supervisor.
     process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(Step::Process.failed())?;
-    thread::set_no_new_privs(true).map_err(Step::Privileges.failed())?;
-    let listener = sys::notify::install_filter(&basis.filter, basis.restarts.is_some())
-        .map_err(Step::Seccomp.failed())?;
-    if let Some(listener) = listener {
-        basis
-            .channel
-            .send_with(Message::Observer, Some(listener.as_fd()))
-            .map_err(Step::Seccomp.failed())?;
+    if basis.restarts.is_some() {
+        install_filter(basis)?;
     }
 
     let program = gate
@@ -92,6 +98,15 @@ fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
     }
     basis.signal_mask.set_as_mask();
     Err(exec(program))
+}
+
+fn install_filter(basis: &Basis) -> Result<(), Failure> {
+    thread::set_no_new_privs(true).map_err(Step::Privileges.failed())?;
+    let listener = sys::notify::install_filter(&basis.filter, basis.restarts.is_some());
+    let send = |it: OwnedFd| basis.channel.send_with(Message::Observer, Some(it.as_fd()));
+    listener
+        .and_then(|listener| listener.map_or(Ok(()), send))
+        .map_err(Step::Seccomp.failed())
 }
 
 /// Stops at the last capability that this kernel knows. A process that may not drop any has none.

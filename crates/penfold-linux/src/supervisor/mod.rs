@@ -94,6 +94,7 @@ pub fn run(basis: &Basis, stacks: &mut Stacks) -> i32 {
     let birth = Birth {
         basis,
         namespace,
+        proc: mounter.as_ref().map(|mounter| &mounter.proc),
         gate: &commands_gate,
         program: &program,
         ignores_children,
@@ -159,13 +160,15 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
                 .insert(Guards::new(mounter, plan, state))
                 .mount_all()?;
             // Done earlier, this would take the processor that is making the network namespace.
-            mounter
-                .proc
-                .guard(mounter.view)
+            (mounter.proc.guard())
+                .and_then(|()| mounter.proc.cover_the_systems_entries(mounter.view))
                 .map_err(Step::Proc.failed())?;
         }
         let _stays_narrow = self.basis.processors.as_ref().map(Processors::restore);
         self.expect(command, Some(Message::Started))?;
+        if let Some(mounter) = mounter {
+            mounter.proc.finish().map_err(Step::Proc.failed())?;
+        }
         if self.basis.shape.has_own_network {
             let joined = network::join(&blueprint.network, command, &self.basis.channel);
             if joined == Err(Errno::SRCH) {

@@ -12,7 +12,7 @@ use rustix::thread::{self, LinkNameSpaceType, UnshareFlags};
 use super::blueprint::Identity;
 use super::graveyard::Graveyard;
 use super::proc::Proc;
-use super::{Channel, Failure, Message, Step, mounts, network};
+use super::{Channel, Failure, Message, Step, mounts};
 use crate::sys::{self, Inherited};
 
 pub struct Namespace {
@@ -68,20 +68,14 @@ impl Namespace {
     /// For the command. A mount guards its name only within its own namespace, so the command may
     /// not make another. The limit that says so would also stop the supervisor's mounts, hence a
     /// second user namespace.
-    pub fn enter_inner(&self, identity: &Identity, with_network: bool) -> Result<(), Failure> {
+    pub fn enter_inner(&self, identity: &Identity) -> Result<(), Failure> {
         // Only a process whose root is the topmost mount on `/` may make a user namespace.
         process::fchdir(&self.view)
             .and_then(|()| process::chroot(c"."))
             .map_err(Step::Tree.failed())?;
-        let mut namespaces = UnshareFlags::NEWUSER;
-        namespaces.set(UnshareFlags::NEWNET, with_network);
-        sys::process::unshare(namespaces).map_err(Step::UserNamespace.failed())?;
+        sys::process::unshare(UnshareFlags::NEWUSER).map_err(Step::UserNamespace.failed())?;
         map_ids(&self.proc, identity)?;
-        write_setting(&self.proc, c"sys/user/max_mnt_namespaces", "0")?;
-        if with_network {
-            network::raise_loopback().map_err(Step::Network.failed())?;
-        }
-        Ok(())
+        write_setting(&self.proc, c"sys/user/max_mnt_namespaces", "0")
     }
 }
 
@@ -90,9 +84,9 @@ pub fn rehearse(identity: &Identity, channel: &Channel<Inherited>) -> i32 {
     let steps = || {
         let namespace = Namespace::enter(identity, !sys::process::can_share_memory())?;
         process::fchdir(&namespace.view)
-            .and_then(|()| Proc::mount(false)?.guard(namespace.view.as_fd()))
+            .and_then(|()| Proc::mount(false)?.guard())
             .map_err(Step::Proc.failed())?;
-        namespace.enter_inner(identity, false)
+        namespace.enter_inner(identity)
     };
     channel.send(steps().map_or_else(Message::Failed, |()| Message::Started));
     0

@@ -6,17 +6,21 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustix::io::Result;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 use rustix::process::{self, Pid, PidfdFlags};
-use rustix::thread::{self, ThreadNameSpaceType};
+use rustix::thread::{self, ThreadNameSpaceType, UnshareFlags};
 
 use super::blueprint::Network;
-use super::{Channel, Message};
+use super::{Channel, Failure, Message, Step};
 use crate::sys::{self, Inherited};
 
 const BACKLOG: i32 = 1024;
 const DNS_PORT: u16 = 53;
 
-pub fn raise_loopback() -> Result<()> {
-    sys::misc::raise_loopback(socket(false, SocketType::DGRAM)?.as_fd())
+/// Moves this process into a new network, which has only a loopback.
+pub fn create() -> std::result::Result<(), Failure> {
+    sys::process::unshare(UnshareFlags::NEWNET).map_err(Step::UserNamespace.failed())?;
+    socket(false, SocketType::DGRAM)
+        .and_then(|socket| sys::misc::raise_loopback(socket.as_fd()))
+        .map_err(Step::Network.failed())
 }
 
 /// Enters the command's network namespace, and sends the launcher its sockets, in order.

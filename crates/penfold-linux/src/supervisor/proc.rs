@@ -23,45 +23,31 @@ pub struct Proc {
 }
 
 impl Proc {
-    /// Mounts it, with the view as the current directory.
+    /// Mounts it, with the view as the current directory. For root it is read-only until
+    /// [`Self::finish`]: a mount made from a read-only one is read-only too, which spares a call each.
     pub fn mount(is_for_root: bool) -> Result<Self> {
         // The access-time flag must be that of the host's.
         let mount_with = |more| mount::mount(c"proc", c"proc", c"proc", FLAGS | more, None);
         mount_with(MountFlags::empty()).or_else(|_| mount_with(MountFlags::NOATIME))?;
+        if is_for_root {
+            remount(MountFlags::RDONLY)?;
+        }
         Ok(Self {
             root: open_exactly(CWD, c"proc", OFlags::RDONLY | OFlags::DIRECTORY)?,
             is_for_root,
         })
     }
 
-    /// Makes read-only what the command must not change.
-    pub fn guard(&self, view: BorrowedFd<'_>) -> Result<()> {
-        if self.is_for_root {
-            process::fchdir(&self.root)?;
-            self.cover_the_systems_entries()?;
-            process::fchdir(view)?;
-        } else {
-            self.cover_entry(c"sys")?;
+    /// Root owns the system's entries, and even without capabilities could write one or change its
+    /// mode for the whole machine. Processes that call this share the work, since they share the
+    /// position in the listing. Each is left with the view as its current directory.
+    pub fn cover_the_systems_entries(&self, view: BorrowedFd<'_>) -> Result<()> {
+        if !self.is_for_root {
+            return Ok(());
         }
-        self.cover(Pid::INIT)
-    }
-
-    /// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
-    pub fn cover(&self, process: Pid) -> Result<()> {
-        self.cover_entry(DecInt::new(process.as_raw_pid()).as_c_str())
-    }
-
-    fn cover_entry(&self, name: &CStr) -> Result<()> {
-        let entry = open_exactly(self.root.as_fd(), name, OFlags::PATH)?;
-        bind_read_only(entry.as_fd(), entry.as_fd())
-    }
-
-    /// Root owns each, and even without capabilities could write it or change its mode for the whole
-    /// machine. A mount made from a read-only one is read-only too, which spares a call for each.
-    fn cover_the_systems_entries(&self) -> Result<()> {
-        let remount = |more| mount::mount_remount(c".", MountFlags::BIND | FLAGS | more, c"");
-        remount(MountFlags::RDONLY)?;
-        let mut buffer = [MaybeUninit::uninit(); 4096];
+        process::fchdir(&self.root)?;
+        // Room for the longest name, and so for about eight of the usual ones.
+        let mut buffer = [MaybeUninit::uninit(); 288];
         let mut entries = RawDir::new(&self.root, &mut buffer);
         while let Some(entry) = entries.next().transpose()? {
             let name = entry.file_name();
@@ -73,8 +59,38 @@ impl Proc {
                 mount::mount_bind(name, name)?;
             }
         }
-        remount(MountFlags::empty())
+        process::fchdir(view)
     }
+
+    /// Makes read-only what the command must not change, whoever runs it.
+    pub fn guard(&self) -> Result<()> {
+        if !self.is_for_root {
+            self.cover_entry(c"sys")?;
+        }
+        self.cover(Pid::INIT)
+    }
+
+    /// Opens the rest, once no process is covering entries any more.
+    pub fn finish(&self) -> Result<()> {
+        match self.is_for_root {
+            true => remount(MountFlags::empty()),
+            false => Ok(()),
+        }
+    }
+
+    /// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
+    pub fn cover(&self, process: Pid) -> Result<()> {
+        self.cover_entry(DecInt::new(process.as_raw_pid()).as_c_str())
+    }
+
+    fn cover_entry(&self, name: &CStr) -> Result<()> {
+        let entry = open_exactly(self.root.as_fd(), name, OFlags::PATH)?;
+        bind_read_only(entry.as_fd(), entry.as_fd())
+    }
+}
+
+fn remount(more: MountFlags) -> Result<()> {
+    mount::mount_remount(c"proc", MountFlags::BIND | FLAGS | more, c"")
 }
 
 impl AsFd for Proc {
