@@ -240,6 +240,7 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         let status = report(self.basis, ended);
         if let Some((guards, namespace)) = self.guards.zip(self.namespace) {
             let mut graveyard = self.graveyard.unwrap_or_else(|| namespace.graveyard());
+            guards.mounter().proc.uncover();
             if namespace.leave().is_ok() {
                 guards.remove_stand_ins(&mut graveyard);
             }

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{CWD, FileType, OFlags, RawDir};
 use rustix::io::Result;
-use rustix::mount::{self, MountFlags};
+use rustix::mount::{self, MountFlags, MoveMountFlags};
 use rustix::path::DecInt;
 use rustix::process::{self, Pid};
 
@@ -81,6 +81,14 @@ impl Proc {
     /// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
     pub fn cover(&self, process: Pid) -> Result<()> {
         self.cover_entry(DecInt::new(process.as_raw_pid()).as_c_str())
+    }
+
+    /// Moves the supervisor's cover aside, once the run has ended. Whoever reaps a process that has a
+    /// mount on its entry must wait for every processor.
+    pub fn uncover(&self) {
+        let root = self.root.as_fd();
+        let _the_launcher_waits =
+            mount::move_mount(root, c"1", root, c"sys", MoveMountFlags::empty());
     }
 
     fn cover_entry(&self, name: &CStr) -> Result<()> {
