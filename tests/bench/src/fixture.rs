@@ -81,14 +81,14 @@ impl Fixture {
     }
 
     /// Fills the workspace: each number is how many entries the next level down has.
-    pub fn fill(&self, shape: &[usize]) -> Result<()> {
+    pub fn fill(&self, shape: &[usize], file_size: usize) -> Result<()> {
         for number in 0..shape.iter().product() {
             let (mut path, mut rest): (_, usize) = (self.workspace.clone(), number);
             for width in shape {
                 path.push((rest % width).to_string());
                 rest /= width;
             }
-            put(&path)?;
+            put_bytes(&path, &vec![b'#'; file_size])?;
         }
         Ok(())
     }
@@ -141,8 +141,12 @@ impl Drop for Fixture {
 }
 
 fn put(file: &Path) -> Result<()> {
+    put_bytes(file, b"# made up\n")
+}
+
+fn put_bytes(file: &Path, contents: &[u8]) -> Result<()> {
     file.parent().map_or(Ok(()), fs::create_dir_all)?;
-    Ok(fs::write(file, "# made up\n")?)
+    Ok(fs::write(file, contents)?)
 }
 
 fn count_below(folder: &Path) -> usize {

@@ -91,7 +91,7 @@ pub fn in_large_workspaces(bench: &Bench) -> Result<()> {
             .into_iter()
             .for_each(|files| *files = bench.scaled(*files));
         let fixture = Fixture::repository(bench)?;
-        fixture.fill(&shape)?;
+        fixture.fill(&shape, 0)?;
         let levels: Vec<_> = shape.iter().map(usize::to_string).collect();
         fixtures.push((
             format!("files in the shape {}", levels.join(" × ")),

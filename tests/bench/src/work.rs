@@ -11,6 +11,9 @@ use crate::Bench;
 use crate::fixture::Fixture;
 use crate::race::{self, Race};
 
+/// The worst case, in which system calls are all the work, and a small source file.
+const FILE_SIZES: [usize; 2] = [10, 4096];
+
 /// The same program unconfined, under bubblewrap and under penfold.
 fn three_ways(fixture: &Fixture, program: &str, arguments: &str) -> Race<'static> {
     let line = format!("{program} {arguments}");
@@ -39,11 +42,16 @@ fn time_through_a_pipe(command: &mut Command) -> Result<Duration> {
 }
 
 pub fn throughput(bench: &Bench) -> Result<()> {
-    let fixture = Fixture::repository(bench)?;
     let (folders, mebibytes) = (bench.scaled(100), bench.scaled(1024));
-    fixture.fill(&[1, folders, 1000])?;
-    let title = format!("`tar` over {} files", folders * 1000);
-    three_ways(&fixture, "tar", "cf - 0").run(&title, bench.scaled(21))?;
+    for size in FILE_SIZES {
+        let fixture = Fixture::repository(bench)?;
+        fixture.fill(&[1, folders, 1000], size)?;
+        // Writing them out would otherwise take a share of the rounds.
+        race::time(&mut fixture.with_words("sync", "-f ."))?;
+        let title = format!("`tar` over {} files of {size} bytes", folders * 1000);
+        three_ways(&fixture, "tar", "cf - 0").run(&title, bench.scaled(41))?;
+    }
+    let fixture = Fixture::repository(bench)?;
     let arguments = format!("if=/dev/zero bs=1M count={mebibytes} status=none");
     three_ways(&fixture, "dd", &arguments)
         .run(&format!("{mebibytes} MiB through stdout"), bench.scaled(21))

@@ -132,7 +132,7 @@ impl Folder {
     pub fn may_hold_git(&self, subfolder: &OsStr) -> bool {
         let found = rustix::fs::statat(
             &self.handle,
-            [subfolder.as_bytes(), b"/.git"].concat(),
+            &[subfolder.as_bytes(), b"/.git"].concat()[..],
             AtFlags::SYMLINK_NOFOLLOW,
         );
         matches!(found, Ok(_) | Err(Errno::ACCESS))
