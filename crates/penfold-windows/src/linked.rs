@@ -44,11 +44,26 @@ impl Linked {
         journal.replace(turn, &journal.links_file(record), &encode(&all), record)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    /// Those that no other list has. The others are read only while some are left.
+    pub fn without(&self, mut others: impl Iterator<Item = Self>) -> Self {
+        let mut files = self.files.clone();
+        while !files.is_empty()
+            && let Some(other) = others.next()
+        {
+            files.retain(|id| !other.files.contains(id));
+        }
+        Self { files }
+    }
+
     pub fn shares_any_with(&self, other: &Self) -> bool {
         !self.files.is_disjoint(&other.files)
     }
 
-    /// A present name of each file that still has one. `top` need not exist any more.
+    /// A present name of each file that the user can still reach. `top` need not exist any more.
     pub fn names(&self, top: &Path) -> Result<Vec<PathBuf>, Error> {
         let Some(first) = self.files.first() else {
             return Ok(Vec::new());
@@ -61,6 +76,10 @@ impl Linked {
         };
         let name = |id: &by_id::LongId| by_id::name_of(&volume, *id).transpose();
         let names = self.files.iter().filter_map(name).collect::<Result<_, _>>();
-        names.map_err(Error::file("find the files that were linked into", top))
+        let mut names: Vec<PathBuf> =
+            names.map_err(Error::file("find the files that were linked into", top))?;
+        // A deleted file that is still open has a name under `$Extend`, which nobody may open.
+        names.retain(|name| Object::inspect(name).is_ok());
+        Ok(names)
     }
 }

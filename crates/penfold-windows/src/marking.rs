@@ -8,6 +8,7 @@ use penfold_policy::Store;
 use crate::journal::{Journal, Turn};
 use crate::linked::Linked;
 use crate::plan::{Dacl, Edit, Node, Place, Record, Role, Sweep, Tally};
+use crate::remembered::Elsewhere;
 use crate::sys::Object;
 use crate::{Error, target};
 
@@ -18,6 +19,7 @@ pub(crate) type Progress<'a> = &'a mut dyn FnMut(&Path, &Tally) -> io::Result<()
 #[derive(Clone, Debug)]
 pub(crate) struct Marker {
     pub journal: Journal,
+    store: Store,
 }
 
 /// What [`Marker::apply`] found.
@@ -32,6 +34,7 @@ impl Marker {
     pub fn new(store: &Store) -> Self {
         Self {
             journal: Journal::of(store),
+            store: store.clone(),
         }
     }
 
@@ -75,6 +78,9 @@ impl Marker {
             return Ok(None);
         };
         let turn = self.journal.wait_for_turn()?;
+        if edit.role == Role::Other {
+            Elsewhere::add(&self.store, &turn, &edit.path)?;
+        }
         self.note(&turn, edit, !reaches_below(edit, &top))?;
         change(&top, &edit.path, |dacl| {
             dacl.with(&edit.aces_for(top.facts().has_children()))

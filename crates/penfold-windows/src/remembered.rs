@@ -1,11 +1,15 @@
-//! The paths that the runs of one workspace have touched.
+//! The paths that runs have touched.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{WorkspaceStore, paths};
+use penfold_policy::{Store, WorkspaceStore, paths};
+use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::elevated::state_folder;
 use crate::journal::Turn;
+use crate::plan::elevated::{decode, encode};
+use crate::{Error, state_file};
 
 /// Every path that has been given entries. It tells `forget` what belongs to the workspace, and is
 /// the second copy from which a lost journal is rebuilt.
@@ -39,5 +43,32 @@ impl List {
             store.write_list(self.0, &listed)?;
         }
         Ok(())
+    }
+}
+
+/// The paths with entries that belong to no workspace: grants for reading, and denials. It is their
+/// second copy, from which a lost journal is rebuilt.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Elsewhere {
+    pub paths: BTreeSet<PathBuf>,
+}
+
+impl Elsewhere {
+    /// A list that is missing or damaged is empty.
+    pub fn read(store: &Store) -> Self {
+        decode(&state_file::read(&Self::file(store)).unwrap_or_default()).unwrap_or_default()
+    }
+
+    pub fn add(store: &Store, _turn: &Turn, path: &Path) -> Result<(), Error> {
+        let (mut this, file) = (Self::read(store), Self::file(store));
+        // JSON cannot spell every name.
+        if path.to_str().is_some() && this.paths.insert(path.to_owned()) {
+            state_file::replace(&file, &encode(&this)).map_err(Error::file("write", &file))?;
+        }
+        Ok(())
+    }
+
+    fn file(store: &Store) -> PathBuf {
+        state_folder(store).join("marked.json")
     }
 }

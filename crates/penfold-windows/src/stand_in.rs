@@ -244,12 +244,17 @@ fn remove_unless_filled(path: &Path, is_folder: bool) -> io::Result<bool> {
         return remove_file_holding(path, &["", "./\n"]);
     }
     let (name, contents) = IGNORE_FILE;
-    match remove_file_holding(&path.join(name), &[contents]) {
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-        _ => {}
-    }
+    let is_deleted = match remove_file_holding(&path.join(name), &[contents]) {
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
+        other => other?,
+    };
+    // A deleted file can keep its name for as long as a scanner has it open.
+    let is_going = || {
+        let entries = Object::list(path).and_then(|folder| folder.entries());
+        is_deleted && entries.is_ok_and(|all| all.iter().all(|entry| entry.as_ref() == name))
+    };
     match fs::remove_dir(path) {
-        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(false),
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && !is_going() => Ok(false),
         removed => removed.map(|()| true),
     }
 }

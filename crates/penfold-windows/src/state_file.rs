@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use penfold_policy::remove_tree;
+use penfold_policy::{remove_tree, replace_file};
 
 /// Far more than any of them takes. A larger one is cut short, and so counts as damaged.
 const LARGEST: u64 = 16 << 20;
@@ -14,6 +14,14 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(4096);
     File::open(path)?.take(LARGEST).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// Replaces a file in one step. The caller keeps other writers out.
+pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let draft = path.with_extension("draft");
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    in_place_of_a_folder(&draft, |draft| fs::write(draft, contents))?;
+    in_place_of_a_folder(path, |path| replace_file(&draft, path))
 }
 
 /// Waits for an exclusive lock, which ends when the file is closed or its process dies.

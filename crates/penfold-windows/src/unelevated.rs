@@ -5,15 +5,16 @@ use std::os::windows::io::AsHandle;
 use std::path::Path;
 use std::time::Duration;
 
-use penfold_policy::{Backend, Environment, Launch, Policy};
+use penfold_policy::{Backend, Environment, Guarantees, Launch, Policy};
 
 use crate::child::{Supervision, Tree};
 use crate::command::{self, Command};
 use crate::console::Console;
+use crate::elevated::OpenRun;
 use crate::guard::Guards;
 use crate::plan::{Dacl, Unelevated, environment_block};
 use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token};
-use crate::{Child, Error, elevated, proxy, state_file};
+use crate::{Child, Error, proxy, state_file};
 
 /// The exit code of a killed command, as with the standard library.
 const KILLED: u32 = 1;
@@ -24,7 +25,8 @@ struct LocalTree {
     job: Job,
     console: Console,
     _desktop: Desktop,
-    notices: Vec<String>,
+    /// Its note among the runs of the other tier.
+    open: Option<OpenRun>,
 }
 
 pub(crate) fn plan(policy: &Policy) -> Result<Unelevated, Error> {
@@ -44,7 +46,7 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
     plan.variables.apply(&mut environment);
     plan.denybin.as_deref().map(fill_denybin).transpose()?;
     let command = Command::new(&launch, &policy.cwd, &environment)?;
-    let notices = elevated::mend_for_the_other_tier(policy)?;
+    let open = OpenRun::begin_in_the_other_tier(policy)?;
     let guards = Guards::raise(policy, &plan.edits, launch.foreground)?;
     let gateway = plan
         .proxy
@@ -53,7 +55,7 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
 
     let timeout = launch.timeout;
     let mut tree = LocalTree::start(&plan, &token, &command, &environment, launch)?;
-    tree.notices = notices;
+    tree.open = open;
     let supervision = Supervision {
         backend: Backend::WindowsUnelevated,
         unobserved: plan.unobserved(),
@@ -114,7 +116,7 @@ impl LocalTree {
             job,
             console,
             _desktop: desktop,
-            notices: Vec::new(),
+            open: None,
         })
     }
 }
@@ -139,8 +141,12 @@ impl Tree for LocalTree {
             .map_err(Error::system("discard the keys left in the console"))
     }
 
+    fn correct(&self, guarantees: &mut Guarantees) {
+        self.open.iter().for_each(|open| open.correct(guarantees));
+    }
+
     fn notices(&self) -> Vec<String> {
-        let notices = self.notices.iter().cloned();
+        let notices = self.open.iter().flat_map(|open| open.notices.clone());
         notices.chain(self.console.notice()).collect()
     }
 }

@@ -12,7 +12,7 @@ use super::ownership;
 use super::set_up::SetUp;
 use crate::journal::Journal;
 use crate::marking::Marker;
-use crate::plan::elevated::{Account, Arrivals, Owned, Settled};
+use crate::plan::elevated::{Account, Arrivals, Identities, Owned, Settled};
 use crate::plan::{Record, Role, Sid};
 use crate::sys::changes::{Change, Changes};
 use crate::sys::{Object, owner};
@@ -113,6 +113,23 @@ pub(super) fn whole(mut roots: Vec<PathBuf>) -> Roots {
     roots.into_iter().map(whole).collect()
 }
 
+/// Roots in which these trees may hold anything.
+pub(super) fn trees<'a>(roots: &[PathBuf], trees: impl Iterator<Item = &'a Path> + Clone) -> Roots {
+    let in_root = |root: &PathBuf| {
+        let mut arrivals = Arrivals::default();
+        let inside = trees.clone().filter_map(|tree| paths::below(root, tree));
+        inside.for_each(|relative| arrivals.add(relative));
+        (root.clone(), arrivals)
+    };
+    roots.iter().map(in_root).collect()
+}
+
+/// What only an account could open in these roots. The rest is mended on the way.
+pub(super) fn closed_in(store: &Store, who: &Identities, roots: Vec<PathBuf>) -> Vec<PathBuf> {
+    let closed = |root| pass(store, who, root).closed;
+    whole(roots).iter().flat_map(closed).collect()
+}
+
 /// Mends the ACLs of what has turned up. Only if some of it is closed to the user does this log
 /// on, as each of `accounts`, to have it handed back.
 pub(super) fn settle(
@@ -121,23 +138,7 @@ pub(super) fn settle(
     roots: &Roots,
     accounts: &[Account],
 ) -> Result<Mending, Error> {
-    let journal = Journal::of(store);
-    let pass = |(root, arrivals): &(PathBuf, Arrivals)| {
-        let wanted = !arrivals.is_empty() && root.is_dir();
-        let settled = match wanted.then(|| target::open(root, Object::list)) {
-            // The folder that was the root is no longer at this path.
-            None | Some(Ok(None) | Err(Error::Replaced(_))) => return Settled::default(),
-            Some(Ok(Some(top))) => {
-                let who = &set_up.record.identities;
-                arrivals.settle((top, root), who, || journal.lock()).ok()
-            }
-            Some(Err(_)) => None,
-        };
-        settled.unwrap_or_else(|| Settled {
-            closed: vec![root.clone()],
-            ..Settled::default()
-        })
-    };
+    let pass = |root| pass(store, &set_up.record.identities, root);
     let mut found: Vec<_> = roots.iter().map(pass).collect();
     let closed: Vec<_> = found.iter().flat_map(|one| one.closed.clone()).collect();
     let mut items = ownership::hand_back(set_up, &closed, accounts);
@@ -150,6 +151,21 @@ pub(super) fn settle(
         items.extend(describe(&root.0, settled));
     }
     Ok(Mending { items, is_complete })
+}
+
+fn pass(store: &Store, who: &Identities, (root, arrivals): &(PathBuf, Arrivals)) -> Settled {
+    let journal = Journal::of(store);
+    let wanted = !arrivals.is_empty() && root.is_dir();
+    let settled = match wanted.then(|| target::open(root, Object::list)) {
+        // The folder that was the root is no longer at this path.
+        None | Some(Ok(None) | Err(Error::Replaced(_))) => return Settled::default(),
+        Some(Ok(Some(top))) => arrivals.settle((top, root), who, || journal.lock()).ok(),
+        Some(Err(_)) => None,
+    };
+    settled.unwrap_or_else(|| Settled {
+        closed: vec![root.clone()],
+        ..Settled::default()
+    })
 }
 
 /// What cannot be looked at may have lost its guard. So the next run that needs the guard walks

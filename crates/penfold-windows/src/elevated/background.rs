@@ -4,12 +4,12 @@
 //! other executable to start. All that it does is journalled, so it can be stopped at any point.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{io, slice};
 
-use penfold_policy::{Health, Host, Policy, StatusItem, Store, paths, replace_file};
+use penfold_policy::{Health, Host, Policy, StatusItem, Store, paths};
 use serde::Serialize;
 use windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
 
@@ -268,13 +268,9 @@ fn is_locked(folder: &Path, name: &str) -> bool {
 }
 
 fn save(store: &Store, name: &str, contents: &impl Serialize) -> Result<(), Error> {
-    let folder = state_folder(store);
-    let (path, draft) = (folder.join(name), folder.join("draft"));
+    let path = state_folder(store).join(name);
     let _turn = Marker::new(store).journal.wait_for_turn()?;
-    fs::create_dir_all(&folder)
-        .and_then(|()| in_place_of_a_folder(&draft, |draft| fs::write(draft, encode(contents))))
-        .and_then(|()| in_place_of_a_folder(&path, |path| replace_file(&draft, path)))
-        .map_err(Error::file("write", &path))
+    state_file::replace(&path, &encode(contents)).map_err(Error::file("write", &path))
 }
 
 fn now() -> u64 {

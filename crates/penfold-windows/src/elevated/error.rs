@@ -23,6 +23,11 @@ pub enum Error {
     Unfinished,
     #[error("cannot use {path}: {cause}; run `penfold repair`")]
     Damaged { path: PathBuf, cause: String },
+    #[error(
+        "cannot forget the workspace: a command has closed {0} to you, and its account cannot be \
+         asked to open it; run `penfold repair`, then this again"
+    )]
+    NotHandedBack(PathBuf),
     #[error("set-up changed after this run was planned; run again")]
     SetUpChanged,
     #[error("cannot log on as the sandbox account {name}: {fault}")]

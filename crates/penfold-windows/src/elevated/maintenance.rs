@@ -9,13 +9,14 @@ use penfold_policy::{
     Environment, Health, Host, Launch, SetupOptions, StatusItem, Store, Stream, paths,
 };
 
-use super::Error::{RunnerSilent, TrialFailed};
+use super::Error::{NotHandedBack, RunnerSilent, TrialFailed};
 use super::background::{self, Pause};
 use super::provisioner::{self, change, provision};
 use super::remote::{self, Runner};
 use super::set_up::{self, SetUp};
 use super::tree::{Confined, Stage};
 use super::{arrivals, open_runs, ownership};
+use crate::Error;
 use crate::child::Tree;
 use crate::command::Command;
 use crate::plan::elevated::{
@@ -24,7 +25,6 @@ use crate::plan::elevated::{
 use crate::plan::{Ace, Dacl, shell};
 use crate::provision::{Item, Report, Request, Verb};
 use crate::sys::system;
-use crate::{Error, remembered};
 
 const TIER: &str = "windows-elevated";
 /// No failure of Windows or of cmd exits with this.
@@ -144,17 +144,25 @@ impl<'a> Maintenance<'a> {
         Ok(items)
     }
 
-    /// Gives the user what the accounts made for a workspace, so that no later run can write it.
-    pub fn before_forgetting(&self, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
+    /// Gives the user what the accounts made in the trees that are about to be restored, so that no
+    /// later run can write it.
+    pub fn before_forgetting(
+        &self,
+        workspace: &Path,
+        trees: &[PathBuf],
+    ) -> Result<Vec<StatusItem>, Error> {
         let Some(who) = &self.identities else {
             return Ok(Vec::new());
         };
         background::expire(&self.store, who)?;
-        let kept = self.store.workspace(workspace);
-        let (marked, mut roots) = (remembered::MARKED.read(&kept)?, self.roots());
-        roots.retain(|root| paths::contains(workspace, root) || marked.contains(root));
-        let mut items = self.hand_back(&roots);
+        let mut roots = self.roots();
+        roots.retain(|root| trees.iter().any(|tree| paths::contains(tree, root)));
+        let (mut items, stranded) = self.hand_back(&roots);
+        if let Some(path) = stranded.into_iter().next() {
+            return Err(NotHandedBack(path).into());
+        }
         // Temp and caches are about to be deleted.
+        let kept = self.store.workspace(workspace);
         roots.retain(|root| !paths::contains(kept.folder(), root));
         if let Ok(set_up) = SetUp::load(&self.store) {
             items.extend(open_runs::mend_after_kills(
@@ -172,7 +180,10 @@ impl<'a> Maintenance<'a> {
         if !self.has_folder && self.inspect()?.is_none() {
             return Ok(Vec::new());
         }
-        let mut items = self.hand_back(&self.roots());
+        let (mut items, stranded) = self.hand_back(&self.roots());
+        let closed = "a command closed it to you, and its account could not be asked to open it; an administrator can, with `takeown /r /f`";
+        let item = |path: &PathBuf| StatusItem::new(path.display(), Health::Pending, closed);
+        items.extend(stranded.iter().map(item));
         if let Some(who) = &self.identities {
             background::expire(&self.store, who)?;
             background::journal_lost_edits(self.host, &self.store, who)?;
@@ -201,11 +212,16 @@ impl<'a> Maintenance<'a> {
         }
     }
 
-    fn hand_back(&self, roots: &[PathBuf]) -> Vec<StatusItem> {
-        let set_up = SetUp::load(&self.store);
-        set_up.map_or(Vec::new(), |set_up| {
-            ownership::hand_back(&set_up, roots, &Account::BOTH)
-        })
+    /// Also returns what stays closed to the user because an account could not be asked.
+    fn hand_back(&self, roots: &[PathBuf]) -> (Vec<StatusItem>, Vec<PathBuf>) {
+        let set_up = SetUp::load(&self.store).ok();
+        let items = set_up.map(|set_up| ownership::hand_back(&set_up, roots, &Account::BOTH));
+        let is_done = |item: &StatusItem| item.health == Health::Changed;
+        let has_failed = items.as_ref().is_none_or(|all| !all.iter().all(is_done));
+        let stranded = (self.identities.as_ref().filter(|_| has_failed))
+            .map(|who| arrivals::closed_in(&self.store, who, roots.to_vec()));
+        let done = items.into_iter().flatten().filter(is_done);
+        (done.collect(), stranded.unwrap_or_default())
     }
 
     fn roots(&self) -> Vec<PathBuf> {

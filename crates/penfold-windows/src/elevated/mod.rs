@@ -2,11 +2,11 @@
 
 mod arrivals;
 pub(crate) mod background;
+mod checked;
 pub(crate) mod descent;
 mod disk;
 mod error;
 mod launch;
-mod lifted;
 pub(crate) mod maintenance;
 mod open_runs;
 mod ownership;
@@ -18,4 +18,5 @@ mod tree;
 
 pub use error::Error;
 pub(crate) use launch::{Planned, spawn};
-pub(crate) use open_runs::mend_for_the_other_tier;
+pub(crate) use open_runs::OpenRun;
+pub(crate) use set_up::state_folder;

@@ -10,19 +10,19 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use penfold_policy::{Health, Policy, StatusItem, Store, remove_tree};
+use penfold_policy::{Guarantees, Health, Policy, StatusItem, Store, remove_tree};
 use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
 
 use super::arrivals::{self, Mending};
-use super::lifted;
+use super::checked::Checked;
 use super::set_up::{SetUp, state_folder};
 use crate::maintenance::is_unmounted;
-use crate::plan::elevated::{Account, Elevated, Reach, decode, encode};
+use crate::plan::elevated::{Account, Elevated, Guard, Reach, decode, encode};
 use crate::{Error, state_file};
 
 /// This run's file, which its launcher keeps open for writing.
-pub(super) struct OpenRun {
+pub(crate) struct OpenRun {
     file: File,
     path: PathBuf,
     /// A later run that undermines this one makes the file longer.
@@ -44,20 +44,20 @@ struct Other {
 }
 
 impl OpenRun {
-    /// Mends after killed runs, and notes this one.
-    pub fn begin(set_up: &SetUp, policy: &Policy, account: Account) -> Result<Self, Error> {
+    /// Mends after killed runs, notes this one, and checks the guards that another could lift.
+    pub(super) fn begin(set_up: &SetUp, policy: &Policy, account: Account) -> Result<Self, Error> {
         let (store, reach) = (policy.store.store(), Reach::new(policy, account));
         let folder = folder(&store);
         let failed = Error::file("note the run in", &folder);
-        let _turn = wait_for_turn(&store)?;
+        let turn = wait_for_turn(&store)?;
         let (alive, killed): (Vec<_>, Vec<_>) =
             (others(&store)?.into_iter()).partition(|other| other.is_alive);
         // What a run of the same reach has left gives this one nothing, so no walk is needed yet.
         let (same, different): (Vec<_>, Vec<_>) =
             (killed.into_iter()).partition(|other| other.reach.as_ref() == Some(&reach));
-        let mut notices = mend(set_up, &store, Vec::new(), &different)?.faults();
+        let notices = mend(set_up, &store, Vec::new(), &different)?.faults();
         let is_undermined = alive.iter().any(|other| other.undermines(&reach));
-        notices.extend(lifted::check(set_up, policy, &reach, is_undermined)?);
+        let due = Checked::admit(&store, &reach)?;
 
         let contents = encode(&reach);
         let (file, path) = create(&folder, &contents).map_err(&failed)?;
@@ -67,7 +67,7 @@ impl OpenRun {
                 lengthen(&other.path).map_err(&failed)?;
             }
         }
-        Ok(Self {
+        let mut this = Self {
             file,
             path,
             length: contents.len() as u64,
@@ -75,11 +75,54 @@ impl OpenRun {
             stays: !same.is_empty(),
             is_settled: true,
             notices,
-        })
+        };
+        drop(turn);
+        if !due.is_empty() && !is_undermined {
+            this.check(set_up, &store, &reach, due)?;
+        }
+        Ok(this)
+    }
+
+    /// The same for a run of `windows-unelevated`, where this tier has run too.
+    pub fn begin_in_the_other_tier(policy: &Policy) -> Result<Option<Self>, Error> {
+        let store = policy.store.store();
+        if !folder(&store).is_dir() {
+            return Ok(None);
+        }
+        if let Ok(set_up) = SetUp::load(&store) {
+            return Self::begin(&set_up, policy, Account::Offline).map(Some);
+        }
+        let _turn = wait_for_turn(&store)?;
+        Checked::admit(&store, &Reach::new(policy, Account::Offline)).map(|_| None)
+    }
+
+    /// Other runs start meanwhile, and one that undermines this one makes the look worthless.
+    fn check(
+        &mut self,
+        set_up: &SetUp,
+        store: &Store,
+        reach: &Reach,
+        due: Vec<Guard>,
+    ) -> Result<(), Error> {
+        let trees = arrivals::trees(&reach.roots, due.iter().map(|guard| &*guard.path));
+        let mending = arrivals::settle(set_up, store, &trees, &Account::BOTH)?;
+        self.notices.extend(mending.faults());
+        let _turn = wait_for_turn(store)?;
+        match mending.is_complete && !self.is_undermined() {
+            true => Checked::add(store, due),
+            false => Ok(()),
+        }
+    }
+
+    /// Adds the gap that an overlapping run has opened, if any has.
+    pub fn correct(&self, guarantees: &mut Guarantees) {
+        if self.is_undermined() {
+            Reach::admit_overlap(guarantees);
+        }
     }
 
     /// Whether a run that may write what this one protects has been alive beside it.
-    pub fn is_undermined(&self) -> bool {
+    fn is_undermined(&self) -> bool {
         self.is_undermined || self.file.metadata().is_ok_and(|it| it.len() != self.length)
     }
 
@@ -146,25 +189,6 @@ pub(super) fn admit_overlap(policy: &Policy, plan: &mut Elevated) -> Result<(), 
         Reach::admit_overlap(&mut plan.guarantees);
     }
     Ok(())
-}
-
-/// Settles, for a run of the other tier, what this tier's runs have left. Returns notices.
-pub(crate) fn mend_for_the_other_tier(policy: &Policy) -> Result<Vec<String>, Error> {
-    let store = policy.store.store();
-    let Some(Ok(set_up)) = folder(&store).is_dir().then(|| SetUp::load(&store)) else {
-        return Ok(Vec::new());
-    };
-    let _turn = wait_for_turn(&store)?;
-    let (alive, killed): (Vec<_>, Vec<_>) =
-        (others(&store)?.into_iter()).partition(|other| other.is_alive);
-    let reach = Reach::new(policy, Account::Offline);
-    let is_undermined = alive.iter().any(|other| other.undermines(&reach));
-    let notices = mend(&set_up, &store, Vec::new(), &killed)?.faults();
-    Ok([
-        notices,
-        lifted::check(&set_up, policy, &reach, is_undermined)?,
-    ]
-    .concat())
 }
 
 /// Settles the roots of the runs that were killed, and these too.

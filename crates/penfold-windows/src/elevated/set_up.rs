@@ -18,7 +18,7 @@ use crate::sys::{Token, registry, secret};
 use crate::{provision, state_file};
 
 /// The real user's own files for this tier.
-pub(super) fn state_folder(store: &Store) -> PathBuf {
+pub(crate) fn state_folder(store: &Store) -> PathBuf {
     store.folder().join("elevated")
 }
 

@@ -18,7 +18,7 @@ use super::streams::Streams;
 use crate::Error;
 use crate::child::Tree;
 use crate::command::Command;
-use crate::plan::elevated::{Account, PROBE_PORTS, Reach, desktop_dacl};
+use crate::plan::elevated::{Account, PROBE_PORTS, desktop_dacl};
 use crate::plan::{TokenShape, environment_block, utf16};
 use crate::runner::protocol::{Event, Failure, Order, Start};
 use crate::sys::{Desktop, terminal};
@@ -203,8 +203,8 @@ impl Tree for RemoteTree {
     }
 
     fn correct(&self, guarantees: &mut Guarantees) {
-        if (locked(&self.aftermath).as_ref()).is_some_and(|it| it.open.is_undermined()) {
-            Reach::admit_overlap(guarantees);
+        if let Some(aftermath) = locked(&self.aftermath).as_ref() {
+            aftermath.open.correct(guarantees);
         }
     }
 

@@ -44,6 +44,9 @@ impl Ledger {
             marked.iter().for_each(|path| ledger.recover(path));
             ledger.workspaces.push((kept, marked));
         }
+        for path in remembered::Elsewhere::read(&store).paths {
+            ledger.recover(&path);
+        }
         Ok(ledger)
     }
 

@@ -47,7 +47,8 @@ pub fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
 /// Undoes every change in a folder, and every one elsewhere that only its runs have needed.
 pub fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
     let tier = Maintenance::begin(host)?;
-    Ledger::read(host, &tier.companions())?.forget(workspace, || tier.before_forgetting(workspace))
+    Ledger::read(host, &tier.companions())?
+        .forget(workspace, |trees| tier.before_forgetting(workspace, trees))
 }
 
 /// Undoes every change. The prompt comes first, so that declining it leaves all as it was.

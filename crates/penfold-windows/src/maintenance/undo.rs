@@ -15,11 +15,11 @@ use crate::{Error, progress};
 
 impl Ledger {
     /// The folder is cleared whatever the journal says, which also serves a workspace that was moved.
-    /// `prepare` is called once no run can be affected.
+    /// `prepare` is given the trees to be restored, once no run can be affected.
     pub fn forget(
         &self,
         workspace: &Path,
-        prepare: impl FnOnce() -> Result<Vec<StatusItem>, Error>,
+        prepare: impl FnOnce(&[PathBuf]) -> Result<Vec<StatusItem>, Error>,
     ) -> Result<Vec<StatusItem>, Error> {
         let is_own = |kept: &WorkspaceStore| paths::same(kept.workspace(), workspace);
         let (own, others): (Vec<_>, Vec<_>) =
@@ -48,7 +48,7 @@ impl Ledger {
                 .map(|record| record.path.clone())
                 .collect(),
             false,
-            || Ok(Vec::new()),
+            |_| Ok(Vec::new()),
         )
     }
 
@@ -57,7 +57,7 @@ impl Ledger {
         &self,
         mut paths: Vec<PathBuf>,
         whole_trees: bool,
-        prepare: impl FnOnce() -> Result<Vec<StatusItem>, Error>,
+        prepare: impl FnOnce(&[PathBuf]) -> Result<Vec<StatusItem>, Error>,
     ) -> Result<Vec<StatusItem>, Error> {
         let is_a_tree = |path: &Path| {
             whole_trees
@@ -87,7 +87,7 @@ impl Ledger {
             .iter()
             .map(|kept| kept.lease_alone())
             .collect::<Result<_, _>>()?;
-        let mut items = prepare()?;
+        let mut items = prepare(&paths)?;
         self.rebuild_journal()?;
         self.remove_stand_ins(|kept| affected.iter().any(|one| one.folder() == kept.folder()))?;
 
@@ -176,24 +176,25 @@ impl Ledger {
         let journal = &self.marker.journal;
         let kept: Vec<_> = (self.records.iter().filter(|it| !records.contains(it))).collect();
         // Such a file is cleared with that record, and must keep its entries until then.
-        let is_marked = |path: &PathBuf| {
-            let closes_a_tree = |ace: &Ace| ace.is_deny() && ace.has(Ace::OBJECT_INHERIT);
-            (kept.iter()).any(|it| covers(&it.path, it.aces.iter().any(closes_a_tree), path))
-        };
+        let closes_a_tree =
+            |it: &Record| (it.aces.iter()).any(|ace| ace.is_deny() && ace.has(Ace::OBJECT_INHERIT));
+        let is_marked =
+            |path: &PathBuf| (kept.iter()).any(|it| covers(&it.path, closes_a_tree(it), path));
         let mut changed = 0;
         for record in records {
             let linked = Linked::of(journal, record);
-            let names = linked.names(&record.path)?;
-            for name in names.iter().filter(|name| !is_marked(name)) {
-                changed += self
-                    .marker
-                    .undo(name, sweep, false, &mut |_, _| Ok(()))?
-                    .changed;
+            let closing = kept.iter().filter(|it| closes_a_tree(it));
+            let own = linked.without(closing.map(|it| Linked::of(journal, it)));
+            for name in own.names(&record.path)?.iter().filter(|it| !is_marked(it)) {
+                changed += match self.marker.undo(name, sweep, false, &mut |_, _| Ok(())) {
+                    Err(Error::Replaced(_)) => 0,
+                    undone => undone?.changed,
+                };
             }
             let turn = journal.wait_for_turn()?;
             // Another tree that holds one of them hands its entries down again at its next run.
             let shares = |it: &&Record| {
-                !names.is_empty() && linked.shares_any_with(&Linked::of(journal, it))
+                !linked.is_empty() && linked.shares_any_with(&Linked::of(journal, it))
             };
             for other in kept.iter().copied().filter(shares) {
                 self.marker.note(&turn, &other.edit(), false)?;

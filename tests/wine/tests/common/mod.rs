@@ -114,7 +114,7 @@ impl Session {
         let mut command = rig.command("penfold");
         command
             .arg("run")
-            .args(TIER)
+            .args(TIER.iter().filter(|_| !flags.contains(TIER[0])))
             .args(words(flags))
             .args(["--", "probe", "serve"]);
         let mut launcher = command

@@ -125,21 +125,47 @@ fn what_a_command_made_in_a_forgotten_workspace_is_closed_to_later_runs() {
 #[test]
 fn a_change_that_windows_did_not_report_is_mended_by_the_next_run_that_needs_the_guard() {
     let Some(rig) = set_up() else { return };
-    probe(&rig, "", "say guarded").success();
-    let strict = rig.last_token();
-    let warm = probe(&rig, "", "say warm").success().calls.len();
-    let session = Session::start(&rig, "--git-write");
-    change_acl(&rig, ".git/refs", drop_denials);
-    session.end();
-    assert!(rig.allows(&strict, Operation::Write, ".git/refs"));
+    let listings = || {
+        rig.wait_until_idle();
+        probe(&rig, "", "say ran").success().listed_folders
+    };
+    listings();
+    let (strict, warm) = (rig.last_token(), listings());
+    for flags in ["--git-write", "--git-write --workspace src"] {
+        let session = Session::start(&rig, flags);
+        change_acl(&rig, ".git/refs", drop_denials);
+        session.end();
+        assert!(rig.allows(&strict, Operation::Write, ".git/refs"));
+        // A run that writes nothing needs no guard, and must not take the tree for checked.
+        probe(&rig, "--mode read-only", "say ran").success();
+        assert!(listings() > warm);
+        assert!(!rig.allows(&strict, Operation::Write, ".git/refs"));
+        assert_eq!(listings(), warm);
+    }
+}
 
-    // A run that writes nothing needs no guard, and must not take the tree for checked.
-    probe(&rig, "--mode read-only", "say ran").success();
-    let run = probe(&rig, "", "say ran + write .git/refs/new");
-    assert_eq!((run.code, &*run.stdout), (1, "ran\n"));
-    assert!(!exists(&rig, ".git/refs/new"));
-    let again = probe(&rig, "", "say warm").success().calls.len();
-    assert!(again <= warm && warm < run.calls.len());
+#[test]
+fn a_protected_tree_with_a_root_inside_is_not_gone_through_again() {
+    let Some(rig) = set_up() else { return };
+    (0..20).for_each(|number| rig.write(format!("lib/a/b/{number}/file"), ""));
+    rig.write("lib/out/file", "");
+    let listings = |flags| {
+        probe(&rig, flags, "say ran").success();
+        rig.wait_until_idle();
+        probe(&rig, flags, "say ran").success().listed_folders
+    };
+    assert!(listings("--protect lib --write lib/out") < listings("") + 20);
+}
+
+#[test]
+fn protect_is_stated_as_partial_beside_a_commit_under_the_other_tier() {
+    let Some(rig) = set_up() else { return };
+    let planned = || protect_in(&penfold(&rig, "plan", &["--json"]).success().stdout);
+    probe(&rig, "", "say ran").success();
+    let committing = Session::start(&rig, "--git-write --backend windows-unelevated");
+    assert_eq!(planned(), "partial");
+    committing.end();
+    assert_eq!((&*planned(), open_runs(&rig)), ("enforced", 0));
 }
 
 #[test]
@@ -171,4 +197,16 @@ fn forgetting_a_folder_that_holds_a_live_run_changes_nothing() {
     assert_eq!(rig.penfold(&["forget", "."]).code, 125);
     assert_eq!(rig.descriptor("src/made").owner, owner);
     assert_ne!(owner, Some(stock::ANN));
+}
+
+#[test]
+fn what_a_command_made_is_closed_too_when_a_folder_around_its_workspace_is_restored() {
+    let Some(rig) = set_up() else { return };
+    rig.write("../Documents/app/file", "");
+    probe(&rig, "--workspace ../Documents/app", "write made").success();
+    probe(&rig, "--read ../Documents", "say ran").success();
+    upkeep(&rig, "forget .").success();
+    probe(&rig, "--workspace src", "say ran").success();
+    let mut changes = Operation::CHANGES.into_iter();
+    assert!(!changes.any(|it| rig.allows(&rig.last_token(), it, "../Documents/app/made")));
 }

@@ -90,3 +90,18 @@ fn one_whose_hand_back_failed_is_settled_by_the_next_run_that_could_write_it() {
     let reader = probe(&rig, "--mode read-only", "say ran + append made/file");
     assert_eq!((reader.code, &*reader.stdout), (1, "ran\n"));
 }
+
+#[test]
+fn forget_keeps_the_way_to_one_that_cannot_be_handed_back() {
+    let Some(rig) = set_up() else { return };
+    let mut session = Session::start(&rig, "");
+    assert!(session.can("mkdir made") && session.can("write made/file"));
+    rig.set_descriptor("made", penfold_model::trial::PRIVATE);
+    session.kill();
+    rig.wait_until_idle();
+    rig.on_call(LOGON, Fault::Fail(1450));
+    assert_failed(&upkeep(&rig, "forget ."), "made to you");
+    rig.clear_faults();
+    upkeep(&rig, "forget .").success();
+    assert!(rig.works(&rig.user_token(), Write, "made/file"));
+}

@@ -88,3 +88,22 @@ fn a_file_that_is_linked_into_two_roots_stays_readable_when_one_is_forgotten() {
     upkeep(&rig, "forget .").success();
     probe(&rig, r"--workspace \app", "read link").success();
 }
+
+#[test]
+fn a_grant_on_a_folder_of_the_path_is_restored_although_its_record_is_lost() {
+    let Some(rig) = set_up() else { return };
+    let (tools, file) = (rig.drive().join("tools"), rig.drive().join("tools/file"));
+    rig.write(&file, "");
+    rig.set_descriptor(
+        &tools,
+        "D:P(A;OICI;0x1f01ff;;;S-1-5-21-1111-2222-3333-1001)",
+    );
+    let before = rig.descriptor(&tools);
+    let flags = format!("--env PATH={}", rig.windows_path(&tools));
+    penfold(&rig, "run", &[&words(&flags)[..], &["-c", "exit"]].concat()).success();
+    rig.wait_until_idle();
+    assert_ne!(rig.descriptor(&tools), before);
+    fs::remove_dir_all(state(&rig).join("journal")).unwrap();
+    upkeep(&rig, "uninstall").success();
+    assert_eq!(rig.descriptor(&tools), before);
+}

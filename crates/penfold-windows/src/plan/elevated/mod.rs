@@ -32,7 +32,7 @@ pub use installation::{
     encode,
 };
 pub use logon::{LogonFault, SECONDARY_LOGON_DISABLED};
-pub use reach::Reach;
+pub use reach::{Guard, Reach};
 pub use refusal::Refused;
 pub use run::{Elevated, Situation};
 pub use stray::is_exposed;

@@ -1,6 +1,7 @@
 //! Where one run may write, as the runs beside and after it need to know.
 
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use penfold_policy::{Access, Guarantees, Level, Object, Policy, paths};
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,15 @@ pub struct Reach {
     pub roots: Vec<PathBuf>,
     /// What is protected or hidden in them.
     guarded: Vec<PathBuf>,
+}
+
+/// One protected or hidden tree.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Guard {
+    /// Its top.
+    pub path: PathBuf,
+    /// The roots inside it.
+    openings: Vec<PathBuf>,
 }
 
 impl Reach {
@@ -45,20 +55,24 @@ impl Reach {
         })
     }
 
-    /// Its guards that are not among those that every run has had in force since they were checked.
-    pub fn unchecked(&self, checked: &[PathBuf]) -> Vec<PathBuf> {
-        let is_checked = |guard: &PathBuf| checked.iter().any(|it| paths::contains(it, guard));
-        let guards = self.guarded.iter().filter(|guard| !is_checked(guard));
-        guards.cloned().collect()
+    /// Each of its guards, with the roots that lie in it.
+    pub fn guards(&self) -> impl Iterator<Item = Guard> {
+        self.guarded.iter().map(|path| {
+            let inside = self.roots.iter().filter(|root| paths::contains(path, root));
+            Guard {
+                path: path.clone(),
+                openings: inside.cloned().collect(),
+            }
+        })
     }
 
-    /// Those of some guards below which it can write nothing.
-    pub fn respected(&self, mut guards: Vec<PathBuf>) -> Vec<PathBuf> {
-        guards.retain(|guard| {
-            !is_nearer(&self.roots, &self.guarded, guard)
-                && !self.roots.iter().any(|root| paths::contains(guard, root))
-        });
-        guards
+    /// Whether this run may write where a guard is to hold.
+    pub fn lifts(&self, guard: &Guard) -> bool {
+        let (closed, open) = (slice::from_ref(&guard.path), &guard.openings);
+        let mut boundaries = self.roots.iter().chain(closed);
+        boundaries.any(|path| {
+            is_nearer(closed, open, path) && is_nearer(&self.roots, &self.guarded, path)
+        })
     }
 
     /// Corrects the statement of a run that another [undermines](Self::undermines).
@@ -77,4 +91,35 @@ fn is_nearer(first: &[PathBuf], second: &[PathBuf], path: &Path) -> bool {
         holding.map(|one| one.components().count()).max()
     };
     depth(first) > depth(second)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reach(roots: &str, guarded: &str) -> Reach {
+        let paths = |list: &str| list.split_whitespace().map(PathBuf::from).collect();
+        Reach {
+            is_online: false,
+            roots: paths(roots),
+            guarded: paths(guarded),
+        }
+    }
+
+    #[test]
+    fn a_guard_is_lifted_only_by_a_run_that_can_write_outside_its_openings() {
+        let own = reach("/app /app/lib/out", "/app/lib");
+        let guard = own.guards().next().unwrap();
+        for (other, lifts) in [
+            (own.clone(), false),
+            (reach("/app", "/app/lib"), false),
+            (reach("/app/lib/out/deep /elsewhere", ""), false),
+            (reach("", ""), false),
+            (reach("/app", "/app/lib/src"), true),
+            (reach("/app /app/lib/src", "/app/lib"), true),
+            (reach("/app/lib", ""), true),
+        ] {
+            assert_eq!(other.lifts(&guard), lifts, "{other:?}");
+        }
+    }
 }
