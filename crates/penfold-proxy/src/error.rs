@@ -40,6 +40,11 @@ pub(crate) enum Failure {
         destination: Destination,
         source: io::Error,
     },
+    #[error("{destination} gave no usable answer: {source}")]
+    Unanswered {
+        destination: Destination,
+        source: hyper::Error,
+    },
     #[error("cannot use the upstream proxy {proxy}: {source}; check {variable}")]
     Upstream {
         proxy: Destination,

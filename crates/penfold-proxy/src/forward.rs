@@ -65,7 +65,7 @@ pub(crate) async fn exchange(
         // The server closed an idle connection. A client that sees the same knows whether to retry.
         (Err(error), _) if is_reused => return Err(error),
         (Err(error), Some(via)) => proxy.blame(via, io::Error::other(error)),
-        (Err(error), None) => unreachable_at(&origin.destination, error),
+        (Err(error), None) => unanswered(&origin.destination, error),
         (Ok(response), Some(via))
             if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED =>
         {
@@ -94,7 +94,7 @@ impl Origin {
         };
         let sender = handshake(stream).await;
         Ok(Self {
-            sender: sender.map_err(|error| unreachable_at(&destination, error))?,
+            sender: sender.map_err(|error| unanswered(&destination, error))?,
             destination,
             via,
         })
@@ -131,20 +131,31 @@ async fn handshake(stream: TcpStream) -> hyper::Result<SendRequest<Incoming>> {
     let (sender, connection) = http1::Builder::new()
         .preserve_header_case(true)
         .title_case_headers(true)
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .allow_spaces_after_header_name_in_responses(true)
+        .max_headers(limits::RESPONSE_HEADERS)
         .handshake(TokioIo::new(Metered::from(stream)))
         .await?;
-    tokio::spawn(connection);
+    tokio::spawn(connection.with_upgrades());
     Ok(sender)
 }
 
-fn unreachable_at(destination: &Destination, error: hyper::Error) -> Failure {
-    Failure::Unreachable {
+fn unanswered(destination: &Destination, source: hyper::Error) -> Failure {
+    Failure::Unanswered {
         destination: destination.clone(),
-        source: io::Error::other(error),
+        source,
     }
 }
 
+/// Whether a message asks for a WebSocket, or agrees to one.
+pub(crate) fn is_for_a_websocket(headers: &HeaderMap) -> bool {
+    let protocol = headers.get(header::UPGRADE).map(HeaderValue::as_bytes);
+    protocol.is_some_and(|name| name.eq_ignore_ascii_case(b"websocket"))
+}
+
+/// The one change of protocol that is passed on is that to a WebSocket.
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
+    let upgrades = is_for_a_websocket(headers);
     let named: Vec<_> = (headers.get_all(header::CONNECTION).iter())
         .flat_map(|value| value.to_str().unwrap_or_default().split(','))
         .map(|name| name.trim().to_owned())
@@ -155,5 +166,9 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     }
     for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
         headers.remove(name);
+    }
+    if upgrades {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
 }

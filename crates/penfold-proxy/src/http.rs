@@ -17,6 +17,7 @@ use hyper::{Method, Request, Response, StatusCode, Uri};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use penfold_policy::Destination;
 use socket2::{SockRef, Socket};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
@@ -24,6 +25,7 @@ use crate::error::Failure;
 use crate::forward::{self, Origin};
 use crate::gateway::Unflushed;
 use crate::limits;
+use crate::metered::Metered;
 use crate::proxy::{End, Proxy};
 
 pub(crate) type Reply = Response<Either<Incoming, Full<Bytes>>>;
@@ -35,7 +37,7 @@ struct Session {
     client: Socket,
     /// The server of the last plain request, kept for the next.
     origin: Mutex<Option<Origin>>,
-    /// Set by a CONNECT that was granted, which ends the HTTP part of the connection.
+    /// Set by a CONNECT or a WebSocket that was granted, which ends the HTTP part of the connection.
     tunnel: Mutex<Option<(OnUpgrade, End)>>,
     /// Held until the first request shows whether it has anything to deliver.
     unread: Mutex<Option<Unflushed>>,
@@ -69,7 +71,11 @@ pub(crate) async fn serve(
     Box::pin(connection).await.map_err(io::Error::other)?;
     drop((session.origin, session.client));
     match session.tunnel.into_inner() {
-        Some((upgrade, server)) => proxy.join(into_end(upgrade).await?, server).await,
+        Some((upgrade, server)) => {
+            proxy
+                .join(into_end::<TcpStream>(upgrade).await?, server)
+                .await
+        }
         None => Ok(()),
     }
 }
@@ -93,11 +99,7 @@ impl Session {
             Err(error) => return Ok(bad_request(error)),
         };
         if !is_connect {
-            let origin = &mut *self.origin.lock().await;
-            return tokio::select! {
-                reply = forward::exchange(&self.proxy, origin, destination, request) => reply,
-                () = self.until_abandoned() => Ok(explain(StatusCode::GATEWAY_TIMEOUT, "the server has not answered")),
-            };
+            return self.forward(destination, request).await;
         }
         Ok(match self.proxy.open_tunnel(&destination).await {
             Ok(server) => {
@@ -106,6 +108,27 @@ impl Session {
             }
             Err(failure) => failure.into(),
         })
+    }
+
+    async fn forward(
+        &self,
+        destination: Destination,
+        mut request: Request<Incoming>,
+    ) -> hyper::Result<Reply> {
+        let client = forward::is_for_a_websocket(request.headers())
+            .then(|| hyper::upgrade::on(&mut request));
+        let origin = &mut *self.origin.lock().await;
+        let mut reply = tokio::select! {
+            reply = forward::exchange(&self.proxy, origin, destination, request) => reply?,
+            () = self.until_abandoned() => explain(StatusCode::GATEWAY_TIMEOUT, "the server has not answered"),
+        };
+        if let Some(client) = client.filter(|_| reply.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            match into_end::<Metered>(hyper::upgrade::on(&mut reply)).await {
+                Ok(server) => *self.tunnel.lock().await = Some((client, server)),
+                Err(error) => return Ok(explain(StatusCode::BAD_GATEWAY, error)),
+            }
+        }
+        Ok(reply)
     }
 
     /// A client that has closed its sending side may be waiting for the answer, or may be gone.
@@ -142,12 +165,15 @@ pub(crate) fn host_and_port(uri: &Uri) -> &str {
 }
 
 /// Takes back the socket of a connection that has become a tunnel.
-pub(crate) async fn into_end(upgrade: OnUpgrade) -> io::Result<End> {
+pub(crate) async fn into_end<S>(upgrade: OnUpgrade) -> io::Result<End>
+where
+    S: AsyncRead + AsyncWrite + Unpin + Into<TcpStream> + 'static,
+{
     let upgraded = upgrade.await.map_err(io::Error::other)?;
-    let parts = upgraded.downcast::<TokioIo<TcpStream>>();
+    let parts = upgraded.downcast::<TokioIo<S>>();
     let parts = parts.map_err(|_| io::ErrorKind::Unsupported)?;
     Ok(End {
-        stream: parts.io.into_inner(),
+        stream: parts.io.into_inner().into(),
         early: parts.read_buf,
     })
 }

@@ -8,6 +8,9 @@ pub(crate) const CONNECTIONS: u16 = 1024;
 /// The size of a request's line and headers.
 pub(crate) const HEAD_BYTES: usize = 32 * 1024;
 
+/// The headers of a response. Hyper sets room aside for them all.
+pub(crate) const RESPONSE_HEADERS: usize = 500;
+
 /// The time for a client to say where it wants to go, and for a kept-alive one to ask again.
 pub(crate) const HANDSHAKE: Duration = Duration::from_secs(30);
 

@@ -29,6 +29,12 @@ impl From<TcpStream> for Metered {
     }
 }
 
+impl From<Metered> for TcpStream {
+    fn from(metered: Metered) -> Self {
+        metered.stream
+    }
+}
+
 impl AsyncRead for Metered {
     fn poll_read(
         mut self: Pin<&mut Self>,

@@ -179,5 +179,5 @@ async fn ask_to_connect(
     if !response.status().is_success() {
         return Err(refusal(response.status(), to));
     }
-    crate::http::into_end(hyper::upgrade::on(response)).await
+    crate::http::into_end::<TcpStream>(hyper::upgrade::on(response)).await
 }

@@ -151,3 +151,37 @@ fn a_request_that_its_client_has_given_up_frees_the_server() {
         .unwrap();
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
 }
+
+#[test]
+fn a_websocket_carries_bytes_both_ways() {
+    const AGREED: &str =
+        "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+    let server = serve(|mut stream| {
+        assert_holds(&read_head(&mut stream), "Upgrade: websocket");
+        send(&mut stream, format!("{AGREED}early"));
+        echo(stream);
+    });
+    let proxy = Running::allowing(&[&server.to_string()]);
+    let mut stream = connect(proxy.address);
+    let asks = "Connection: Upgrade\r\nUpgrade: WebSocket\r\n\r\n";
+    send(
+        &mut stream,
+        format!("GET http://{server}/ HTTP/1.1\r\n{asks}"),
+    );
+    assert_eq!(read_head(&mut stream), AGREED);
+    send(&mut stream, "later");
+    assert_eq!(read_bytes(&mut stream, 10), b"earlylater");
+}
+
+#[test]
+fn a_response_that_clients_accept_is_passed_on() {
+    let many = "Set-Cookie: a=b\r\n".repeat(120);
+    for headers in ["X-A: one\r\n two\r\n", "X-A : b\r\n", &many] {
+        let response = format!("HTTP/1.1 200 OK\r\n{headers}Content-Length: 5\r\n\r\nhello");
+        let site = Site::answering(response.leak());
+        assert_holds(
+            &Running::allowing(&[&site.host()]).get(&site.host()),
+            "hello",
+        );
+    }
+}
