@@ -102,6 +102,7 @@ pub fn run(basis: &Basis, stacks: &mut Stacks) -> i32 {
 
     // The command's process makes the network namespace while this one makes the policy's mounts.
     split(&mut stacks.command, &|| command::run(&birth), |command| {
+        witness::drop_copies();
         close_inherited(&commands_gate);
         step_aside(basis, stacks.witness.is_none());
         let mut run = Run {

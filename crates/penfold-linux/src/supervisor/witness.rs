@@ -14,6 +14,11 @@ pub fn has_copy(number: i32) -> bool {
     SignalSet::of(&[number]).take_pending().is_some()
 }
 
+/// Drops the copies so far, as soon as the command's process exists. It may have none of its own.
+pub fn drop_copies() {
+    while SignalSet::ALL.take_pending().is_some() {}
+}
+
 /// The life of the process that stays in the group when the supervisor leaves it.
 pub fn run(supervisor: &Channel) -> i32 {
     let _orphaned = process::set_parent_process_death_signal(Some(Signal::KILL));

@@ -85,6 +85,17 @@ fn sigterm_at_any_moment_of_the_start_ends_the_run_cleanly(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn a_signal_to_the_group_at_any_moment_of_the_start_is_not_lost(scene: &mut Scene) {
+    for round in 0..150 {
+        let mut run = Running::start(scene.probe_command("", "sleep 5000").process_group(0));
+        std::thread::sleep(std::time::Duration::from_micros(round * 40));
+        kill_process_group(Pid::from_child(&run.child), Signal::TERM).unwrap();
+        let done = run.finish();
+        assert_eq!(status_of(&done), Some(143), "{done}");
+    }
+}
+
+#[apply(case)]
 fn the_callers_ignored_and_blocked_signals_are_the_commands(scene: &mut Scene) {
     let show = "grep -E ^Sig(Blk|Ign) /proc/self/status";
     // The C library keeps the signals after 31 for itself.
