@@ -8,6 +8,8 @@ use crate::{
     Operation, Origin, Policy, Rule, locate, paths, roots,
 };
 
+const MAKE_IT_FIRST: &str = "to allow this alone, make it outside the sandbox and grant only that";
+
 /// An action to ask about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Question {
@@ -180,7 +182,31 @@ impl Policy {
             _ if changes_its_folder => self.folder_to_open(target),
             _ => path,
         };
-        Verdict::deny(reason, self.grant_writing(needed))
+        let grant = match self.grant_writing(needed) {
+            // That opens the folder, and not this name in it.
+            Some(Grant::GitWrite) if !self.git_write_would_open(path) => {
+                Some(Grant::Write(needed.to_owned()))
+            }
+            grant => grant,
+        };
+        match rule.is_none() && target.object == Object::Absent && self.is_shared_by_tools(needed) {
+            true => Verdict::deny(format!("{reason}; {MAKE_IT_FIRST}"), grant),
+            false => Verdict::deny(reason, grant),
+        }
+    }
+
+    /// Whether every tool keeps its files in a folder, so that to open it opens far too much.
+    fn is_shared_by_tools(&self, folder: &Path) -> bool {
+        const IN_HOME: [&str; 6] = [
+            "",
+            ".cache",
+            ".config",
+            ".local",
+            ".local/share",
+            ".local/state",
+        ];
+        let rest = paths::below(&self.home, folder);
+        rest.is_some_and(|rest| IN_HOME.iter().any(|name| rest == Path::new(name)))
     }
 
     /// The nearest folder above a target that exists, or the target where a rule is on it.
@@ -261,8 +287,12 @@ impl Policy {
                 [Grant::HostPort(destination.port)],
             )
         } else if let Some(pattern) = network.allow_hosts.iter().find(|p| p.matches(destination)) {
+            let caveat = match is_relayable {
+                true => "; most tools skip the proxy for this address, and need --host-port",
+                false => "",
+            };
             Verdict::allow(format!(
-                "{pattern} is reached through the proxy, from --allow-host or network.allow_hosts"
+                "{pattern} is reached through the proxy, from --allow-host or network.allow_hosts{caveat}"
             ))
         } else if is_relayable {
             Verdict::deny(

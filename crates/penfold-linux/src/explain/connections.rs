@@ -107,9 +107,11 @@ impl<'a> Connections<'a> {
             let run_serves = || is_served(&call.thread.to_string(), port, is_tcp);
             (host_serves && (is_beside_a_relay || !run_serves())).then_some(())?;
         }
+        let is_proxied =
+            || !destination.is_relayable() && self.policy.why_connect(&destination).allowed;
         let verdict = if !is_tcp {
             Verdict::deny("only TCP is relayed or proxied", [Grant::Net])
-        } else if destination.host.is_loopback() {
+        } else if destination.host.is_loopback() && !is_proxied() {
             let grant = match destination.is_relayable() {
                 true => Grant::HostPort(port),
                 false => Grant::Host(destination.clone().into()),

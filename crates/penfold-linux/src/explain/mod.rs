@@ -13,6 +13,7 @@ use std::io::{self, PipeReader, PipeWriter, Write};
 use std::net::UdpSocket;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -21,7 +22,7 @@ use calls::{Address, Intent};
 use connections::Connections;
 use files::Change;
 pub use names::name_server;
-use penfold_policy::{Denial, Operation, Policy};
+use penfold_policy::{Denial, Grant, Operation, Policy};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::launch::Requests;
@@ -69,7 +70,24 @@ impl Observer {
 
     pub fn finish(mut self) -> Vec<Denial> {
         let _ended_already = self.stop.write(&[0]);
-        self.thread.join().unwrap_or_default()
+        let mut denials = self.thread.join().unwrap_or_default();
+        spare_git_write(&mut denials);
+        denials
+    }
+}
+
+/// Where a whole git folder must be opened anyway, `--git-write` would close its hooks and config again.
+fn spare_git_write(denials: &mut [Denial]) {
+    let grants = denials.iter().flat_map(|denial| denial.allow_with.clone());
+    let opened: Vec<Grant> = grants.filter(|it| matches!(it, Grant::Write(_))).collect();
+    for denial in denials {
+        let target = Path::new(&denial.target);
+        let holds_it = |it: &&Grant| matches!(it, Grant::Write(top) if target.starts_with(top));
+        if let Some(grant @ Grant::GitWrite) = denial.allow_with.last_mut()
+            && let Some(wider) = opened.iter().find(holds_it)
+        {
+            *grant = wider.clone();
+        }
     }
 }
 

@@ -9,6 +9,9 @@ use crate::{Action, ConfigFile, Error, Located, Object, Origin, Settings, StandI
 
 const MOST_PATHS: usize = 20_000;
 
+const UNEXPANDED: &str =
+    "it does not exist, and patterns and variables are not expanded; name each path";
+
 impl Surveyor {
     pub(super) fn read_layers(&mut self) -> Result<(), Error> {
         let workspace = self.survey.workspace.clone();
@@ -149,7 +152,11 @@ impl Surveyor {
                 problem,
             });
         }
-        if !widens && looks_unexpanded(&found) {
+        if widens && origin != Origin::Flag && looks_unexpanded(&found) {
+            return self
+                .unusable("a granted path", path, UNEXPANDED, origin)
+                .map(|()| None);
+        } else if !widens && looks_unexpanded(&found) {
             return Err(Error::BadPath {
                 role: if action == Action::Hide {
                     "a hidden path"
@@ -157,7 +164,7 @@ impl Surveyor {
                     "a protected path"
                 },
                 path: resolved,
-                problem: "it does not exist, and patterns and variables are not expanded; name each path",
+                problem: UNEXPANDED,
             });
         }
         if !widens {

@@ -61,3 +61,34 @@ fn a_folder_that_leads_to_a_protected_path_is_explained(scene: &mut Scene) {
         .probe(scene.suggested_flags(), "rename vendor moved")
         .ok();
 }
+
+#[apply(case)]
+fn the_flags_for_removing_a_nested_repository_remove_it(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.git_folder(".git");
+    scene.git_folder("dep/.git");
+    scene.run(EXPLAIN, ["rm", "-rf", "dep"]).exits(1);
+    scene
+        .run(scene.suggested_flags(), ["rm", "-rf", "dep"])
+        .ok();
+    assert!(!scene.path("dep").exists());
+}
+
+#[apply(case)]
+fn a_tools_new_folder_in_home_is_offered_by_itself(scene: &mut Scene) {
+    scene.needs_to_observe("write");
+    scene
+        .probe(EXPLAIN, "mkdir ../home/.tool")
+        .exits(1)
+        .mentions(&["make it outside"]);
+}
+
+#[apply(case)]
+fn a_host_that_is_allowed_already_is_not_offered_again(scene: &mut Scene) {
+    scene.needs_to_observe("connect");
+    let server = TcpListener::bind("127.0.0.2:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let flags = format!("{EXPLAIN} --allow-host {address}");
+    scene.probe(&*flags, format!("call tcp:{address}")).exits(1);
+    assert_eq!(scene.suggested_flags(), ["--net"]);
+}

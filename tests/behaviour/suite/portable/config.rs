@@ -211,3 +211,12 @@ fn a_missing_root_below_a_protected_folder_is_a_notice(scene: &mut Scene) {
         .exits(0)
         .mentions(&["build", "does not exist"]);
 }
+
+#[apply(case)]
+fn a_variable_in_a_granted_path_is_a_notice(scene: &mut Scene) {
+    scene.put(Scene::CONFIG, "writable_roots = ['$HOME/x']");
+    scene
+        .probe("", "exit 0")
+        .exits(0)
+        .mentions(&["$HOME", "not expanded"]);
+}
