@@ -46,8 +46,11 @@ pub(crate) fn spawn(policy: &Policy, plan: Unelevated, launch: Launch) -> Result
     plan.variables.apply(&mut environment);
     plan.denybin.as_deref().map(fill_denybin).transpose()?;
     let command = Command::new(&launch, &policy.cwd, &environment)?;
-    let open = OpenRun::begin_in_the_other_tier(policy)?;
+    let mut open = OpenRun::begin_in_the_other_tier(policy)?;
     let guards = Guards::raise(policy, &plan.edits, launch.foreground)?;
+    if let Some(open) = &mut open {
+        open.check_guards(policy, &plan.edits)?;
+    }
     let gateway = plan
         .proxy
         .then(|| proxy::start(policy, &mut environment))

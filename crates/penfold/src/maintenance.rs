@@ -71,7 +71,8 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
     }
     let mut items = platform::uninstall(&host)?;
     for kept in &workspaces {
-        items.push(free(kept)?);
+        let broken = |error| StatusItem::new(name(kept), Health::Broken, error);
+        items.push(free(kept).unwrap_or_else(broken));
     }
     // The backend keeps its record of anything that it could not undo.
     if are_all_done(&items) && store.folder().exists() {

@@ -12,8 +12,8 @@ use super::ownership;
 use super::set_up::SetUp;
 use crate::journal::Journal;
 use crate::marking::Marker;
-use crate::plan::elevated::{Account, Arrivals, Identities, Owned, Settled};
-use crate::plan::{Record, Role, Sid};
+use crate::plan::elevated::{Account, Arrivals, Identities, Owned, Settled, companions_shown_by};
+use crate::plan::{Node, Record, Role, Sid};
 use crate::sys::changes::{Change, Changes};
 use crate::sys::{Object, owner};
 use crate::{Error, target};
@@ -84,6 +84,8 @@ pub(super) struct Mending {
     pub items: Vec<StatusItem>,
     /// False if an account could not be asked to hand back, so that another try may get further.
     pub is_complete: bool,
+    /// What could not be read or mended.
+    pub closed: Vec<PathBuf>,
 }
 
 impl Mending {
@@ -98,11 +100,17 @@ impl Mending {
 
 /// The roots that the accounts have been let into.
 pub(super) fn shared_roots(store: &Store) -> Result<Vec<PathBuf>, Error> {
-    let is_shared = |record: &Record| {
+    let is_one = |record: &Record| {
         record.role == Role::Root && record.aces.iter().any(|ace| !ace.sid.is_synthetic())
     };
     let records = Journal::of(store).contents()?.records.into_iter();
-    Ok(records.filter(is_shared).map(|it| it.path).collect())
+    Ok(records.filter(is_one).map(|it| it.path).collect())
+}
+
+/// Whether a root bears the accounts' entries. In any other, nothing is settled.
+pub(super) fn is_shared(root: &Path) -> bool {
+    let dacl = Object::inspect(root).and_then(|top| top.dacl());
+    dacl.is_ok_and(|dacl| dacl.as_ref().and_then(companions_shown_by).is_some())
 }
 
 /// Roots in which anything may be new, each before those that it holds.
@@ -150,7 +158,12 @@ pub(super) fn settle(
         doubt_guards_over(store, &settled.closed)?;
         items.extend(describe(&root.0, settled));
     }
-    Ok(Mending { items, is_complete })
+    let closed = found.into_iter().flat_map(|one| one.closed).collect();
+    Ok(Mending {
+        items,
+        is_complete,
+        closed,
+    })
 }
 
 fn pass(store: &Store, who: &Identities, (root, arrivals): &(PathBuf, Arrivals)) -> Settled {

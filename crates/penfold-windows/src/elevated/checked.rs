@@ -5,13 +5,16 @@
 //! next run that relies on the guard looks at the whole tree.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use penfold_policy::Store;
+use penfold_policy::{Store, paths};
 use serde::{Deserialize, Serialize};
 
-use super::set_up::state_folder;
-use crate::plan::elevated::{Guard, Reach, decode, encode};
+use super::arrivals;
+use super::set_up::{SetUp, state_folder};
+use crate::marking::Marker;
+use crate::plan::Edit;
+use crate::plan::elevated::{Account, Guard, Reach, decode, encode};
 use crate::{Error, state_file};
 
 /// Twice what one run can have. To drop one costs only another look.
@@ -53,6 +56,35 @@ impl Checked {
     fn write(&self, store: &Store) -> Result<(), Error> {
         let file = file(store);
         state_file::replace(&file, &encode(self)).map_err(Error::file("write", &file))
+    }
+}
+
+/// The guards of one run that are not listed.
+pub(super) struct Unchecked {
+    pub set_up: SetUp,
+    pub roots: Vec<PathBuf>,
+    pub guards: Vec<Guard>,
+}
+
+impl Unchecked {
+    /// Mends their trees. Returns the guards that are now known to be whole, and notices.
+    pub fn go_through(
+        self,
+        store: &Store,
+        edits: &[Edit],
+    ) -> Result<(Vec<Guard>, Vec<String>), Error> {
+        let (mut roots, mut guards) = (self.roots, self.guards);
+        let holds = |root: &Path, guard: &Guard| paths::contains(root, &guard.path);
+        roots.retain(|root| guards.iter().any(|it| holds(root, it)) && arrivals::is_shared(root));
+        guards.retain(|guard| roots.iter().any(|root| holds(root, guard)));
+        let trees = arrivals::trees(&roots, guards.iter().map(|guard| &*guard.path));
+        let mending = arrivals::settle(&self.set_up, store, &trees, &Account::BOTH)?;
+        if !mending.closed.is_empty() {
+            // Those guards are now in doubt, so this walks them again or refuses.
+            Marker::new(store).apply(edits, &mut |_, _| Ok(()))?;
+            guards.clear();
+        }
+        Ok((guards, mending.faults()))
     }
 }
 

@@ -24,10 +24,10 @@ pub enum Error {
     #[error("cannot use {path}: {cause}; run `penfold repair`")]
     Damaged { path: PathBuf, cause: String },
     #[error(
-        "cannot forget the workspace: a command has closed {0} to you, and its account cannot be \
-         asked to open it; run `penfold repair`, then this again"
+        "cannot forget the workspace: {path} is closed to you, and the sandbox accounts cannot be \
+         asked to open it ({cause}); mend that, or have an administrator run `takeown /r /f` on it"
     )]
-    NotHandedBack(PathBuf),
+    NotHandedBack { path: PathBuf, cause: String },
     #[error("set-up changed after this run was planned; run again")]
     SetUpChanged,
     #[error("cannot log on as the sandbox account {name}: {fault}")]

@@ -173,8 +173,9 @@ impl Ready {
     ) -> Result<Self, Error> {
         let for_program = plan.reads_for_program(policy, &command.program, &LocalDisk)?;
         remember_named_paths(policy)?;
-        let open = OpenRun::begin(set_up, policy, plan.account)?;
+        let mut open = OpenRun::begin(set_up, policy, plan.account)?;
         let guards = Guards::raise(policy, &plan.edits, foreground)?;
+        open.check_guards(policy, &plan.edits)?;
         // The background may have granted more since the plan was made. It stops at a denial.
         let denials = plan.denials_over(policy, &earlier_edits(policy)?);
         Marker::new(&policy.store.store()).apply(&denials, &mut progress::bar(foreground))?;

@@ -157,10 +157,8 @@ impl<'a> Maintenance<'a> {
         background::expire(&self.store, who)?;
         let mut roots = self.roots();
         roots.retain(|root| trees.iter().any(|tree| paths::contains(tree, root)));
-        let (mut items, stranded) = self.hand_back(&roots);
-        if let Some(path) = stranded.into_iter().next() {
-            return Err(NotHandedBack(path).into());
-        }
+        let (mut items, failure) = self.hand_back(&roots);
+        failure.map_or(Ok(()), Err)?;
         // Temp and caches are about to be deleted.
         let kept = self.store.workspace(workspace);
         roots.retain(|root| !paths::contains(kept.folder(), root));
@@ -180,10 +178,7 @@ impl<'a> Maintenance<'a> {
         if !self.has_folder && self.inspect()?.is_none() {
             return Ok(Vec::new());
         }
-        let (mut items, stranded) = self.hand_back(&self.roots());
-        let closed = "a command closed it to you, and its account could not be asked to open it; an administrator can, with `takeown /r /f`";
-        let item = |path: &PathBuf| StatusItem::new(path.display(), Health::Pending, closed);
-        items.extend(stranded.iter().map(item));
+        let (mut items, _no_reason_to_keep_the_accounts) = self.hand_back(&self.roots());
         if let Some(who) = &self.identities {
             background::expire(&self.store, who)?;
             background::journal_lost_edits(self.host, &self.store, who)?;
@@ -212,16 +207,31 @@ impl<'a> Maintenance<'a> {
         }
     }
 
-    /// Also returns what stays closed to the user because an account could not be asked.
-    fn hand_back(&self, roots: &[PathBuf]) -> (Vec<StatusItem>, Vec<PathBuf>) {
-        let set_up = SetUp::load(&self.store).ok();
-        let items = set_up.map(|set_up| ownership::hand_back(&set_up, roots, &Account::BOTH));
-        let is_done = |item: &StatusItem| item.health == Health::Changed;
-        let has_failed = items.as_ref().is_none_or(|all| !all.iter().all(is_done));
-        let stranded = (self.identities.as_ref().filter(|_| has_failed))
-            .map(|who| arrivals::closed_in(&self.store, who, roots.to_vec()));
-        let done = items.into_iter().flatten().filter(is_done);
-        (done.collect(), stranded.unwrap_or_default())
+    /// Names what stays closed to the user. The error says why, if an account could not be asked.
+    fn hand_back(&self, roots: &[PathBuf]) -> (Vec<StatusItem>, Option<super::Error>) {
+        let Some(who) = &self.identities else {
+            return (Vec::new(), None);
+        };
+        let asked = SetUp::load(&self.store).map_or_else(
+            |error| vec![StatusItem::new(TIER, Health::Broken, error)],
+            |set_up| ownership::hand_back(&set_up, roots, &Account::BOTH),
+        );
+        let (mut items, failures): (Vec<_>, Vec<_>) =
+            (asked.into_iter()).partition(|item| item.health == Health::Changed);
+        let closed = arrivals::closed_in(&self.store, who, roots.to_vec());
+        let stays =
+            "it is closed to you, and stays so; an administrator can open it with `takeown /r /f`";
+        items.extend(
+            closed
+                .iter()
+                .map(|path| StatusItem::new(path.display(), Health::Ok, stays)),
+        );
+        let first = closed.into_iter().zip(failures).next();
+        let error = first.map(|(path, failure)| NotHandedBack {
+            path,
+            cause: failure.detail,
+        });
+        (items, error)
     }
 
     fn roots(&self) -> Vec<PathBuf> {

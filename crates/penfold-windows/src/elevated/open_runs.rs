@@ -15,10 +15,11 @@ use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
 
 use super::arrivals::{self, Mending};
-use super::checked::Checked;
+use super::checked::{Checked, Unchecked};
 use super::set_up::{SetUp, state_folder};
 use crate::maintenance::is_unmounted;
-use crate::plan::elevated::{Account, Elevated, Guard, Reach, decode, encode};
+use crate::plan::Edit;
+use crate::plan::elevated::{Account, Elevated, Reach, decode, encode};
 use crate::{Error, state_file};
 
 /// This run's file, which its launcher keeps open for writing.
@@ -33,6 +34,7 @@ pub(crate) struct OpenRun {
     is_settled: bool,
     /// What mending after other runs has found.
     pub notices: Vec<String>,
+    unchecked: Option<Unchecked>,
 }
 
 /// Another run's file.
@@ -44,12 +46,12 @@ struct Other {
 }
 
 impl OpenRun {
-    /// Mends after killed runs, notes this one, and checks the guards that another could lift.
+    /// Mends after killed runs, and notes this one.
     pub(super) fn begin(set_up: &SetUp, policy: &Policy, account: Account) -> Result<Self, Error> {
         let (store, reach) = (policy.store.store(), Reach::new(policy, account));
         let folder = folder(&store);
         let failed = Error::file("note the run in", &folder);
-        let turn = wait_for_turn(&store)?;
+        let _turn = wait_for_turn(&store)?;
         let (alive, killed): (Vec<_>, Vec<_>) =
             (others(&store)?.into_iter()).partition(|other| other.is_alive);
         // What a run of the same reach has left gives this one nothing, so no walk is needed yet.
@@ -67,7 +69,8 @@ impl OpenRun {
                 lengthen(&other.path).map_err(&failed)?;
             }
         }
-        let mut this = Self {
+        let is_due = !due.is_empty() && !is_undermined;
+        Ok(Self {
             file,
             path,
             length: contents.len() as u64,
@@ -75,12 +78,12 @@ impl OpenRun {
             stays: !same.is_empty(),
             is_settled: true,
             notices,
-        };
-        drop(turn);
-        if !due.is_empty() && !is_undermined {
-            this.check(set_up, &store, &reach, due)?;
-        }
-        Ok(this)
+            unchecked: is_due.then(|| Unchecked {
+                set_up: set_up.clone(),
+                roots: reach.roots,
+                guards: due,
+            }),
+        })
     }
 
     /// The same for a run of `windows-unelevated`, where this tier has run too.
@@ -96,21 +99,19 @@ impl OpenRun {
         Checked::admit(&store, &Reach::new(policy, Account::Offline)).map(|_| None)
     }
 
-    /// Other runs start meanwhile, and one that undermines this one makes the look worthless.
-    fn check(
-        &mut self,
-        set_up: &SetUp,
-        store: &Store,
-        reach: &Reach,
-        due: Vec<Guard>,
-    ) -> Result<(), Error> {
-        let trees = arrivals::trees(&reach.roots, due.iter().map(|guard| &*guard.path));
-        let mending = arrivals::settle(set_up, store, &trees, &Account::BOTH)?;
-        self.notices.extend(mending.faults());
-        let _turn = wait_for_turn(store)?;
-        match mending.is_complete && !self.is_undermined() {
-            true => Checked::add(store, due),
-            false => Ok(()),
+    /// Goes through the protected trees in which an earlier run could write, once the run's edits
+    /// are in force. Other runs start meanwhile, and one that undermines this one voids the look.
+    pub fn check_guards(&mut self, policy: &Policy, edits: &[Edit]) -> Result<(), Error> {
+        let Some(unchecked) = self.unchecked.take() else {
+            return Ok(());
+        };
+        let store = policy.store.store();
+        let (sound, notices) = unchecked.go_through(&store, edits)?;
+        self.notices.extend(notices);
+        let _turn = wait_for_turn(&store)?;
+        match sound.is_empty() || self.is_undermined() {
+            true => Ok(()),
+            false => Checked::add(&store, sound),
         }
     }
 

@@ -145,6 +145,23 @@ fn a_change_that_windows_did_not_report_is_mended_by_the_next_run_that_needs_the
 }
 
 #[test]
+fn the_first_run_in_a_folder_around_a_workspace_mends_its_guards_too() {
+    let Some(rig) = set_up() else { return };
+    rig.write("app/.git/HEAD", "ref: refs/heads/main\n");
+    rig.write("app/.git/objects/1", "");
+    rig.write("app/.git/refs/heads/main", "");
+    let session = Session::start(&rig, "--workspace app --git-write");
+    let account = rig.last_token().user.sid;
+    change_acl(&rig, "app/.git/refs", |it| {
+        let own = Descriptor::of(&format!("D:(A;;0x1301bf;;;{account})")).dacl;
+        it.dacl.as_mut().unwrap().splice(..0, own.unwrap());
+    });
+    session.end();
+    let run = probe(&rig, "", "say ran + write app/.git/refs/new");
+    assert_eq!((run.code, &*run.stdout), (1, "ran\n"));
+}
+
+#[test]
 fn a_protected_tree_with_a_root_inside_is_not_gone_through_again() {
     let Some(rig) = set_up() else { return };
     (0..20).for_each(|number| rig.write(format!("lib/a/b/{number}/file"), ""));

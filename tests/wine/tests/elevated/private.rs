@@ -100,8 +100,25 @@ fn forget_keeps_the_way_to_one_that_cannot_be_handed_back() {
     session.kill();
     rig.wait_until_idle();
     rig.on_call(LOGON, Fault::Fail(1450));
-    assert_failed(&upkeep(&rig, "forget ."), "made to you");
+    assert_failed(&upkeep(&rig, "forget ."), "made is closed to you");
     rig.clear_faults();
     upkeep(&rig, "forget .").success();
     assert!(rig.works(&rig.user_token(), Write, "made/file"));
+}
+
+#[test]
+fn uninstall_names_one_that_cannot_be_handed_back_and_goes_on() {
+    let Some(rig) = set_up() else { return };
+    let mut session = Session::start(&rig, "");
+    assert!(session.can("mkdir made"));
+    rig.set_descriptor("made", penfold_model::trial::PRIVATE);
+    session.kill();
+    rig.wait_until_idle();
+    rig.on_call(LOGON, Fault::Fail(1385));
+    let listing = upkeep(&rig, "uninstall").stdout;
+    assert!(
+        listing.contains("made") && listing.contains("takeown"),
+        "{listing}"
+    );
+    assert!(rig.edit(|machine| !machine.accounts.keys().any(|it| it.starts_with("Penfold"))));
 }
