@@ -122,7 +122,14 @@ impl Session {
             reply = forward::exchange(&self.proxy, origin, destination, request) => reply?,
             () = self.until_abandoned() => explain(StatusCode::GATEWAY_TIMEOUT, "the server has not answered"),
         };
-        if let Some(client) = client.filter(|_| reply.status() == StatusCode::SWITCHING_PROTOCOLS) {
+        if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
+            let Some(client) = client.filter(|_| forward::is_for_a_websocket(reply.headers()))
+            else {
+                return Ok(explain(
+                    StatusCode::BAD_GATEWAY,
+                    "the server changed to a protocol that it was not asked for",
+                ));
+            };
             match into_end::<Metered>(hyper::upgrade::on(&mut reply)).await {
                 Ok(server) => *self.tunnel.lock().await = Some((client, server)),
                 Err(error) => return Ok(explain(StatusCode::BAD_GATEWAY, error)),

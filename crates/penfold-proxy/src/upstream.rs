@@ -96,11 +96,15 @@ impl Upstreams {
 
 impl Upstream {
     fn parse(variable: &'static str, url: &str) -> Result<Self, &'static str> {
-        let matcher = Matcher::builder().all(url).build_lossy();
+        let scheme = if url.contains("://") { "" } else { "http://" };
+        let matcher = Matcher::builder()
+            .all(format!("{scheme}{url}"))
+            .build_lossy();
         let parsed = matcher.intercept(&Uri::from_static("http://any"));
         let parsed = parsed.ok_or("it is not a proxy's URL")?;
-        // A bare `#` or `/` ends the URL early, and leaves part of the login as its host.
-        if url.contains('@') && parsed.basic_auth().is_none() && parsed.raw_auth().is_none() {
+        // A bare `#` or `/` ends the URL early, and a bare `@` the login.
+        let logins = usize::from(parsed.basic_auth().is_some() || parsed.raw_auth().is_some());
+        if url.matches('@').count() > logins {
             return Err("its password must be percent-encoded");
         }
         let (protocol, default_port) = Protocol::of(&parsed)?;

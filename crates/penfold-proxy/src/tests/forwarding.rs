@@ -185,3 +185,19 @@ fn a_response_that_clients_accept_is_passed_on() {
         );
     }
 }
+
+#[test]
+fn no_other_change_of_protocol_is_passed_on() {
+    let site = Site::answering(
+        "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n",
+    );
+    let proxy = Running::allowing(&[&site.host()]);
+    for asks in ["", "Connection: Upgrade\r\nUpgrade: websocket\r\n"] {
+        let mut stream = connect(proxy.address);
+        send(
+            &mut stream,
+            format!("GET http://{}/ HTTP/1.1\r\n{asks}\r\n", site.host()),
+        );
+        assert_holds(&read_head(&mut stream), "502 penfold");
+    }
+}

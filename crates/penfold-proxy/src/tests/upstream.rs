@@ -103,12 +103,22 @@ fn the_variables_choose_the_upstream() {
 }
 
 #[test]
+fn an_upstream_needs_no_scheme() {
+    for url in ["a.test:3128", "a.test:3128/"] {
+        let upstreams = config(&[], &[("https_proxy", url)]).upstreams;
+        let chosen = upstreams.for_destination(&"b.test:443".parse().unwrap(), Scheme::HTTPS);
+        assert_eq!(chosen.unwrap().address.to_string(), "a.test:3128");
+    }
+}
+
+#[test]
 fn an_unusable_upstream_is_refused_without_being_shown() {
     for (url, problem) in [
         ("https://user:secret@a.test", "TLS"),
         ("ftp://user:secret@a.test", "not a proxy's URL"),
         ("http://user:secret@a.test:99999", "port"),
         ("http://secret:1#2@a.test", "percent-encoded"),
+        ("http://user:secret@1@a.test", "percent-encoded"),
     ] {
         let error = ProxyConfig::new(&policy(&[], &[("https_proxy", url)])).unwrap_err();
         let message = error.to_string();
