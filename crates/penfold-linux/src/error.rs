@@ -31,7 +31,9 @@ pub enum Error {
          a seccomp filter; use `--backend linux`, or a kernel of 5.13 or later with Landlock on"
     )]
     NoLandlock,
-    #[error("linux-landlock cannot honour {what}: {why}; drop it, or use `--backend linux`")]
+    #[error(
+        "linux-landlock cannot honour {what}: {why}; change the policy, or use `--backend linux`"
+    )]
     CannotHonour { what: String, why: &'static str },
     #[error("cannot make the Landlock rules: {0}; nothing was run")]
     Landlock(#[from] landlock::RulesetError),

@@ -173,9 +173,18 @@ pub(crate) fn record_stand_ins(store: &WorkspaceStore, view: Option<&View>) -> R
         if recorded.len() < MOST_CARRIED_OVER {
             list.extend(recorded);
         }
-        store.write_list(STAND_INS, &Vec::from_iter(list))?;
+        match store.write_list(STAND_INS, &Vec::from_iter(list)) {
+            // Only clearing up after a crash needs the list, and this run may be about to free space.
+            Err(penfold_policy::Error::State { source, .. }) if is_for_want_of_space(&source) => {}
+            written => written?,
+        }
     }
     Ok(())
+}
+
+fn is_for_want_of_space(error: &std::io::Error) -> bool {
+    use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+    matches!(error.kind(), StorageFull | QuotaExceeded)
 }
 
 pub(crate) fn remove_abandoned_stand_ins(store: &WorkspaceStore) -> Vec<StatusItem> {

@@ -59,8 +59,8 @@ pub enum Error {
     #[error("cannot set the variable {0:?}; write NAME or NAME=VALUE, with no NUL character")]
     BadVariable(OsString),
     #[error(
-        "cannot prepare penfold's state in {path}: {source}; free some space or mend its \
-         permissions, or set XDG_STATE_HOME (LOCALAPPDATA on Windows)"
+        "cannot prepare penfold's state in {path}: {source}; free some space, as `penfold forget` \
+         does, or mend its permissions, or set XDG_STATE_HOME (LOCALAPPDATA on Windows)"
     )]
     State { path: PathBuf, source: io::Error },
     #[error(

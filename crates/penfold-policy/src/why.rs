@@ -8,7 +8,8 @@ use crate::{
     Operation, Origin, Policy, Rule, locate, paths, roots,
 };
 
-const MAKE_IT_FIRST: &str = "to allow this alone, make it outside the sandbox and grant only that";
+const MAKE_IT_FIRST: &str =
+    "if a tool needs a folder here, make it outside the sandbox and grant only that";
 
 /// An action to ask about.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,11 +1,11 @@
 //! A running process tree.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
-use std::path::{Path, PathBuf};
 use std::{fmt, thread};
 
 use penfold_policy::Lease;
 
+use crate::lookout::Lookout;
 use crate::{Error, Outcome, Plan, platform};
 
 /// A running command and all its descendants. Dropping it ends them.
@@ -24,7 +24,7 @@ enum State {
     Running {
         // Declared first, so that the tree has ended before the lease does.
         native: Box<platform::Child>,
-        unreserved: Vec<PathBuf>,
+        lookout: Box<Lookout>,
         notice: Option<String>,
         _lease: Lease,
     },
@@ -44,10 +44,15 @@ pub struct Output {
 
 impl Child {
     pub(crate) fn start(prelude: platform::Prelude, plan: Plan) -> Result<Self, Error> {
-        let Plan { policy, native, .. } = plan;
+        let Plan {
+            host,
+            request,
+            policy,
+            native,
+        } = plan;
         let lease = policy.store.lease()?;
         let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
-        let unreserved = policy.unreserved.clone();
+        let lookout = Box::new(Lookout::new(host, request, &policy));
         let native = Box::new(prelude.spawn(policy, native)?);
         Ok(Self {
             stdin: None,
@@ -56,7 +61,7 @@ impl Child {
             id: native.id(),
             state: State::Running {
                 native,
-                unreserved,
+                lookout,
                 notice: unseeded.map(|error| error.to_string()),
                 _lease: lease,
             },
@@ -115,13 +120,11 @@ impl Child {
 
     fn finish(&mut self, mut outcome: Outcome) -> Outcome {
         if let State::Running {
-            unreserved, notice, ..
+            lookout, notice, ..
         } = &mut self.state
         {
             outcome.notices.extend(notice.take());
-            outcome.appeared = unreserved
-                .extract_if(.., |path| has_appeared(path))
-                .collect();
+            outcome.appeared = lookout.appeared();
         }
         self.state = State::Finished(Box::new(outcome.clone()));
         outcome
@@ -133,16 +136,6 @@ impl fmt::Debug for Child {
         f.debug_struct("Child")
             .field("id", &self.id)
             .finish_non_exhaustive()
-    }
-}
-
-/// An empty folder makes nothing run, and may be another run's stand-in.
-fn has_appeared(path: &Path) -> bool {
-    match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => path.read_dir().map_or(true, |mut all| all.next().is_some()),
-        Ok(_) => true,
-        // The command may have locked the folder to hide what it made.
-        Err(error) => cfg!(unix) && error.kind() == io::ErrorKind::PermissionDenied,
     }
 }
 

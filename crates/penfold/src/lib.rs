@@ -35,6 +35,7 @@ mod check;
 mod child;
 mod command;
 mod error;
+mod lookout;
 pub mod maintenance;
 mod plan;
 mod platform;

@@ -13,6 +13,7 @@ use crate::{Backend, Error, Guarantees, Mode, Question, Rule, Verdict, platform}
 #[derive(Debug)]
 pub struct Plan {
     pub(crate) host: Host,
+    pub(crate) request: Request,
     pub(crate) policy: penfold_policy::Policy,
     pub(crate) native: platform::Plan,
 }
@@ -23,6 +24,7 @@ impl Plan {
         let native = platform::Plan::new(&policy)?;
         Ok(Self {
             host,
+            request: request.clone(),
             policy,
             native,
         })

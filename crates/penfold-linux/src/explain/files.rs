@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use penfold_policy::{Denial, Located, Object, Operation, Policy};
+use penfold_policy::{Denial, Located, Object, Operation, Policy, Verdict};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
 
-use crate::Plan;
+use crate::{Plan, stand_in};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
@@ -38,6 +38,11 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
         _ => locate_name(policy, plan, path)?,
     };
     let exists = target.object != Object::Absent;
+    if change == Create && is_another_runs_stand_in(policy, &target) {
+        let reason =
+            "another run protects this name, and a folder stands in for it until that run ends";
+        return Verdict::deny(reason, []).into_denial(Operation::Write, target.path.display());
+    }
     let can_be_made = target.absent_components == 1 && target.obstacle.is_none();
     // A stand-in is there for the command, but would not be without the sandbox.
     let is_stood_in = policy
@@ -93,6 +98,12 @@ pub fn judge_rename(
     let ends = [(from, Change::Move), (to, change)].into_iter();
     ends.filter_map(|(path, change)| judge(policy, plan, path, change))
         .collect()
+}
+
+fn is_another_runs_stand_in(policy: &Policy, target: &Located) -> bool {
+    target.object == Object::Folder
+        && policy.access(&target.path) == penfold_policy::Access::Write
+        && rustix::fs::lstat(&target.path).is_ok_and(|found| stand_in::is_marked(&found))
 }
 
 fn has_entries(folder: &Path) -> bool {

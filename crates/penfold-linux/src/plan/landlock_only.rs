@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, paths};
+use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, Rule, paths};
 use serde::Serialize;
 
 use super::view::SHARED_MEMORY;
@@ -111,11 +111,8 @@ fn refuse_what_cannot_be_honoured(policy: &Policy) -> Result<(), Error> {
             });
         }
     }
-    let impossible = policy.boundaries().find(|rule| {
-        let matters = rule.origin.is_explicit()
-            || rule.origin == Origin::Penfold
-            || (rule.access == Access::None && rule.object != Object::Absent);
-        rule.access < rule.surrounding && matters && policy.is_below_a_root(&rule.path)
+    let impossible = (policy.boundaries()).find(|rule| {
+        rule.access < rule.surrounding && must_hold(rule) && policy.is_below_a_root(&rule.path)
     });
     impossible.map_or(Ok(()), |rule| {
         Err(Error::CannotHonour {
@@ -123,4 +120,18 @@ fn refuse_what_cannot_be_honoured(policy: &Policy) -> Result<(), Error> {
             why: "Landlock cannot take a right away inside a writable root",
         })
     })
+}
+
+/// Whether a folder could not be a root, because of a rule inside it.
+pub fn holds_a_restriction(policy: &Policy, folder: &Path) -> bool {
+    let restricts = |rule: &&Rule| rule.action >= Action::Protect && must_hold(rule);
+    let restricted = policy.rules.iter().filter(restricts).map(|rule| &rule.path);
+    (restricted.chain(&policy.own_paths)).any(|path| path != folder && path.starts_with(folder))
+}
+
+/// Any other rule is given up, and stated as a gap.
+fn must_hold(rule: &Rule) -> bool {
+    rule.origin.is_explicit()
+        || rule.origin == Origin::Penfold
+        || (rule.access == Access::None && rule.object != Object::Absent)
 }

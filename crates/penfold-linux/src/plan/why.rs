@@ -6,7 +6,7 @@ use penfold_policy::{
     Access, Destination, Grant, Located, Object, Policy, Question, Verdict, locate, locate_in,
 };
 
-use super::landlock_only::{DEVICES, is_closed_device};
+use super::landlock_only::{DEVICES, holds_a_restriction, is_closed_device};
 use super::{Mount, MountKind, Plan};
 use crate::Error;
 use crate::machine::ABI_SOCKETS;
@@ -159,7 +159,7 @@ impl Plan {
             }
             _ => {}
         }
-        let verdict = if relinks {
+        let mut verdict = if relinks {
             policy.why_relink(target)
         } else {
             policy.why_write(target)
@@ -169,6 +169,10 @@ impl Plan {
                 "linux-landlock cannot enforce the rule: {}",
                 verdict.reason
             ));
+        }
+        let is_refused = |grant: &Grant| matches!(grant, Grant::Write(root) if holds_a_restriction(policy, root));
+        if self.view().is_none() && verdict.allow_with.iter().any(is_refused) {
+            verdict.allow_with.clear();
         }
         verdict
     }

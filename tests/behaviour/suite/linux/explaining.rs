@@ -92,3 +92,23 @@ fn a_host_that_is_allowed_already_is_not_offered_again(scene: &mut Scene) {
     scene.probe(&*flags, format!("call tcp:{address}")).exits(1);
     assert_eq!(scene.suggested_flags(), ["--net"]);
 }
+
+#[apply(case)]
+fn another_runs_stand_in_is_named_as_the_cause(scene: &mut Scene) {
+    needs_enforced("protect");
+    let other = scene.enter("--protect out.txt");
+    scene
+        .probe(EXPLAIN, "write out.txt")
+        .exits(1)
+        .mentions(&["another run"]);
+    other.leave();
+}
+
+#[apply(case)]
+fn no_root_is_offered_that_the_backend_would_refuse(scene: &mut Scene) {
+    scene.mkdir("../home/.config");
+    let answer = scene.cli("why write ../home/.config/new");
+    let is_offered = answer.exits(1).stdout.contains("--write");
+    let run = scene.probe("--write ../home/.config", "exit 0");
+    assert_eq!(is_offered, run.status.success(), "{answer}{run}");
+}

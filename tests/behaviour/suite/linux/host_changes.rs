@@ -177,3 +177,18 @@ fn the_run_ends_cleanly_when_the_host_removes_the_workspace(scene: &mut Scene) {
     inside.leave();
     assert!(!scene.has("."));
 }
+
+#[apply(case)]
+fn a_hooks_folder_that_the_host_names_during_a_run_is_reported(scene: &mut Scene) {
+    scene.git_folder(".git");
+    let mut inside = scene.enter("--report ../report.json");
+    scene.put(".husky/pre-commit", "good");
+    scene.put(".git/config", "[core]\nhooksPath = .husky\n");
+    inside.does("append .husky/pre-commit");
+    inside.leave();
+    let report: serde_json::Value = serde_json::from_str(&scene.text("../report.json")).unwrap();
+    assert_eq!(
+        report["appeared"],
+        serde_json::json!([scene.shown(".husky")])
+    );
+}

@@ -65,6 +65,14 @@ fn a_full_disk_under_the_state_gets_one_line_or_no_trouble(scene: &mut Scene) {
     }
 }
 
+#[apply(case)]
+fn a_run_can_free_the_space_that_an_earlier_one_has_filled(scene: &mut Scene) {
+    needs_enforced("protect");
+    let script = "export XDG_STATE_HOME=$(realpath ../out); mount -t tmpfs -o size=256k none ../out
+        $run -c '! cp /dev/zero $TMPDIR/fill 2> /dev/null'; $run --protect new -c 'rm $TMPDIR/fill; echo freed'";
+    assert_eq!(with_own_mounts(scene, script).ok(), "freed");
+}
+
 /// A full disk is when the user most needs to run `rm`.
 #[apply(case)]
 fn a_full_disk_under_the_workspace_gets_one_line_or_no_trouble(scene: &mut Scene) {

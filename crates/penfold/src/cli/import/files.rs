@@ -76,7 +76,7 @@ impl Import {
         below: &str,
         access: Access,
     ) -> Result<Vec<PathBuf>, &'static str> {
-        let is_pattern = |text: &str| text.trim_end_matches("/**").contains(['*', '?', '[']);
+        let is_pattern = |text: &str| text.trim_end_matches("/**").contains(['*', '?', '[', '{']);
         let join = |base: &Path| -> PathBuf {
             let path = base.join(below.trim_end_matches("/**"));
             path.components().collect()
