@@ -57,6 +57,8 @@ impl Drive {
 
     /// A further letter.
     pub fn letter_for(&self, folder: &Path) -> io::Result<Letter> {
+        // Wine remembers each drive's inode for a second. Held open, it goes to no other test's folder.
+        std::mem::forget(fs::File::open(folder)?);
         Letter::claim(&self.devices, folder)
     }
 
