@@ -80,6 +80,13 @@ impl<'a> Guards<'a> {
         Ok(())
     }
 
+    /// The cover of an entry of `/proc` hides what the policy has mounted below that entry.
+    pub fn mount_again_in_proc(&mut self) -> std::result::Result<(), Failure> {
+        let operations = self.plan.operations.iter().enumerate();
+        let mut in_proc = operations.filter(|(_, it)| is_above(c"/proc", &it.path));
+        in_proc.try_for_each(|(index, _)| self.mount_at_start(index))
+    }
+
     fn mount_at_start(&mut self, index: usize) -> std::result::Result<(), Failure> {
         let operation = &self.plan.operations[index];
         let needs_no_object =

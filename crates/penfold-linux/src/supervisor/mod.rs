@@ -167,8 +167,9 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
         }
         let _stays_narrow = self.basis.processors.as_ref().map(Processors::restore);
         self.expect(command, Some(Message::Started))?;
-        if let Some(mounter) = mounter {
-            mounter.proc.finish().map_err(Step::Proc.failed())?;
+        if let Some((mounter, guards)) = mounter.zip(self.guards.as_mut()) {
+            (mounter.proc.finish(mounter.view)).map_err(Step::Proc.failed())?;
+            guards.mount_again_in_proc()?;
         }
         if self.basis.shape.has_own_network {
             let joined = network::join(&blueprint.network, command, &self.basis.channel);

@@ -30,7 +30,7 @@ impl Proc {
         let mount_with = |more| mount::mount(c"proc", c"proc", c"proc", FLAGS | more, None);
         mount_with(MountFlags::empty()).or_else(|_| mount_with(MountFlags::NOATIME))?;
         if is_for_root {
-            remount(MountFlags::RDONLY)?;
+            remount(c"proc", MountFlags::RDONLY)?;
         }
         Ok(Self {
             root: open_exactly(CWD, c"proc", OFlags::RDONLY | OFlags::DIRECTORY)?,
@@ -71,11 +71,14 @@ impl Proc {
     }
 
     /// Opens the rest, once no process is covering entries any more.
-    pub fn finish(&self) -> Result<()> {
-        match self.is_for_root {
-            true => remount(MountFlags::empty()),
-            false => Ok(()),
+    pub fn finish(&self, view: BorrowedFd<'_>) -> Result<()> {
+        if !self.is_for_root {
+            return Ok(());
         }
+        // By now its path may lead to a mask.
+        process::fchdir(&self.root)?;
+        remount(c".", MountFlags::empty())?;
+        process::fchdir(view)
     }
 
     /// Settings such as `oom_score_adj` belong to a process's memory, which may be the launcher's.
@@ -97,8 +100,8 @@ impl Proc {
     }
 }
 
-fn remount(more: MountFlags) -> Result<()> {
-    mount::mount_remount(c"proc", MountFlags::BIND | FLAGS | more, c"")
+fn remount(path: &CStr, more: MountFlags) -> Result<()> {
+    mount::mount_remount(path, MountFlags::BIND | FLAGS | more, c"")
 }
 
 impl AsFd for Proc {

@@ -349,3 +349,19 @@ fn only_harmless_devices_can_be_read(scene: &mut Scene) {
     let open = |path: &str| scene.sh("", &format!("true < {path}")).status.success();
     assert!(open("/dev/zero") && !open(other));
 }
+
+#[apply(case)]
+fn a_hidden_path_in_proc_stays_hidden(scene: &mut Scene) {
+    needs_namespaces();
+    let read = "echo started; cat /proc/sys/kernel/ostype";
+    assert_eq!(scene.sh("", read).ok(), "started\nLinux");
+    for _ in 0..10 {
+        let done = scene.sh("--hide /proc/sys/kernel", read);
+        assert_eq!(done.exits(1).stdout, "started\n");
+    }
+    let done = scene.sh(
+        "--hide /proc",
+        "echo started; chmod --reference=/proc /proc",
+    );
+    assert_eq!(done.exits(1).stdout, "started\n");
+}
