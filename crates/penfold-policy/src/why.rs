@@ -113,7 +113,7 @@ impl Policy {
         match folder.filter(|folder| self.access(folder) != Access::Write) {
             Some(folder) => Verdict::deny(
                 "a writable root cannot itself be removed or replaced",
-                self.grant_writing(folder),
+                self.grant_writing(folder, folder),
             ),
             None if verdict.allowed => self.why_pinned(target).unwrap_or(verdict),
             None => verdict,
@@ -183,13 +183,7 @@ impl Policy {
             _ if changes_its_folder => self.folder_to_open(target),
             _ => path,
         };
-        let grant = match self.grant_writing(needed) {
-            // That opens the folder, and not this name in it.
-            Some(Grant::GitWrite) if !self.git_write_would_open(path) => {
-                Some(Grant::Write(needed.to_owned()))
-            }
-            grant => grant,
-        };
+        let grant = self.grant_writing(needed, path);
         match rule.is_none() && target.object == Object::Absent && self.is_shared_by_tools(needed) {
             true => Verdict::deny(format!("{reason}; {MAKE_IT_FIRST}"), grant),
             false => Verdict::deny(reason, grant),
@@ -222,7 +216,8 @@ impl Policy {
         }
     }
 
-    fn grant_writing(&self, path: &Path) -> Option<Grant> {
+    /// The flag that opens `path`, for a change to `target`, which is that or lies in it.
+    fn grant_writing(&self, path: &Path, target: &Path) -> Option<Grant> {
         let host = Host {
             home: self.home.clone(),
             current_dir: None,
@@ -235,7 +230,7 @@ impl Policy {
             || roots::refusal(&host, path).is_some();
         if is_out_of_the_question {
             None
-        } else if self.git_write_would_open(path) {
+        } else if self.git_write_would_open(path) && self.git_write_would_open(target) {
             Some(Grant::GitWrite)
         } else {
             Some(Grant::Write(path.to_owned()))

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::elevated::state_folder;
 use crate::journal::Turn;
-use crate::plan::elevated::{decode, encode};
 use crate::{Error, state_file};
 
 /// Every path that has been given entries. It tells `forget` what belongs to the workspace, and is
@@ -56,14 +55,14 @@ pub(crate) struct Elsewhere {
 impl Elsewhere {
     /// A list that is missing or damaged is empty.
     pub fn read(store: &Store) -> Self {
-        decode(&state_file::read(&Self::file(store)).unwrap_or_default()).unwrap_or_default()
+        state_file::load(&Self::file(store))
     }
 
     pub fn add(store: &Store, _turn: &Turn, path: &Path) -> Result<(), Error> {
-        let (mut this, file) = (Self::read(store), Self::file(store));
+        let mut this = Self::read(store);
         // JSON cannot spell every name.
         if path.to_str().is_some() && this.paths.insert(path.to_owned()) {
-            state_file::replace(&file, &encode(&this)).map_err(Error::file("write", &file))?;
+            state_file::save(&Self::file(store), &this)?;
         }
         Ok(())
     }

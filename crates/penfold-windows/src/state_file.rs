@@ -5,6 +5,11 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use penfold_policy::{remove_tree, replace_file};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::Error;
+use crate::plan::elevated::{decode, encode};
 
 /// Far more than any of them takes. A larger one is cut short, and so counts as damaged.
 const LARGEST: u64 = 16 << 20;
@@ -16,12 +21,18 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// What [`save`] has stored. A file that is missing or damaged holds the default.
+pub(crate) fn load<T: DeserializeOwned + Default>(path: &Path) -> T {
+    decode(&read(path).unwrap_or_default()).unwrap_or_default()
+}
+
 /// Replaces a file in one step. The caller keeps other writers out.
-pub(crate) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+pub(crate) fn save(path: &Path, contents: &impl Serialize) -> Result<(), Error> {
     let draft = path.with_extension("draft");
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    in_place_of_a_folder(&draft, |draft| fs::write(draft, contents))?;
-    in_place_of_a_folder(path, |path| replace_file(&draft, path))
+    (path.parent().map_or(Ok(()), fs::create_dir_all))
+        .and_then(|()| in_place_of_a_folder(&draft, |draft| fs::write(draft, encode(contents))))
+        .and_then(|()| in_place_of_a_folder(path, |path| replace_file(&draft, path)))
+        .map_err(Error::file("write", path))
 }
 
 /// Waits for an exclusive lock, which ends when the file is closed or its process dies.

@@ -16,7 +16,7 @@ use windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
 use super::disk::LocalDisk;
 use super::set_up::{SetUp, state_folder};
 use crate::marking::{self, Marker};
-use crate::plan::elevated::{Assignment, Identities, Progress, caller, decode, encode};
+use crate::plan::elevated::{Assignment, Identities, Progress, caller, decode};
 use crate::plan::{Edit, Invocation};
 use crate::state_file::in_place_of_a_folder;
 use crate::sys::{Object, detached, system};
@@ -41,11 +41,11 @@ const SYSTEM_FOLDERS: [&str; 4] = [
 
 /// What has been done for this group. What was done for an earlier one is of no use.
 pub(super) fn progress(store: &Store, who: &Identities) -> Progress {
-    let bytes = state_file::read(&state_folder(store).join(PROGRESS)).unwrap_or_default();
-    let stored = decode::<Progress>(&bytes).ok();
-    stored
-        .filter(|stored| stored.group == Some(who.group))
-        .unwrap_or_default()
+    Some(state_file::load::<Progress>(
+        &state_folder(store).join(PROGRESS),
+    ))
+    .filter(|stored| stored.group == Some(who.group))
+    .unwrap_or_default()
 }
 
 /// Starts the work, unless it is fresh or under way.
@@ -270,7 +270,7 @@ fn is_locked(folder: &Path, name: &str) -> bool {
 fn save(store: &Store, name: &str, contents: &impl Serialize) -> Result<(), Error> {
     let path = state_folder(store).join(name);
     let _turn = Marker::new(store).journal.wait_for_turn()?;
-    state_file::replace(&path, &encode(contents)).map_err(Error::file("write", &path))
+    state_file::save(&path, contents)
 }
 
 fn now() -> u64 {

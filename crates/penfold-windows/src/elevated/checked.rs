@@ -14,7 +14,7 @@ use super::arrivals;
 use super::set_up::{SetUp, state_folder};
 use crate::marking::Marker;
 use crate::plan::Edit;
-use crate::plan::elevated::{Account, Guard, Reach, decode, encode};
+use crate::plan::elevated::{Account, Guard, Reach};
 use crate::{Error, state_file};
 
 /// Twice what one run can have. To drop one costs only another look.
@@ -30,32 +30,23 @@ pub(super) struct Checked {
 impl Checked {
     /// Strikes off what a run may write, and returns those of its own guards that are not listed.
     pub fn admit(store: &Store, reach: &Reach) -> Result<Vec<Guard>, Error> {
-        let (mut this, mut due) = (Self::read(store), BTreeSet::from_iter(reach.guards()));
+        let mut this: Self = state_file::load(&file(store));
+        let mut due = BTreeSet::from_iter(reach.guards());
         let before = this.guards.len();
         (this.guards).retain(|guard| due.remove(guard) || !reach.lifts(guard));
         if this.guards.len() < before {
-            this.write(store)?;
+            state_file::save(&file(store), &this)?;
         }
         Ok(due.into_iter().collect())
     }
 
     pub fn add(store: &Store, mut guards: Vec<Guard>) -> Result<(), Error> {
-        let mut this = Self::read(store);
+        let mut this: Self = state_file::load(&file(store));
         // JSON cannot spell every name.
         guards.retain(|guard| !this.guards.contains(guard) && serde_json::to_vec(guard).is_ok());
         this.guards.extend(guards);
         this.guards.drain(..this.guards.len().saturating_sub(MOST));
-        this.write(store)
-    }
-
-    /// A list that is missing or damaged is empty.
-    fn read(store: &Store) -> Self {
-        decode(&state_file::read(&file(store)).unwrap_or_default()).unwrap_or_default()
-    }
-
-    fn write(&self, store: &Store) -> Result<(), Error> {
-        let file = file(store);
-        state_file::replace(&file, &encode(self)).map_err(Error::file("write", &file))
+        state_file::save(&file(store), &this)
     }
 }
 

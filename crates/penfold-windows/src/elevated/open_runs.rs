@@ -108,8 +108,11 @@ impl OpenRun {
         let store = policy.store.store();
         let (sound, notices) = unchecked.go_through(&store, edits)?;
         self.notices.extend(notices);
+        if sound.is_empty() {
+            return Ok(());
+        }
         let _turn = wait_for_turn(&store)?;
-        match sound.is_empty() || self.is_undermined() {
+        match self.is_undermined() {
             true => Ok(()),
             false => Checked::add(&store, sound),
         }

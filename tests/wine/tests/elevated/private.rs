@@ -13,6 +13,27 @@ fn make_private(rig: &Rig, flags: &str, folders: &str) -> Output {
     )
 }
 
+/// Kills a run that has made the private folder `made`, with a file in it.
+fn leave_one_by_a_kill(rig: &Rig) {
+    let mut session = Session::start(rig, "");
+    assert!(session.can("mkdir made") && session.can("write made/file"));
+    rig.set_descriptor("made", penfold_model::trial::PRIVATE);
+    session.kill();
+    rig.wait_until_idle();
+}
+
+/// Runs a command that makes a private folder, and fails every logon from then on.
+fn make_one_and_fail_logons(rig: &Rig, folder: &str) -> Output {
+    let line = format!("helper private {folder} & helper wait");
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| penfold(rig, "run", &["-c", &line]));
+        eventually(|| exists(rig, "started"));
+        rig.on_call(LOGON, Fault::Fail(1450));
+        rig.write("finish", "");
+        run.join().unwrap()
+    })
+}
+
 #[test]
 fn one_can_be_made_in_any_root_and_is_like_any_other_after_the_run() {
     let Some(rig) = with_helper() else { return };
@@ -48,20 +69,9 @@ fn none_can_be_made_where_nothing_else_can() {
 #[test]
 fn one_that_cannot_be_handed_back_is_reported_and_repair_settles_it() {
     let Some(rig) = with_helper() else { return };
-    let mut session = Session::start(&rig, "");
-    assert!(session.can("mkdir made") && session.can("write made/file"));
-    rig.set_descriptor("made", penfold_model::trial::PRIVATE);
-    session.kill();
-    rig.wait_until_idle();
+    leave_one_by_a_kill(&rig);
 
-    let run = std::thread::scope(|scope| {
-        let run =
-            scope.spawn(|| penfold(&rig, "run", &["-c", "helper private other & helper wait"]));
-        eventually(|| exists(&rig, "started"));
-        rig.on_call(LOGON, Fault::Fail(1450));
-        rig.write("finish", "");
-        run.join().unwrap()
-    });
+    let run = make_one_and_fail_logons(&rig, "other");
     let notice =
         "other: its ACL cannot be read or mended; if a command made it, run `penfold repair`";
     assert!(run.success().stderr.contains(notice), "{}", run.stderr);
@@ -78,14 +88,7 @@ fn one_that_cannot_be_handed_back_is_reported_and_repair_settles_it() {
 #[test]
 fn one_whose_hand_back_failed_is_settled_by_the_next_run_that_could_write_it() {
     let Some(rig) = with_helper() else { return };
-    std::thread::scope(|scope| {
-        let line = "helper private made & helper wait";
-        let run = scope.spawn(|| penfold(&rig, "run", &["-c", line]));
-        eventually(|| exists(&rig, "started"));
-        rig.on_call(LOGON, Fault::Fail(1450));
-        rig.write("finish", "");
-        run.join().unwrap().success();
-    });
+    make_one_and_fail_logons(&rig, "made").success();
     rig.clear_faults();
     let reader = probe(&rig, "--mode read-only", "say ran + append made/file");
     assert_eq!((reader.code, &*reader.stdout), (1, "ran\n"));
@@ -94,11 +97,7 @@ fn one_whose_hand_back_failed_is_settled_by_the_next_run_that_could_write_it() {
 #[test]
 fn forget_keeps_the_way_to_one_that_cannot_be_handed_back() {
     let Some(rig) = set_up() else { return };
-    let mut session = Session::start(&rig, "");
-    assert!(session.can("mkdir made") && session.can("write made/file"));
-    rig.set_descriptor("made", penfold_model::trial::PRIVATE);
-    session.kill();
-    rig.wait_until_idle();
+    leave_one_by_a_kill(&rig);
     rig.on_call(LOGON, Fault::Fail(1450));
     assert_failed(&upkeep(&rig, "forget ."), "made is closed to you");
     rig.clear_faults();
@@ -109,11 +108,7 @@ fn forget_keeps_the_way_to_one_that_cannot_be_handed_back() {
 #[test]
 fn uninstall_names_one_that_cannot_be_handed_back_and_goes_on() {
     let Some(rig) = set_up() else { return };
-    let mut session = Session::start(&rig, "");
-    assert!(session.can("mkdir made"));
-    rig.set_descriptor("made", penfold_model::trial::PRIVATE);
-    session.kill();
-    rig.wait_until_idle();
+    leave_one_by_a_kill(&rig);
     rig.on_call(LOGON, Fault::Fail(1385));
     let listing = upkeep(&rig, "uninstall").stdout;
     assert!(

@@ -48,11 +48,7 @@ impl Reach {
     /// Whether this run may write something that the other protects. It could then change an ACL
     /// there, or move in an object that bears no guard.
     pub fn undermines(&self, other: &Self) -> bool {
-        let mut boundaries = self.roots.iter().chain(&other.guarded);
-        boundaries.any(|path| {
-            is_nearer(&self.roots, &self.guarded, path)
-                && is_nearer(&other.guarded, &other.roots, path)
-        })
+        self.writes_in(&other.guarded, &other.roots)
     }
 
     /// Each of its guards, with the roots that lie in it.
@@ -68,10 +64,14 @@ impl Reach {
 
     /// Whether this run may write where a guard is to hold.
     pub fn lifts(&self, guard: &Guard) -> bool {
-        let (closed, open) = (slice::from_ref(&guard.path), &guard.openings);
-        let mut boundaries = self.roots.iter().chain(closed);
+        self.writes_in(slice::from_ref(&guard.path), &guard.openings)
+    }
+
+    /// Whether this run may write in some trees, outside the openings that they have.
+    fn writes_in(&self, trees: &[PathBuf], openings: &[PathBuf]) -> bool {
+        let mut boundaries = self.roots.iter().chain(trees);
         boundaries.any(|path| {
-            is_nearer(closed, open, path) && is_nearer(&self.roots, &self.guarded, path)
+            is_nearer(trees, openings, path) && is_nearer(&self.roots, &self.guarded, path)
         })
     }
 
