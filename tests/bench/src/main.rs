@@ -8,6 +8,8 @@
 mod embedding;
 mod fixture;
 mod footprint;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod layout;
 mod network;
 mod race;
 mod startup;
@@ -61,9 +63,15 @@ enum Section {
     Library,
 }
 
-/// The parts of the benchmark that run as its children.
+/// What is done instead of measuring. The hidden ones run as the benchmark's children.
 #[derive(Subcommand)]
 enum Helper {
+    /// Print crates/penfold/start-up.ld, for an executable that has its symbols
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    Layout,
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    #[command(hide = true)]
+    Traced { command: Vec<std::ffi::OsString> },
     #[command(hide = true)]
     Client(network::Client),
     #[command(hide = true)]
@@ -85,10 +93,12 @@ impl Bench {
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
-    match arguments.helper {
+    match &arguments.helper {
         Some(Helper::Client(client)) => return client.run(),
-        Some(Helper::Embedder { penfold, rounds }) => return embedding::embedder(&penfold, rounds),
-        None => {}
+        Some(Helper::Embedder { penfold, rounds }) => return embedding::embedder(penfold, *rounds),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        Some(Helper::Traced { command }) => return layout::become_traced(command),
+        _ => {}
     }
     let beside = env::current_exe()?.with_file_name("penfold");
     let penfold = arguments.penfold.unwrap_or(beside);
@@ -103,6 +113,10 @@ fn main() -> Result<()> {
         scratch: arguments.scratch,
         quick: arguments.quick,
     };
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+    if let Some(Helper::Layout) = arguments.helper {
+        return layout::print_script(&bench);
+    }
     describe_the_machine(&bench)?;
     let sections = match arguments.sections.as_slice() {
         [] => Section::value_variants(),
