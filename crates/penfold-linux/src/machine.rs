@@ -46,7 +46,8 @@ impl Machine {
     pub fn look(policy: &Policy) -> Self {
         let mut machine = Self {
             landlock_abi: sys::landlock::abi(),
-            is_root_in_foreign_workspace: is_root_in_foreign_folder(&policy.workspace),
+            is_root_in_foreign_workspace: rustix::process::geteuid().is_root()
+                && is_closed_to_plain_root(&policy.workspace),
             ..Self::default()
         };
         if policy.backend == Backend::LinuxLandlock {
@@ -72,11 +73,12 @@ impl Machine {
     }
 }
 
-fn is_root_in_foreign_folder(folder: &Path) -> bool {
+/// Whether root needs a capability to write it.
+pub fn is_closed_to_plain_root(path: &Path) -> bool {
     let is_closed = |found: fs::Metadata| {
         found.uid() != 0 && found.mode() & if found.gid() == 0 { 0o020 } else { 0o002 } == 0
     };
-    rustix::process::geteuid().is_root() && folder.metadata().is_ok_and(is_closed)
+    path.metadata().is_ok_and(is_closed)
 }
 
 /// A copy keeps its owner and group, and the user namespace maps only the caller's.

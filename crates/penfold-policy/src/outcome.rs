@@ -1,5 +1,6 @@
 //! How a run ended.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -94,4 +95,32 @@ pub struct Outcome {
     pub appeared: Vec<PathBuf>,
     /// Things that went wrong around the command, one line each.
     pub notices: Vec<String>,
+}
+
+impl Outcome {
+    /// Cuts the denials down to [`Denial::LIMIT`], and says so. The causes take turns, so that many
+    /// denials of one kind never push out the one that made the command fail.
+    #[doc(hidden)]
+    pub fn limit_denials(&mut self) {
+        if self.denials.len() <= Denial::LIMIT {
+            return;
+        }
+        let mut counts = BTreeMap::new();
+        let turn = |(index, denial): (usize, &Denial)| {
+            let count: &mut usize = counts
+                .entry((denial.operation, denial.reason.clone()))
+                .or_default();
+            *count += 1;
+            (*count, index)
+        };
+        let turns: Vec<_> = self.denials.iter().enumerate().map(turn).collect();
+        let first_left_out = *turns.clone().select_nth_unstable(Denial::LIMIT).1;
+        let mut turns = turns.into_iter();
+        self.denials
+            .retain(|_| turns.next().is_some_and(|turn| turn < first_left_out));
+        self.notices.push(format!(
+            "more than {} denials; those of the commonest causes are not all listed",
+            Denial::LIMIT
+        ));
+    }
 }

@@ -39,6 +39,9 @@ pub struct Policy {
     /// The git folders that `--git-write` opens, or would.
     #[serde(skip)]
     pub git_folders: Vec<PathBuf>,
+    /// Those that it opens only once `--write` names them, since they do not point back.
+    #[serde(skip)]
+    pub foreign_git_folders: Vec<PathBuf>,
     /// Penfold's config and state, which no flag makes writable.
     #[serde(skip)]
     pub own_paths: Vec<PathBuf>,

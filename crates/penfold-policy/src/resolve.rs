@@ -46,6 +46,7 @@ impl Policy {
             store: survey.store,
             repositories: survey.repositories,
             git_folders: survey.git_folders,
+            foreign_git_folders: survey.foreign_git_folders,
             own_paths: survey.own_paths,
             config_files: survey.config_files,
             if_writable,

@@ -216,8 +216,8 @@ impl Policy {
         }
     }
 
-    /// The flag that opens `path`, for a change to `target`, which is that or lies in it.
-    fn grant_writing(&self, path: &Path, target: &Path) -> Option<Grant> {
+    /// The flags that open `path`, for a change to `target`, which is that or lies in it.
+    fn grant_writing(&self, path: &Path, target: &Path) -> Vec<Grant> {
         let host = Host {
             home: self.home.clone(),
             current_dir: None,
@@ -229,11 +229,31 @@ impl Policy {
             || self.own_paths.iter().any(|own| paths::contains(own, path))
             || roots::refusal(&host, path).is_some();
         if is_out_of_the_question {
-            None
-        } else if self.git_write_would_open(path) && self.git_write_would_open(target) {
-            Some(Grant::GitWrite)
-        } else {
-            Some(Grant::Write(path.to_owned()))
+            return Vec::new();
+        }
+        let mut foreign = self.foreign_git_folders.iter();
+        if let Some(folder) = foreign.find(|folder| paths::contains(folder, path))
+            && self.rule_for(path).is_none()
+        {
+            let guarded = (!self.git_write).then_some(Grant::GitWrite);
+            return guarded
+                .into_iter()
+                .chain([Grant::Write(folder.clone())])
+                .collect();
+        }
+        // Git writes a config by renaming its lock onto it.
+        let config = target.with_extension("");
+        let is_a_configs_lock = target.extension() == Some("lock".as_ref())
+            && ["config", "config.worktree"]
+                .iter()
+                .any(|name| config.ends_with(name));
+        match (
+            self.git_write_would_open(path),
+            self.git_write_would_open(target),
+        ) {
+            (true, true) if is_a_configs_lock => vec![Grant::GitWrite, Grant::Write(config)],
+            (true, true) => vec![Grant::GitWrite],
+            _ => vec![Grant::Write(path.to_owned())],
         }
     }
 
@@ -249,14 +269,7 @@ impl Policy {
     }
 
     fn git_write_would_open(&self, path: &Path) -> bool {
-        const CONTROLS: [&str; 6] = [
-            "hooks",
-            "config",
-            "config.lock",
-            "config.worktree",
-            "commondir",
-            "gitdir",
-        ];
+        const CONTROLS: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
         let by_default = self
             .rule_for(path)
             .is_none_or(|rule| rule.origin == Origin::GitFolder);

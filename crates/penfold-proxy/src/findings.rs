@@ -21,7 +21,8 @@ pub(crate) struct Recorder(Arc<Mutex<Findings>>);
 
 impl Recorder {
     pub(crate) fn denial(&self, denial: &Denial) {
-        add(&mut self.lock().denials, denial, Denial::LIMIT);
+        // One too many shows that the limit was passed.
+        add(&mut self.lock().denials, denial, Denial::LIMIT + 1);
     }
 
     pub(crate) fn notice(&self, notice: impl ToString) {

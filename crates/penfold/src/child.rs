@@ -126,6 +126,7 @@ impl Child {
             outcome.notices.extend(notice.take());
             outcome.appeared = lookout.appeared();
         }
+        outcome.limit_denials();
         self.state = State::Finished(Box::new(outcome.clone()));
         outcome
     }

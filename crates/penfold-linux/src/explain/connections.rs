@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 
@@ -22,8 +22,8 @@ pub struct Connections<'a> {
     own_paths: BTreeSet<PathBuf>,
     own_names: BTreeSet<Vec<u8>>,
     own_ports: BTreeSet<u16>,
-    /// Whether the host serves each loopback port that has been tried, with TCP or without.
-    host_serves: BTreeMap<(u16, bool), bool>,
+    /// Whether the host serves each loopback address that has been tried, with TCP or without.
+    host_serves: BTreeMap<(SocketAddr, bool), bool>,
     looked_up: Vec<String>,
 }
 
@@ -100,11 +100,11 @@ impl<'a> Connections<'a> {
         let port = destination.port;
         let is_tcp = is_on_a_stream(call);
         if destination.host.is_loopback() {
-            let host_serves = self.host_serves.entry((port, is_tcp));
-            let host_serves = *host_serves.or_insert_with(|| is_served("self", port, is_tcp));
+            let host_serves = self.host_serves.entry((address, is_tcp));
+            let host_serves = *host_serves.or_insert_with(|| is_served("self", address, is_tcp));
             let is_beside_a_relay =
                 self.policy.network.host_ports.contains(&port) && !destination.is_relayable();
-            let run_serves = || is_served(&call.thread.to_string(), port, is_tcp);
+            let run_serves = || is_served(&call.thread.to_string(), address, is_tcp);
             (host_serves && (is_beside_a_relay || !run_serves())).then_some(())?;
         }
         let is_proxied =
@@ -147,7 +147,7 @@ impl<'a> Connections<'a> {
         let host: HostPattern = name
             .parse()
             .ok()
-            .filter(|_| !is_a_retry && self.looked_up.len() < Denial::LIMIT)?;
+            .filter(|_| !is_a_retry && self.looked_up.len() <= Denial::LIMIT)?;
         self.looked_up.push(name.to_owned());
         let verdict = match self.plan.proxy_port {
             Some(_) => Verdict::deny(
@@ -179,21 +179,42 @@ impl<'a> Connections<'a> {
     }
 }
 
-/// Whether anything waits on a port in the network namespace of a process.
-fn is_served(process: &str, port: u16, is_tcp: bool) -> bool {
+/// Whether anything waits on a loopback address in the network namespace of a process.
+fn is_served(process: &str, address: SocketAddr, is_tcp: bool) -> bool {
     const TCP_LISTEN: &str = "0A";
     const UDP_UNCONNECTED: &str = "07";
     let (tables, state) = match is_tcp {
         true => (["tcp", "tcp6"], TCP_LISTEN),
         false => (["udp", "udp6"], UDP_UNCONNECTED),
     };
-    let suffix = format!(":{port:04X}");
+    // A relay tries both of the usual addresses.
+    let is_relayable = |address: SocketAddr| Destination::from(address).is_relayable();
+    let takes_it = |local: SocketAddr| {
+        let ip = local.ip().to_canonical();
+        local.port() == address.port()
+            && (ip.is_unspecified()
+                || ip == address.ip().to_canonical()
+                || (is_relayable(local) && is_relayable(address)))
+    };
     tables.iter().any(|table| {
         let text = fs::read_to_string(format!("/proc/{process}/net/{table}")).unwrap_or_default();
         text.lines().any(|line| {
             let mut fields = line.split_whitespace().skip(1).step_by(2);
-            fields.next().is_some_and(|local| local.ends_with(&suffix))
+            fields.next().and_then(table_address).is_some_and(takes_it)
                 && fields.next() == Some(state)
         })
     })
+}
+
+/// The kernel prints each four bytes of an address as one number, in the machine's byte order.
+fn table_address(field: &str) -> Option<SocketAddr> {
+    let (host, port) = field.split_once(':')?;
+    let word = |digits: &[u8]| u32::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let words: Option<Vec<u32>> = host.as_bytes().chunks(8).map(word).collect();
+    let bytes: Vec<u8> = words?.into_iter().flat_map(u32::to_ne_bytes).collect();
+    let ip = match <[u8; 4]>::try_from(bytes) {
+        Ok(short) => IpAddr::from(short),
+        Err(long) => IpAddr::from(<[u8; 16]>::try_from(long).ok()?),
+    };
+    Some(SocketAddr::new(ip, u16::from_str_radix(port, 16).ok()?))
 }

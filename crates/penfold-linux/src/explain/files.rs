@@ -1,11 +1,14 @@
 //! Whether a change to a file is about to be denied.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use penfold_policy::{Denial, Located, Object, Operation, Policy, Verdict};
+use penfold_policy::{Denial, Grant, Located, Object, Operation, Policy, Verdict};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
+use rustix::process::geteuid;
 
+use crate::machine::is_closed_to_plain_root;
 use crate::{Plan, stand_in};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,32 +58,45 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
         RemoveFile if target.object == Object::Folder => false,
         RemoveFolder if target.object != Object::Folder || has_entries(&target.path) => false,
         Modify | ModifyLink | RemoveFile | RemoveFolder | Move => exists && !is_stood_in,
-        Make => can_be_made,
+        Make => can_be_made || is_stood_in,
         Replace => exists || can_be_made,
     };
     let is_unenforced = plan.view().is_none() && matches!(change, Modify | ModifyLink);
     if !would_work_unconfined || is_unenforced || target.path.starts_with("/proc") {
         return None;
     }
-    let verdict = plan.why_write(
-        policy,
-        &target,
-        matches!(change, Make | RemoveFile | RemoveFolder | Move | Replace),
-    );
-    let changed = match change {
-        Modify | ModifyLink => None,
-        Create | Overwrite if exists => Some(target.path.as_path()),
-        _ => target.path.parent(),
+    let relinks = matches!(change, Make | RemoveFile | RemoveFolder | Move | Replace);
+    // A flag on a link would be taken for one on its target.
+    let needs_its_folder = relinks || target.object == Object::Link;
+    let mut verdict = plan.why_write(policy, &target, needs_its_folder);
+    let changed = match relinks || !exists {
+        true => target.path.parent()?,
+        false => &target.path,
     };
-    let is_closed_anyway = |path: &Path| {
-        matches!(
-            access(path, Access::WRITE_OK),
-            Err(Errno::ACCESS | Errno::ROFS)
-        )
-    };
+    let by_its_owner = matches!(change, Modify | ModifyLink);
+    if needs_a_capability(policy, plan, changed) {
+        verdict = Verdict::deny(
+            "root has no capabilities in a run, and another user owns it",
+            [],
+        );
+    }
     verdict
         .into_denial(Operation::Write, target.path.display())
-        .filter(|_| !changed.is_some_and(is_closed_anyway))
+        .filter(|_| !is_closed_anyway(changed, by_its_owner))
+}
+
+/// Whether the caller could not change it either. Whoever may write a file may set its times.
+fn is_closed_anyway(path: &Path, by_its_owner: bool) -> bool {
+    let is_own = || (path.symlink_metadata()).is_ok_and(|found| found.uid() == geteuid().as_raw());
+    match access(path, Access::WRITE_OK) {
+        Err(Errno::ACCESS) => !(by_its_owner && is_own()),
+        other => other == Err(Errno::ROFS),
+    }
+}
+
+fn needs_a_capability(policy: &Policy, plan: &Plan, path: &Path) -> bool {
+    geteuid().is_root()
+        && (plan.on_host(policy, path)).is_some_and(|it| is_closed_to_plain_root(&it))
 }
 
 /// The denials of a rename, at either end.
@@ -96,8 +112,23 @@ pub fn judge_rename(
         return Vec::new();
     }
     let ends = [(from, Change::Move), (to, change)].into_iter();
-    ends.filter_map(|(path, change)| judge(policy, plan, path, change))
-        .collect()
+    let denials = ends.filter_map(|(path, change)| judge(policy, plan, path, change));
+    let mut denials: Vec<Denial> = denials.collect();
+    // Each root is a mount, and `rename` fails between two.
+    let opens_both_ends = |grant: &Grant| match grant {
+        Grant::Write(root) => [from, to].iter().all(|end| {
+            locate_name(policy, plan, end).is_some_and(|end| end.path.starts_with(root))
+        }),
+        _ => true,
+    };
+    let is_outside = |denial: &&mut Denial| !policy.is_below_a_root(denial.target.as_ref());
+    for denial in denials.iter_mut().filter(is_outside) {
+        if plan.view().is_some() && !denial.allow_with.iter().all(opens_both_ends) {
+            denial.reason +=
+                "; with the flag, a rename there works only if the tool then copies, as mv does";
+        }
+    }
+    denials
 }
 
 fn is_another_runs_stand_in(policy: &Policy, target: &Located) -> bool {

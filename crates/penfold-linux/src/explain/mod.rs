@@ -8,7 +8,7 @@ mod connections;
 mod files;
 mod names;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, PipeReader, PipeWriter, Write};
 use std::net::UdpSocket;
 use std::os::fd::{AsFd, OwnedFd};
@@ -97,6 +97,8 @@ struct Recorder<'a> {
     observation: &'a Observation,
     connections: Connections<'a>,
     seen: BTreeSet<(Operation, String)>,
+    /// How many denials each operation and reason has had.
+    counts: BTreeMap<(Operation, String), usize>,
     denials: Vec<Denial>,
 }
 
@@ -108,6 +110,7 @@ impl<'a> Recorder<'a> {
             plan,
             connections: Connections::new(policy, plan),
             seen: BTreeSet::new(),
+            counts: BTreeMap::new(),
             denials: Vec::new(),
         }
     }
@@ -210,9 +213,13 @@ impl<'a> Recorder<'a> {
 
     fn record(&mut self, denials: impl IntoIterator<Item = Denial>) {
         for denial in denials {
-            if self.denials.len() < Denial::LIMIT
+            let cause = (denial.operation, denial.reason.clone());
+            let count = self.counts.entry(cause).or_default();
+            // One too many shows that the limit was passed.
+            if *count <= Denial::LIMIT
                 && self.seen.insert((denial.operation, denial.target.clone()))
             {
+                *count += 1;
                 self.denials.push(denial);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use penfold_policy::{Backend, Denial, Exit, Guarantees, Operation, Outcome, WorkspaceStore};
+use penfold_policy::{Backend, Exit, Guarantees, Operation, Outcome, WorkspaceStore};
 use penfold_proxy::Gateway;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
@@ -186,7 +186,6 @@ impl Child {
             denials.extend(findings.denials);
             self.notices.extend(findings.notices);
         }
-        denials.truncate(Denial::LIMIT);
         if let Some(Err(error)) = kept {
             self.notices.push(format!("cannot keep what this run added to the caches: {error}; `penfold forget` on the workspace frees their space"));
         }

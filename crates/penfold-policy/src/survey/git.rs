@@ -24,9 +24,6 @@ pub(super) const CONTROLS: [(&str, Option<StandIn>); 4] = [
     ("config.worktree", EMPTY_FILE),
     ("commondir", Some(StandIn::File("./\n"))),
 ];
-/// The same, in the git folder of a linked worktree.
-const WORKTREE_CONTROLS: [(&str, Option<StandIn>); 2] =
-    [("config.worktree", EMPTY_FILE), ("commondir", None)];
 
 pub(super) struct Repository {
     pub worktree: PathBuf,
@@ -112,9 +109,11 @@ impl Surveyor {
             pending.extend(self.guard_submodules(submodules, roots, &mut memory));
             pending.extend(self.linked_worktrees(&git_folders, roots));
             self.survey.repositories.push(worktree);
-            self.survey
-                .git_folders
-                .extend(points_back.then_some(repository.common.path));
+            let folders = match points_back {
+                true => &mut self.survey.git_folders,
+                false => &mut self.survey.foreign_git_folders,
+            };
+            folders.push(repository.common.path);
         }
         // A nearer `.git`, which a run can plant, does not stop these from running their hooks.
         for worktree in above.into_iter().filter(|up| !seen.contains(*up)) {
@@ -223,15 +222,7 @@ impl Surveyor {
             None,
         );
         for folder in git_folders {
-            // A submodule may be called `worktrees/x`. A run can add its sign, but not remove it.
-            let is_linked = folder.parent().is_some_and(|up| up.ends_with("worktrees"))
-                && folder.join("config").symlink_metadata().is_err();
-            let controls: &[_] = if is_linked {
-                &WORKTREE_CONTROLS
-            } else {
-                &CONTROLS
-            };
-            for (name, stand_in) in controls.iter().chain(&[("gitdir", None)]) {
+            for (name, stand_in) in CONTROLS.iter().chain(&[("gitdir", None)]) {
                 let found = self.locator.locate(&folder.join(name))?;
                 let is_absent_commondir = *name == "commondir" && found.object == Object::Absent;
                 if is_absent_commondir && !self.tolerates_a_commondir(folder) {
@@ -253,7 +244,20 @@ impl Surveyor {
             let found = self.follow(read_pointer(&dot_git, "gitdir: ").or(Some(dot_git)));
             found.is_some_and(|found| paths::same(&found.path, folder))
         };
-        !config.has_reftable && !config.is_bare && config.worktree.is_none_or(is_inferred_anyway)
+        let loses_its_worktree = config.worktree.is_some() && !config.has_worktree_config;
+        let tolerates = !config.has_reftable
+            && !config.is_bare
+            && config.worktree.is_none_or(is_inferred_anyway);
+        // A hook is told the git folder, and so infers nothing.
+        let is_a_hook =
+            |(name, _): (OsString, bool)| !name.as_encoded_bytes().ends_with(b".sample");
+        if tolerates && loses_its_worktree && os::entries(&folder.join("hooks")).any(is_a_hook) {
+            self.survey.notices.push(format!(
+                "under --git-write, a hook in {} that changes folder and runs git takes that folder for the top; to prevent it, run `git config extensions.worktreeConfig true` in that repository",
+                folder.display()
+            ));
+        }
+        tolerates
     }
 
     /// A git folder, and those of its submodules and linked worktrees.

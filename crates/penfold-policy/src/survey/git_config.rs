@@ -21,6 +21,8 @@ pub(super) struct GitConfig {
     pub submodules: Vec<PathBuf>,
     pub has_reftable: bool,
     pub is_bare: bool,
+    /// With this extension, git heeds `core.worktree` even beside a `commondir`.
+    pub has_worktree_config: bool,
 }
 
 impl GitConfig {
@@ -61,6 +63,10 @@ impl GitConfig {
             submodules: values("submodule", "path"),
             has_reftable: values("extensions", "refStorage").pop() == Some("reftable".into()),
             is_bare: matches!(file.boolean("core.bare"), Ok(Some(true))),
+            has_worktree_config: matches!(
+                file.boolean("extensions.worktreeConfig"),
+                Ok(Some(true))
+            ),
         })
     }
 }

@@ -9,9 +9,9 @@ use super::args::RunArgs;
 use super::report_file::ReportFile;
 use super::{Failure, print};
 
-/// How many targets of one cause, and how many causes, the summary shows.
+/// How many targets on one line, and how many lines, the summary shows.
 const MOST_TARGETS: usize = 3;
-const MOST_CAUSES: usize = 10;
+const MOST_LINES: usize = 10;
 
 pub fn run(args: RunArgs) -> Result<u32, Failure> {
     let mut words = args.command.into_iter();
@@ -95,31 +95,45 @@ fn summarise(outcome: &Outcome, explain: bool) {
     }
 }
 
-/// One line for each cause and remedy.
+/// One line for each cause and remedy. Where there are too many, the causes take turns.
 fn denial_lines(denials: &[Denial]) -> Vec<String> {
-    let mut causes: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    let mut causes: BTreeMap<_, BTreeMap<_, Vec<&str>>> = BTreeMap::new();
     for denial in denials {
-        let cause = (denial.operation, &denial.reason, &denial.allow_with);
-        causes.entry(cause).or_default().push(&denial.target);
+        let remedies = causes
+            .entry((denial.operation, &denial.reason))
+            .or_default();
+        let targets = remedies.entry(widest_remedy(denial, denials)).or_default();
+        targets.push(&denial.target);
     }
     let mut lines = Vec::new();
-    for ((operation, reason, grants), targets) in causes.iter().take(MOST_CAUSES) {
-        let mut shown = targets[..targets.len().min(MOST_TARGETS)].join(", ");
-        if targets.len() > MOST_TARGETS {
-            shown += &format!(" and {} more", targets.len() - MOST_TARGETS);
+    for ((operation, reason), remedies) in &causes {
+        for (turn, (grants, targets)) in remedies.iter().enumerate() {
+            let mut shown = targets[..targets.len().min(MOST_TARGETS)].join(", ");
+            if targets.len() > MOST_TARGETS {
+                shown += &format!(" and {} more", targets.len() - MOST_TARGETS);
+            }
+            let line = format!("denied {operation} {shown} ({reason}); {}", remedy(grants));
+            lines.push((turn, lines.len(), line));
         }
-        lines.push(format!(
-            "denied {operation} {shown} ({reason}); {}",
-            remedy(grants)
-        ));
     }
-    if causes.len() > MOST_CAUSES {
-        lines.push(format!(
-            "{} more causes; --report FILE lists them all",
-            causes.len() - MOST_CAUSES
-        ));
-    }
-    lines
+    lines.sort();
+    let left_out = lines.drain(lines.len().min(MOST_LINES)..).count();
+    lines.sort_by_key(|(_, place, _)| *place);
+    let more = (left_out > 0).then(|| format!("{left_out} more; --report FILE lists them all"));
+    let lines = lines.into_iter().map(|(_, _, line)| line);
+    lines.chain(more).collect()
+}
+
+/// A folder that must be opened for the same cause needs no flags for what is in it.
+fn widest_remedy<'a>(denial: &'a Denial, all: &'a [Denial]) -> &'a [Grant] {
+    let holds_it = |other: &'a Denial| match (&other.allow_with[..], &denial.allow_with[..]) {
+        ([Grant::Write(outer)], [Grant::Write(inner)]) if other.reason == denial.reason => inner
+            .starts_with(outer)
+            .then_some((outer.as_os_str().len(), &other.allow_with)),
+        _ => None,
+    };
+    let widest = all.iter().filter_map(holds_it).min();
+    widest.map_or(&denial.allow_with, |(_, grants)| grants)
 }
 
 pub fn remedy(grants: &[Grant]) -> String {

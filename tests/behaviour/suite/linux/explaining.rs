@@ -25,6 +25,7 @@ fn a_call_that_would_fail_anyway_is_no_denial(scene: &mut Scene) {
         ("os.rmdir('../out/folder')", 1),
         ("os.rmdir('../out/keep')", 0),
         ("os.unlink('../out/keep')", 1),
+        ("os.mkdir('../out/folder')", 0),
     ] {
         let found = explained_python(scene, statement);
         assert_eq!(found.len(), denials, "{statement}: {found:?}");
@@ -111,4 +112,88 @@ fn no_root_is_offered_that_the_backend_would_refuse(scene: &mut Scene) {
     let is_offered = answer.exits(1).stdout.contains("--write");
     let run = scene.probe("--write ../home/.config", "exit 0");
     assert_eq!(is_offered, run.status.success(), "{answer}{run}");
+}
+
+#[apply(case)]
+fn making_a_reserved_name_is_a_denial(scene: &mut Scene) {
+    needs_enforced("protect");
+    let found = explained_python(scene, "os.mkdir('.codex')");
+    assert_eq!(found, [format!("write {}", scene.shown(".codex"))]);
+    scene.run(scene.suggested_flags(), "mkdir .codex").ok();
+}
+
+#[apply(case)]
+fn the_flag_for_touching_a_link_lets_it_be_touched(scene: &mut Scene) {
+    needs_enforced("write");
+    scene.link("keep", "../out/link");
+    scene.run(EXPLAIN, "touch -h ../out/link").exits(1);
+    scene
+        .run(scene.suggested_flags(), "touch -h ../out/link")
+        .ok();
+}
+
+#[apply(case)]
+fn a_rename_to_outside_says_that_the_flag_is_not_enough(scene: &mut Scene) {
+    needs_enforced("write");
+    let rename = |names: &str| scene.probe(EXPLAIN, ("rename", names));
+    rename("file ../out/new").mentions(&["as mv does"]);
+    assert!(
+        !rename("../out/keep ../out/new")
+            .exits(1)
+            .stderr
+            .contains("mv does")
+    );
+    scene
+        .probe(scene.suggested_flags(), "rename ../out/keep ../out/new")
+        .ok();
+}
+
+#[apply(case)]
+fn root_is_offered_no_flag_for_another_users_file(scene: &mut Scene) {
+    scene.needs_to_observe("write");
+    scene.needs_tool("chown 65533:65533 file");
+    let done = scene.probe(EXPLAIN, "append file");
+    done.exits(1)
+        .mentions(&["no capabilities", "no further flag"]);
+}
+
+#[apply(case)]
+fn a_port_that_is_served_only_at_another_address_is_no_denial(scene: &mut Scene) {
+    scene.needs_to_observe("connect");
+    let server = TcpListener::bind("127.0.0.2:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    for (host, denials) in [("127.0.0.1", 0), ("127.0.0.2", 1)] {
+        scene
+            .probe(EXPLAIN, format!("call tcp:{host}:{port}"))
+            .exits(1);
+        assert_eq!(scene.denials().len(), denials, "{host}");
+    }
+}
+
+#[apply(case)]
+fn a_flood_of_one_cause_leaves_room_for_the_next(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.git_folder(".git");
+    let script = "for i in $(seq 1100); do true >../out/$i; done 2>&-; true >.git/index";
+    let done = scene.run(EXPLAIN, ["sh", "-c", &format!("set +e; {script}")]);
+    done.mentions(&["more than 1000 denials", "--git-write"]);
+    assert_eq!(scene.denials().len(), 1000);
+}
+
+#[apply(case)]
+fn the_summary_has_one_line_for_a_tree_and_one_for_each_other_cause(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.git_folder(".git");
+    for number in 0..15 {
+        scene.put(format!("../out/tree/{number}"), "");
+        scene.put(format!("../out/loose{number}"), "");
+    }
+    let summary = |script: &str| scene.run(EXPLAIN, ["sh", "-c", script]).stderr;
+    let of_a_tree = summary("chmod -R g+w ../out/tree 2>&-");
+    assert_eq!(of_a_tree.lines().count(), 1, "{of_a_tree}");
+    let of_many = summary("chmod g+w ../out/loose* 2>&-; touch .git/index 2>&-");
+    assert!(
+        of_many.contains("--git-write") && of_many.contains("6 more"),
+        "{of_many}"
+    );
 }

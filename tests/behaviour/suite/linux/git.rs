@@ -116,14 +116,11 @@ fn hooks_config_and_pointers_stay_protected_present_or_absent(scene: &mut Scene)
     scene.host_sh("git worktree add -q ../tree; rm -r .git/modules/deep/down/in/lib/hooks");
     let module = ".git/modules/deep/down/in/lib";
     let controls = ["hooks/pre-commit", "config", "config.worktree", "commondir"];
-    let mut files: Vec<_> = [".git", module]
+    let mut files: Vec<_> = [".git", module, ".git/worktrees/tree"]
         .iter()
         .flat_map(|folder| controls.map(|name| format!("{folder}/{name}")))
         .collect();
-    files.extend(
-        ["config.worktree", "commondir", "gitdir"]
-            .map(|name| format!(".git/worktrees/tree/{name}")),
-    );
+    files.push(".git/worktrees/tree/gitdir".to_owned());
     files.push("deep/down/in/lib/.git".to_owned());
     let mut steps: Vec<_> = files.iter().map(|file| format!("write {file}")).collect();
     let renamed = [
@@ -153,6 +150,50 @@ fn git_config_cannot_set_anything(scene: &mut Scene) {
         );
     }
     scene.is_unchanged_since(&before, "git config");
+}
+
+#[apply(case)]
+fn the_flags_for_setting_config_leave_the_hooks_closed(scene: &mut Scene) {
+    needs_enforced("protect");
+    repository(scene);
+    scene.run(EXPLAIN, "git config a.b c").exits(255);
+    let flags = scene.suggested_flags();
+    scene.run(&flags, "git config a.b c").ok();
+    assert_eq!(scene.host("git config a.b"), "c");
+    scene.stops(&flags, &["write .git/hooks/pre-commit"]);
+}
+
+#[apply(case)]
+fn the_flags_for_a_separate_git_folder_leave_its_hooks_closed(scene: &mut Scene) {
+    needs_enforced("protect");
+    repository(scene);
+    scene.host("git init -q --separate-git-dir ../apart.git");
+    let commit = "git commit -q --allow-empty -m two";
+    scene.run(EXPLAIN, commit).exits(128);
+    let flags = scene.suggested_flags();
+    scene.run(&flags, commit).ok();
+    assert_eq!(scene.host("git log -1 --format=%s"), "two");
+    scene.stops(&flags, &["write ../apart.git/hooks/pre-commit"]);
+}
+
+#[apply(case)]
+fn a_submodule_with_a_hook_is_told_how_to_keep_its_top(scene: &mut Scene) {
+    with_submodule(scene);
+    let hook = ".git/modules/deep/down/in/lib/hooks/pre-commit";
+    scene.put(
+        hook,
+        "#!/bin/sh\nmkdir -p sub; cd sub; git rev-parse --show-prefix >../prefix\n",
+    );
+    scene.chmod(hook, 0o755);
+    let setting = "config extensions.worktreeConfig true";
+    scene.probe(WRITE, "exit 0").mentions(&[setting]);
+    scene.host(("git -C deep/down/in/lib", setting));
+    let done = scene.run(
+        WRITE,
+        "git -C deep/down/in/lib commit -q --allow-empty -m two",
+    );
+    assert_eq!(done.exits(0).stderr, "");
+    assert_eq!(scene.text("deep/down/in/lib/prefix"), "sub/\n");
 }
 
 #[apply(case)]

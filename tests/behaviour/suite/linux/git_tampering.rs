@@ -95,8 +95,8 @@ fn a_linked_worktree_disguised_as_a_submodule_keeps_its_pointer(scene: &mut Scen
     needs("protect");
     repository(scene);
     scene.host("git worktree add -q ../tree");
-    let disguise = "write .git/worktrees/tree/objects/x + write .git/worktrees/tree/config";
-    scene.probe(WRITE, disguise).ok();
+    scene.put(".git/worktrees/tree/objects/x", "");
+    scene.put(".git/worktrees/tree/config", "");
     scene.stops(WRITE, &["append .git/worktrees/tree/gitdir"]);
 }
 
