@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{WorkspaceStore, ensure_folder, remove_tree};
+use penfold_policy::{Policy, ensure_folder, remove_tree};
 use rustix::fs::{CWD, OFlags, XattrFlags};
 
 use crate::launch::c_string;
@@ -36,12 +36,14 @@ pub struct Layers {
     slot: PathBuf,
     lock: File,
     bases: Vec<PathBuf>,
+    /// The user's caches that show again after a run has emptied them.
+    restored: Vec<PathBuf>,
 }
 
 impl Layers {
     /// Locks the first free slot, and makes the folders for each overlay.
-    pub fn take(store: &WorkspaceStore, overlays: &[Overlay]) -> io::Result<Self> {
-        let root = store.cache_layers();
+    pub fn take(policy: &Policy, overlays: &[Overlay]) -> io::Result<Self> {
+        let root = policy.store.cache_layers();
         ensure_folder(&root)?;
         let mut number = 0u32;
         let (slot, lock) = loop {
@@ -61,15 +63,18 @@ impl Layers {
                 .unwrap_or(&overlay.base)
                 .to_owned()
         };
+        let mixable = policy.caches.iter().filter(|it| !it.holds_installs());
         let layers = Self {
+            restored: mixable.filter_map(|it| it.users.clone()).collect(),
             root,
             slot,
             lock,
             bases: overlays.iter().map(relative).collect(),
         };
+        layers.keep_abandoned(number + 1);
         for index in 0..overlays.len() {
             let [_, upper, work] = layers.folders(index);
-            layers.ensure_path(upper.parent().unwrap_or(&layers.slot))?;
+            layers.ensure_way_to_upper(index)?;
             let make = || [&upper, &work].into_iter().try_for_each(create_private);
             if make().is_err() {
                 layers.retire(index, Winner::Newer)?;
@@ -77,6 +82,26 @@ impl Layers {
             }
         }
         Ok(layers)
+    }
+
+    /// Keeps what killed runs left in the slots from this one on, which few runs get to.
+    fn keep_abandoned(&self, first: u32) {
+        let slots = (first..u32::MAX).map(|number| self.root.join(number.to_string()));
+        let used = slots.take_while(|slot| slot.exists());
+        for slot in used.filter(|slot| slot.join("work0").exists()) {
+            if let Some(lock) = File::open(&slot).ok().filter(|it| it.try_lock().is_ok()) {
+                let mut left = Self {
+                    root: self.root.clone(),
+                    slot,
+                    lock,
+                    bases: self.bases.clone(),
+                    restored: self.restored.clone(),
+                };
+                let is_safe = (0..left.bases.len()).all(|it| left.ensure_way_to_upper(it).is_ok());
+                let _left_to_the_slots_next_run = is_safe.then(|| left.retire_all(Winner::Newer));
+                left.bases.clear();
+            }
+        }
     }
 
     /// The kept, upper and work folders of one overlay.
@@ -97,6 +122,15 @@ impl Layers {
         }
     }
 
+    /// Whether their disk is as good as full. The command's errors name the user's cache instead.
+    pub fn have_no_room(&self) -> bool {
+        const LEAST_BYTES: u64 = 8 << 20;
+        rustix::fs::fstatvfs(&self.lock).is_ok_and(|disk| {
+            let has_no_inode = disk.f_files > 0 && disk.f_favail == 0;
+            has_no_inode || disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_BYTES
+        })
+    }
+
     /// The slot stays locked while any copy of this is open.
     pub fn lock(&self) -> BorrowedFd<'_> {
         self.lock.as_fd()
@@ -105,7 +139,11 @@ impl Layers {
     /// Moves what the run added into `kept`, as dropping does. Its processes must have ended. After
     /// a crash the additions stay in the slot, until its next run keeps them.
     pub fn keep(&mut self) -> io::Result<()> {
-        let kept = (0..self.bases.len()).try_for_each(|index| self.retire(index, Winner::Upper));
+        self.retire_all(Winner::Upper)
+    }
+
+    fn retire_all(&mut self, winner: Winner) -> io::Result<()> {
+        let kept = (0..self.bases.len()).try_for_each(|index| self.retire(index, winner));
         self.bases.clear();
         kept
     }
@@ -121,8 +159,14 @@ impl Layers {
             drop_mere_copies(&upper, &kept, &Path::new("/").join(&self.bases[index]));
             merge(&upper, &kept, winner)?;
             fs::remove_dir(&upper)?;
+            (self.restored.iter()).for_each(|users| undo_emptying(&self.root, users));
         }
         remove_tree(&work)
+    }
+
+    fn ensure_way_to_upper(&self, index: usize) -> io::Result<()> {
+        let [_, upper, _] = self.folders(index);
+        self.ensure_path(upper.parent().unwrap_or(&self.slot))
     }
 
     /// An earlier run, with its caches elsewhere, may have left a link on the way.
@@ -191,6 +235,29 @@ fn drop_mere_copies(upper: &Path, kept: &Path, users: &Path) {
         {
             let _in_a_read_only_folder = fs::remove_file(ours);
         }
+    }
+}
+
+/// A tool's `clean` removes its cache, or the folders at the top of it. Kept, that would hide all
+/// that the user has there or ever adds.
+fn undo_emptying(root: &Path, users: &Path) {
+    let show_again = |users: &Path| {
+        let kept = kept_folder(root, users);
+        if !users.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            return;
+        }
+        let _stays_hidden = match kept.symlink_metadata() {
+            Ok(found) if found.file_type().is_char_device() => fs::remove_file(kept),
+            _ => rustix::fs::lremovexattr(kept, OPAQUE).map_err(io::Error::from),
+        };
+    };
+    let kept = kept_folder(root, users);
+    if kept.parent().is_some_and(is_a_plain_folder) {
+        show_again(users);
+    }
+    if is_a_plain_folder(&kept) {
+        let entries = kept.read_dir().into_iter().flatten().flatten();
+        entries.for_each(|entry| show_again(&users.join(entry.file_name())));
     }
 }
 

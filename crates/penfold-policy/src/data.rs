@@ -15,6 +15,7 @@ pub struct CacheWiring {
     pub sign: &'static str,
     pub rival: &'static str,
     pub program: &'static str,
+    pub only_if_linked: bool,
     pub moved: Pairs,
     pub read_through: Pairs,
     pub pinned: Pairs,
@@ -23,6 +24,7 @@ pub struct CacheWiring {
     pub unset: Pairs,
     pub copied: List,
     pub activity: List,
+    pub holds_installs: bool,
 }
 
 impl CacheWiring {
@@ -34,6 +36,7 @@ impl CacheWiring {
         sign: "",
         rival: "",
         program: "",
+        only_if_linked: false,
         moved: &[],
         read_through: &[],
         pinned: &[],
@@ -42,6 +45,7 @@ impl CacheWiring {
         unset: &[],
         copied: &[],
         activity: &[],
+        holds_installs: false,
     };
 }
 

@@ -52,15 +52,14 @@ fn unlock_and_flatten(top: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// The bytes in all files below a folder, following no link.
+/// The space that is used below a folder, following no link.
 pub(crate) fn size_of(folder: &Path) -> u64 {
     let (mut total, mut pending) = (0, vec![folder.to_owned()]);
     while let Some(folder) = pending.pop() {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
-            match entry.metadata() {
-                Ok(found) if found.is_dir() => pending.push(entry.path()),
-                Ok(found) => total += found.len(),
-                Err(_) => {}
+            if let Ok(found) = entry.metadata() {
+                total += os::space_used(&found);
+                pending.extend(found.is_dir().then(|| entry.path()));
             }
         }
     }

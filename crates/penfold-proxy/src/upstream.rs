@@ -73,8 +73,11 @@ impl Upstreams {
             parsed.transpose()
         };
         let (_, exceptions) = first_set(&EXCEPTIONS).unwrap_or_default();
-        // The matcher reads `*.example.com` as a literal name.
-        let exceptions = Matcher::builder().no(exceptions.replace("*.", "."));
+        // The matcher reads `*.example.com` as a literal name, and takes only commas where curl takes spaces too.
+        let exceptions = exceptions
+            .replace("*.", ".")
+            .replace(char::is_whitespace, ",");
+        let exceptions = Matcher::builder().no(exceptions);
         Ok(Self {
             http: upstream(&FOR_HTTP)?,
             https: upstream(&FOR_HTTPS)?,

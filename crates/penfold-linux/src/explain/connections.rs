@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::net::{IpAddr, SocketAddr};
-use std::os::unix::fs::FileTypeExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use penfold_policy::{Denial, Destination, Grant, HostPattern, Operation, Policy, Verdict, locate};
 
 use super::calls::{Address, is_on_a_stream};
 use super::names;
 use crate::Plan;
-use crate::machine::ABI_SCOPES;
+use crate::machine::{ABI_SCOPES, ABI_SOCKETS};
 use crate::sys::notify::Call;
 
 pub struct Connections<'a> {
@@ -25,11 +25,17 @@ pub struct Connections<'a> {
     /// Whether the host serves each loopback address that has been tried, with TCP or without.
     host_serves: BTreeMap<(SocketAddr, bool), bool>,
     looked_up: Vec<String>,
+    /// The inode of each granted socket, which is what Landlock has opened.
+    granted: BTreeMap<&'a Path, u64>,
 }
 
 impl<'a> Connections<'a> {
     pub fn new(policy: &'a Policy, plan: &'a Plan) -> Self {
+        let with_inode = |path: &'a PathBuf| Some((path.as_path(), path.metadata().ok()?.ino()));
         Self {
+            granted: (policy.network.sockets.iter())
+                .filter_map(with_inode)
+                .collect(),
             policy,
             plan,
             name_server: None,
@@ -65,13 +71,17 @@ impl<'a> Connections<'a> {
                     .own_paths
                     .contains(&self.plan.locate(self.policy, &path).ok()?.path);
                 let socket = locate(&path).ok().filter(|_| !is_own)?.path;
-                socket
-                    .metadata()
-                    .ok()
-                    .filter(|found| found.file_type().is_socket())?;
-                self.plan
-                    .why_connect_socket(self.policy, &socket)
-                    .into_denial(Operation::Connect, socket.display())
+                let found = socket.metadata().ok();
+                let inode = found.filter(|found| found.file_type().is_socket())?.ino();
+                let is_new = self.granted.get(&*socket).is_some_and(|it| *it != inode);
+                let verdict = match is_new && self.plan.shape.landlock_abi >= ABI_SOCKETS {
+                    true => Verdict::deny(
+                        "its server has made the socket anew since the run began; run the command again",
+                        [],
+                    ),
+                    false => self.plan.why_connect_socket(self.policy, &socket),
+                };
+                verdict.into_denial(Operation::Connect, socket.display())
             }
             Address::Abstract(name) => {
                 let is_closed =

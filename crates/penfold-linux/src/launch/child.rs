@@ -174,6 +174,7 @@ impl Child {
 
     fn finish(&mut self, exit: Exit) -> Outcome {
         // The tree has ended, and the supervisor is clearing up meanwhile.
+        let is_full = !exit.success() && self.layers.as_ref().is_some_and(Layers::have_no_room);
         let kept = self.layers.take().map(|mut layers| layers.keep());
         self.supervisor.process.reap();
         self.foreground = None;
@@ -188,6 +189,11 @@ impl Child {
         }
         if let Some(Err(error)) = kept {
             self.notices.push(format!("cannot keep what this run added to the caches: {error}; `penfold forget` on the workspace frees their space"));
+        } else if is_full {
+            self.notices.push(format!(
+                "the disk of {}, which takes what runs add to your caches, is full; `penfold forget` on a workspace frees its share",
+                self.store.folder().display()
+            ));
         }
         Outcome {
             exit,

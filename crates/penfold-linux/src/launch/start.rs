@@ -190,7 +190,7 @@ impl Begun {
     ) -> Result<Started, Error> {
         let overlays = plan.view().map_or(&[][..], |view| &view.overlays);
         let layers = (!overlays.is_empty())
-            .then(|| Layers::take(&policy.store, overlays))
+            .then(|| Layers::take(policy, overlays))
             .transpose()
             .map_err(Error::Overlay)?;
         let ports = Ports::bind(policy, plan)?;

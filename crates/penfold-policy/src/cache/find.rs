@@ -1,7 +1,7 @@
 //! The survey's look for the user's caches.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use super::settings::Settings;
@@ -28,6 +28,8 @@ pub(super) struct Sighting {
     pub settings: Option<Settings>,
     pub has_sign: bool,
     pub has_rival: bool,
+    /// Whether a file of the project names it, which a run may have written.
+    pub is_the_projects_choice: bool,
 }
 
 impl Sighted {
@@ -56,14 +58,27 @@ struct Finder<'a> {
     environment: &'a Environment,
     locator: &'a mut Locator<'static>,
     /// Several caches share a settings file.
-    read: Vec<(&'static [&'static str], Option<Settings>)>,
+    read: Vec<(OsString, Option<Settings>)>,
 }
 
 impl Finder<'_> {
     fn look(&mut self, wiring: &'static CacheWiring) -> Option<Sighting> {
         let settings = self.settings(wiring.settings);
-        let asked = self.first(os::cache_locations(wiring), settings.as_ref())?;
+        let places = os::cache_locations(wiring).iter().copied();
+        let (template, asked) = self.first(places.clone(), settings.as_ref())?;
         let found = self.locator.locate(&asked).ok()?;
+        let is_this_one = |link: &PathBuf| link.file_name() == asked.file_name();
+        if wiring.only_if_linked && !found.links.iter().any(is_this_one) {
+            return None;
+        }
+        let is_in_the_project = |template: &str| template.starts_with("./");
+        let is_the_projects_choice = is_in_the_project(template) && {
+            let users = self.first(
+                places.filter(|it| !is_in_the_project(it)),
+                settings.as_ref(),
+            );
+            users.is_none_or(|(_, users)| users != asked)
+        };
         let exists = found.object == Object::Folder;
         let has_sign =
             self.is_in_project(wiring.sign) || (!exists && self.is_on_path(wiring.program));
@@ -74,15 +89,14 @@ impl Finder<'_> {
             found,
             settings,
             has_sign,
+            is_the_projects_choice,
         })
     }
 
     /// `~/.npmrc`, unless the user has pointed npm at another file.
-    fn npmrc(&self) -> Option<Settings> {
+    fn npmrc(&mut self) -> Option<Settings> {
         let is_pointer = |(name, _): (&OsStr, _)| name.eq_ignore_ascii_case(data::NPMRC_VARIABLE);
-        let mut read = self.read.iter();
-        let (_, file) = read.find(|(templates, _)| templates.contains(&data::NPMRC_PATH))?;
-        file.clone()
+        self.settings(&[data::NPMRC_PATH])
             .filter(|_| !self.environment.iter().any(is_pointer))
     }
 
@@ -96,23 +110,37 @@ impl Finder<'_> {
         folders.any(|folder| folder.join(program).symlink_metadata().is_ok())
     }
 
-    fn settings(&mut self, templates: &'static [&'static str]) -> Option<Settings> {
-        if let Some((_, file)) = self.read.iter().find(|(known, _)| *known == templates) {
+    /// The first of these files that has a place, whether or not it exists.
+    fn settings(&mut self, templates: &[&str]) -> Option<Settings> {
+        let (_, path) = self.first(templates.iter().copied(), None)?;
+        if let Some((_, file)) = self
+            .read
+            .iter()
+            .find(|(known, _)| known == path.as_os_str())
+        {
             return file.clone();
         }
-        let path = self.first(templates, None)?;
         let found = self.locator.locate(&path).ok()?;
         let file = (found.object == Object::File)
             .then(|| Settings::read(found.path))
             .flatten();
-        self.read.push((templates, file.clone()));
+        self.read.push((path.into(), file.clone()));
         file
     }
 
-    fn first(&self, templates: &[&str], settings: Option<&Settings>) -> Option<PathBuf> {
-        templates.iter().find_map(|template| {
-            let (start, rest) = template.split_once('/').unwrap_or((template, ""));
-            Some(paths::join_template(&self.start(start, settings)?, rest))
+    /// The first template that has a value, and that value.
+    fn first<'t>(
+        &mut self,
+        mut templates: impl Iterator<Item = &'t str>,
+        settings: Option<&Settings>,
+    ) -> Option<(&'t str, PathBuf)> {
+        templates.find_map(|template| {
+            let (file, place) = template.split_at(template.find('@').unwrap_or(0));
+            let own = (!file.is_empty()).then(|| self.settings(&[file]));
+            let settings = own.as_ref().map_or(settings, Option::as_ref);
+            let (start, rest) = place.split_once('/').unwrap_or((place, ""));
+            let start = self.start(start, settings)?;
+            Some((template, paths::join_template(&start, rest)))
         })
     }
 
@@ -123,6 +151,7 @@ impl Finder<'_> {
         let value = match source.split_at_checked(1)? {
             ("$", name) => self.environment.get(name)?,
             ("@", key) => settings?.get(key)?.as_ref(),
+            (".", _) => return Some(self.survey.cwd.clone()),
             _ => return Some(home.clone()),
         };
         let path = select(value, selector.trim_end_matches(']'))?;

@@ -55,13 +55,22 @@ pub struct Cache {
 impl Cache {
     /// Files of the user's cache that change when the user's own tool writes to it.
     pub fn signs_of_activity(&self) -> impl Iterator<Item = PathBuf> {
-        let in_users = |name: &&str| Some(self.users.as_ref()?.join(name));
+        // The system would take `..` from a link's target.
+        let in_users = |name: &&str| match (self.users.as_ref()?, name.strip_prefix("../")) {
+            (_, Some(beside)) => Some(self.sighting.asked.with_file_name(beside)),
+            (users, None) => Some(users.join(name)),
+        };
         self.wiring().activity.iter().filter_map(in_users)
     }
 
     /// Whether this project uses the tool, and nothing shows when the user's own has been at work.
     pub fn changes_unseen(&self) -> bool {
         self.sighting.has_sign && self.wiring().activity.is_empty()
+    }
+
+    /// Whether a folder at its top is one whole, which must not be mixed with the user's.
+    pub fn holds_installs(&self) -> bool {
+        self.wiring().holds_installs
     }
 
     fn wiring(&self) -> &'static CacheWiring {
@@ -90,7 +99,9 @@ impl Sighted {
             let path = &sighting.found.path;
             let access = policy.access(path);
             let may_overlay = access == Access::Read && is_only_a_cache(policy, path);
-            let is_usable = may_overlay && sighting.found.object == Object::Folder;
+            let is_usable = may_overlay
+                && sighting.found.object == Object::Folder
+                && !sighting.is_the_projects_choice;
             Cache {
                 name: sighting.wiring.name,
                 users: is_usable.then(|| path.clone()),

@@ -29,7 +29,11 @@ impl Settings {
         let value = if self.text.trim_start().starts_with('<') {
             self.element(key)
         } else {
-            let last = self.pairs().filter(|(name, _)| *name == key).last();
+            let (text, key) = match key.split_once(':') {
+                Some((section, key)) => (self.section(section)?, key),
+                None => (&*self.text, key),
+            };
+            let last = pairs(text).filter(|(name, _)| *name == key).last();
             last.map(|(_, value)| value)
         };
         value.filter(|value| !value.is_empty())
@@ -37,15 +41,13 @@ impl Settings {
 
     /// The `key = value` lines, less their quotes and comments.
     pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.text.split(['\n', '\r']).filter_map(|line| {
-            let (key, value) = line.split_once('=')?;
-            let value = value.trim_start();
-            let value = match value.chars().next() {
-                Some(quote @ ('"' | '\'')) => value[1..].split(quote).next(),
-                _ => value.split(['#', ';']).next().map(str::trim_end),
-            };
-            Some((key.trim(), value?))
-        })
+        pairs(&self.text)
+    }
+
+    /// The lines from a heading to the next.
+    fn section(&self, name: &str) -> Option<&str> {
+        let mut sections = self.text.trim_start().trim_start_matches('[').split("\n[");
+        sections.find_map(|section| section.strip_prefix(name)?.strip_prefix(']'))
     }
 
     /// Maven's stock file has an example of every element in a comment.
@@ -55,6 +57,18 @@ impl Settings {
         let mut live = pieces.filter_map(|piece| piece.split("<!--").next());
         live.find_map(|piece| Some(piece.split_once(&tag)?.1.split('<').next()?.trim()))
     }
+}
+
+fn pairs(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.split(['\n', '\r']).filter_map(|line| {
+        let (key, value) = line.split_once('=')?;
+        let value = value.trim_start();
+        let value = match value.chars().next() {
+            Some(quote @ ('"' | '\'')) => value[1..].split(quote).next(),
+            _ => value.split(['#', ';']).next().map(str::trim_end),
+        };
+        Some((key.trim(), value?))
+    })
 }
 
 impl std::fmt::Debug for Settings {

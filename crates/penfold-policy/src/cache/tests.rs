@@ -85,6 +85,33 @@ fn a_cache_in_the_workspace_is_left_alone() {
 }
 
 #[test]
+fn a_cache_is_found_by_each_file_that_can_name_it() {
+    let uv = "[tool.ruff]\r\ncache-dir = 'no'\r\n[tool.uv]\r\ncache-dir = '~/c'\r\n[b]\ncache-dir = 'no'";
+    for (name, file, contents, is_overlaid) in [
+        ("npm", ".npmrc", "cache=~/c", true),
+        ("npm", "ws/.npmrc", "cache=../c", false),
+        ("pnpm-home/store", ".npmrc", "store-dir=${HOME}/c", true),
+        ("pip", ".pip/pip.conf", "[global]\ncache-dir = ~/c", true),
+        ("pip", ".config/pip/pip.conf", "cache_dir = ~/c", true),
+        ("uv", "ws/uv.toml", "cache-dir = \"../c\"", false),
+        ("uv", "ws/pyproject.toml", uv, false),
+    ] {
+        let policy = Home::with(&[(file, contents), ("c/entry", "")]).policy();
+        let cache = policy.caches.iter().find(|it| it.name == name).unwrap();
+        assert_eq!(cache.sighting.found.path, policy.home.join("c"), "{file}");
+        assert_eq!(cache.users.is_some(), is_overlaid, "{file}");
+    }
+}
+
+#[test]
+fn a_project_that_names_its_own_folder_or_the_usual_cache_moves_nothing() {
+    let policy = Home::with(&[("ws/.npmrc", "cache=~/.npm"), (".npm/entry", "")]).policy();
+    assert!(policy.caches.iter().any(|cache| cache.users.is_some()));
+    let told = Home::with(&[("ws/.npmrc", "cache=vendor/npm")]).told(&[]);
+    assert!(!told.contains_key("npm_config_cache"));
+}
+
+#[test]
 fn go_reads_through_before_the_users_own_proxy() {
     let settings = "\u{feff}GOPROXY=https://own.test\r\nGOPATH=~/a,b:/second\r\n";
     let mut home = Home::with(&[(".config/go/env", settings), ("a,b/pkg/mod/file", "")]);
@@ -160,11 +187,11 @@ fn every_template_of_the_data_is_well_formed() {
     let placeholders = ["dir", "users", "users_url", "caches", "caller"];
     for wiring in data::CACHES {
         let places = [wiring.linux, wiring.windows, wiring.settings].concat();
-        assert!(!wiring.linux.is_empty() && !wiring.windows.is_empty());
+        assert!(!wiring.linux.is_empty() && wiring.windows.is_empty() == wiring.only_if_linked);
         assert!(
             places
                 .iter()
-                .all(|place| place.starts_with(['~', '$', '@']))
+                .all(|place| place.starts_with(['~', '$', '@', '.']))
         );
         let told = [
             wiring.moved,

@@ -88,6 +88,11 @@ pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
 }
 
+/// `st_blocks` counts 512 bytes on every file system.
+pub fn space_used(found: &Metadata) -> u64 {
+    found.blocks() * 512
+}
+
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new()
         .recursive(true)

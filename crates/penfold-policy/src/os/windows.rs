@@ -185,6 +185,10 @@ pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
+pub fn space_used(found: &Metadata) -> u64 {
+    found.len()
+}
+
 /// The profile's inherited ACL already keeps other users out.
 pub fn create_private_folders(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)

@@ -88,7 +88,7 @@ fn the_variables_choose_the_upstream() {
         ("HTTP_PROXY", "plain.test:3128"),
         ("HTTPS_PROXY", ""),
         ("ALL_PROXY", " socks5://all.test\r\n"),
-        ("NO_PROXY", "near.test, *.corp.test,192.0.2.0/24"),
+        ("NO_PROXY", "near.test, *.corp.test,x.test 192.0.2.0/24"),
     ];
     let upstreams = config(&[], &variables).upstreams;
     let chosen = |host: &str, scheme| {

@@ -25,6 +25,14 @@ fn fetch_by_hand(scene: &Scene) {
     }
 }
 
+fn keep_the_state_on_a_small_disk(scene: &mut Scene) {
+    scene.needs_tool("unshare -Urm true");
+    scene.mkdir(Scene::STATE);
+    let state = scene.shown(Scene::STATE);
+    let mount = format!("mount -t tmpfs -o size=256k full {state}; exec \"$@\"");
+    scene.wrap(["unshare", "-Urm", "sh", "-ec", &mount, "sh"]);
+}
+
 /// The clock of a file system is too coarse to order what a case does in a row.
 fn put_later(scene: &Scene, relative: &str, contents: &str) {
     scene.put(relative, contents);
@@ -97,17 +105,51 @@ fn a_file_that_was_only_opened_for_writing_does_not_hide_the_users(scene: &mut S
 }
 
 #[apply(case)]
-fn a_folder_that_was_emptied_inside_shows_what_the_user_adds_later(scene: &mut Scene) {
+fn a_clean_takes_the_workspaces_files_for_good_and_the_users_for_that_run(scene: &mut Scene) {
+    needs_namespaces();
+    for cache in [".cargo/registry", ".cache/uv", "go/pkg/mod"] {
+        scene.put(format!("../home/{cache}/users"), "");
+        let sh = |script: &str| scene.sh("", &format!("d=~/{cache}; {script}")).ok();
+        sh("touch $d/early");
+        assert_eq!(sh("rm -r $d; mkdir $d; touch $d/late; ls $d"), "late");
+        assert_eq!(sh("ls $d"), "late\nusers", "{cache}");
+        sh("rm -r $d");
+        assert_eq!(sh("ls $d"), "users", "{cache}");
+    }
+}
+
+#[apply(case)]
+fn a_tool_that_was_installed_anew_is_not_mixed_with_the_users(scene: &mut Scene) {
+    needs_namespaces();
+    let tool = ".local/share/uv/tools/one";
+    scene.put(format!("../home/{tool}/old"), "");
+    let script = format!("d=~/{tool}; rm -r $d; mkdir $d; touch $d/new");
+    scene.sh("", &script).ok();
+    assert_eq!(scene.sh("", &format!("ls ~/{tool}")).ok(), "new");
+}
+
+#[apply(case)]
+fn a_folder_that_was_emptied_deep_inside_shows_what_the_user_adds_later(scene: &mut Scene) {
     needs_namespaces();
     scene.put("../home/.cargo/registry/cache/old", "");
     let list = "ls ~/.cargo/registry/cache";
-    let clean = "rm -r ~/.cargo/registry; mkdir -p ~/.cargo/registry/cache";
+    let clean = "rm -r ~/.cargo/registry/cache; mkdir ~/.cargo/registry/cache";
     scene.sh("", clean).ok();
     assert_eq!(scene.sh("", list).ok(), "");
     for file in ["registry/cache/new", ".global-cache"] {
         put_later(scene, &format!("../home/.cargo/{file}"), "");
     }
     assert_eq!(scene.sh("", list).ok(), "new\nold");
+}
+
+#[apply(case)]
+fn status_counts_the_space_that_is_used_and_not_the_length_of_files(scene: &mut Scene) {
+    scene.sh("", "truncate -s 5G $XDG_CACHE_HOME/sparse").ok();
+    let status = scene.cli("status").ok();
+    assert!(
+        status.contains(&scene.shown(".")) && !status.contains("GiB"),
+        "{status}"
+    );
 }
 
 #[apply(case)]
@@ -152,14 +194,20 @@ fn seeding_copies_no_hidden_file(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn a_command_that_fills_the_disk_under_an_overlay_gets_one_line(scene: &mut Scene) {
+    needs_namespaces();
+    scene.mkdir("../home/.npm");
+    keep_the_state_on_a_small_disk(scene);
+    let done = scene.sh("", "head -c 1M /dev/zero 2>&- >~/.npm/large");
+    done.fails_in_one_line(1, &["is full", "penfold forget"]);
+    assert_eq!(scene.sh("", "true").exits(0).stderr, "");
+}
+
+#[apply(case)]
 fn a_full_disk_under_the_caches_gets_one_line(scene: &mut Scene) {
-    scene.needs_tool("unshare -Urm true");
     fetch_by_hand(scene);
     scene.put(format!("../home/.cargo/{ARCHIVE}"), vec![0; 1 << 20]);
-    scene.mkdir(Scene::STATE);
-    let state = scene.shown(Scene::STATE);
-    let mount = format!("mount -t tmpfs -o size=256k full {state}; exec \"$@\"");
-    scene.wrap(["unshare", "-Urm", "sh", "-ec", &mount, "sh"]);
+    keep_the_state_on_a_small_disk(scene);
     let done = scene.sh(MOVED, "true");
     done.fails_in_one_line(0, &["No space left", "penfold forget"]);
 }

@@ -25,14 +25,15 @@ fn every_kind_of_change_is_kept_for_the_workspace_and_none_reaches_the_user(scen
     let before = scene.snapshot();
     for steps in [
         "write @registry/a changed + remove @registry/b",
-        "remove @git + write @git/fresh new",
+        "remove @git/db + write @git/db/fresh new",
         "write @draft/d moved + rename @draft @registry/final",
         "set-mode @registry/final 555 + write @registry/b back + remove @registry/b",
     ] {
         let done = scene.probe("", in_cache(steps));
         assert_eq!(done.exits(0).stderr, "");
     }
-    let look = in_cache("list @registry + list @git + read @registry/a + read @registry/final/d");
+    let look =
+        in_cache("list @registry + list @git/db + read @registry/a + read @registry/final/d");
     assert_eq!(scene.probe("", look).ok(), "a final\nfresh\nchanged\nmoved");
     scene.is_unchanged_since(&before, "the runs");
     scene.cli("forget .").ok();
@@ -97,6 +98,32 @@ fn additions_survive_a_killed_launcher(scene: &mut Scene) {
             .status
             .success()
     });
+}
+
+#[apply(case)]
+fn additions_survive_a_launcher_that_was_killed_beside_another_run(scene: &mut Scene) {
+    with_a_cache(scene);
+    let (first, mut second) = (scene.enter(""), scene.enter(""));
+    second.does(in_cache("write @registry/new"));
+    second.process.kill();
+    second.process.finish();
+    first.leave();
+    eventually("a run sees it", || {
+        let done = scene.probe("", in_cache("read @registry/new"));
+        done.status.success()
+    });
+}
+
+#[apply(case)]
+fn a_part_of_a_cache_that_is_linked_elsewhere_is_overlaid_there(scene: &mut Scene) {
+    needs_namespaces();
+    scene.put("../out/big/old", "the user's");
+    scene.mkdir(CACHE);
+    scene.link("../../out/big", &format!("{CACHE}/registry"));
+    scene.probe("", in_cache("write @registry/new")).ok();
+    assert_eq!(scene.probe("", in_cache("list @registry/")).ok(), "new old");
+    assert_eq!(scene.names("../out/big"), ["old"]);
+    scene.stops("", &["write ../out/new"]);
 }
 
 /// The kernel may still hold the last run's overlay, whether that run ended well or not.

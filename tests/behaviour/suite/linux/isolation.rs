@@ -254,6 +254,19 @@ fn allow_socket_works_under_tmp_and_in_a_hidden_folder(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn a_granted_socket_that_was_made_anew_is_explained(scene: &mut Scene) {
+    scene.needs_scoped_sockets();
+    let first = Server::at(scene, "unix:../out/service");
+    let mut inside = scene.enter((EXPLAIN, "--allow-socket ../out/service"));
+    assert_eq!(inside.does(first.call()), "served 1");
+    scene.remove("../out/service");
+    let second = Server::at(scene, "unix:../out/service");
+    inside.cannot(second.call());
+    inside.leave().mentions(&["run the command again"]);
+    second.had_callers(0);
+}
+
+#[apply(case)]
 fn a_denied_socket_is_explained_with_its_flag(scene: &mut Scene) {
     scene.needs_scoped_sockets();
     let server = Server::at(scene, "unix:../out/service");

@@ -104,6 +104,29 @@ fn npm_installs_from_the_users_cache(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn npm_installs_from_a_cache_that_a_hidden_npmrc_names(scene: &mut Scene) {
+    scene.needs_tool("npm --version");
+    pack_a_node_package(scene);
+    scene.put("package.json", "{}");
+    scene.put("../home/.npmrc", "cache=~/elsewhere\n");
+    scene.host_sh("npm install --offline ../out/p.tgz; rm -r node_modules ../out/p.tgz");
+    works(scene, "npm ci --offline");
+}
+
+#[apply(case)]
+fn npm_installs_although_it_is_pointed_at_a_closed_folder(scene: &mut Scene) {
+    scene.needs_tool("npm --version");
+    pack_a_node_package(scene);
+    scene.put("package.json", "{}");
+    scene.mkdir("../home/.npm");
+    scene.put(".npmrc", "cache=../out\n");
+    works(scene, "npm install --offline ../out/p.tgz");
+    scene.set("NPM_CONFIG_CACHE", scene.path("../out/absent"));
+    works(scene, "npm cache add --offline ../out/p.tgz");
+    assert_eq!(scene.names("../out"), ["keep", "p.tgz", "package"]);
+}
+
+#[apply(case)]
 fn npm_keeps_the_registry_of_a_hidden_npmrc_and_not_its_token(scene: &mut Scene) {
     scene.needs_tool("npm --version");
     let settings = format!("registry=https://npm.test/\n//npm.test/:_authToken={SECRET}\n");
