@@ -107,7 +107,9 @@ pub fn free_port() -> u16 {
     loop {
         let offset = std::process::id() % 100 * 200 + NEXT.fetch_add(1, Ordering::Relaxed);
         let port = u16::try_from(10_000 + offset % 20_000).unwrap();
-        if TcpListener::bind(("127.0.0.1", port)).is_ok() {
+        if let Ok(trial) = TcpListener::bind(("127.0.0.1", port)) {
+            // A child that another case is just starting holds a copy, which would go on listening.
+            let _not_on_windows = socket2::SockRef::from(&trial).shutdown(std::net::Shutdown::Read);
             return port;
         }
     }
