@@ -78,7 +78,7 @@ pub fn is_closed_to_plain_root(path: &Path) -> bool {
     let is_closed = |found: fs::Metadata| {
         found.uid() != 0 && found.mode() & if found.gid() == 0 { 0o020 } else { 0o002 } == 0
     };
-    path.metadata().is_ok_and(is_closed)
+    path.symlink_metadata().is_ok_and(is_closed)
 }
 
 /// A copy keeps its owner and group, and the user namespace maps only the caller's.

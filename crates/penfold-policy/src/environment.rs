@@ -37,6 +37,12 @@ impl Environment {
         self.chosen.iter().any(is_it).then(|| self.get(name))?
     }
 
+    /// A value that any command may learn, as a part of a path.
+    pub(crate) fn harmless(&self, name: &str) -> Option<&str> {
+        let value = self.get(name)?.to_str();
+        value.filter(|value| !is_secret(name.as_ref()) && !value.contains('@'))
+    }
+
     /// Sets a variable, replacing every spelling that this system treats as the same name.
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
         let name = name.into();

@@ -218,23 +218,13 @@ impl Policy {
 
     /// The flags that open `path`, for a change to `target`, which is that or lies in it.
     fn grant_writing(&self, path: &Path, target: &Path) -> Vec<Grant> {
-        let host = Host {
-            home: self.home.clone(),
-            current_dir: None,
-            environment: self.environment.clone(),
-        };
-        let is_out_of_the_question = self
-            .rule_for(path)
-            .is_some_and(|rule| is_flag_on(rule, path))
-            || self.own_paths.iter().any(|own| paths::contains(own, path))
-            || roots::refusal(&host, path).is_some();
-        if is_out_of_the_question {
-            return Vec::new();
-        }
         let mut foreign = self.foreign_git_folders.iter();
-        if let Some(folder) = foreign.find(|folder| paths::contains(folder, path))
-            && self.rule_for(path).is_none()
-        {
+        let foreign = foreign
+            .find(|folder| paths::contains(folder, path))
+            .filter(|_| self.rule_for(path).is_none());
+        if !self.may_be_opened(foreign.map_or(path, PathBuf::as_path)) {
+            return Vec::new();
+        } else if let Some(folder) = foreign {
             let guarded = (!self.git_write).then_some(Grant::GitWrite);
             return guarded
                 .into_iter()
@@ -243,10 +233,8 @@ impl Policy {
         }
         // Git writes a config by renaming its lock onto it.
         let config = target.with_extension("");
-        let is_a_configs_lock = target.extension() == Some("lock".as_ref())
-            && ["config", "config.worktree"]
-                .iter()
-                .any(|name| config.ends_with(name));
+        let is_a_configs_lock =
+            target.extension() == Some("lock".as_ref()) && !self.git_write_would_open(&config);
         match (
             self.git_write_would_open(path),
             self.git_write_would_open(target),
@@ -255,6 +243,19 @@ impl Policy {
             (true, true) => vec![Grant::GitWrite],
             _ => vec![Grant::Write(path.to_owned())],
         }
+    }
+
+    fn may_be_opened(&self, path: &Path) -> bool {
+        let host = Host {
+            home: self.home.clone(),
+            current_dir: None,
+            environment: self.environment.clone(),
+        };
+        !self
+            .rule_for(path)
+            .is_some_and(|rule| is_flag_on(rule, path))
+            && !self.own_paths.iter().any(|own| paths::contains(own, path))
+            && roots::refusal(&host, path).is_none()
     }
 
     fn describe(&self, rule: &Rule) -> String {

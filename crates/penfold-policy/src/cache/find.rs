@@ -12,6 +12,8 @@ use crate::{Environment, Error, Located, Object, Survey, os, paths};
 /// How settings files name the home folder.
 const HOME_NAMES: [&str; 3] = ["~", "${HOME}", "${user.home}"];
 
+const LONGEST_PATH: usize = 4096;
+
 #[derive(Clone, Debug, Default)]
 pub struct Sighted {
     pub(super) caches: Vec<Sighting>,
@@ -28,8 +30,16 @@ pub(super) struct Sighting {
     pub settings: Option<Settings>,
     pub has_sign: bool,
     pub has_rival: bool,
-    /// Whether a file of the project names it, which a run may have written.
-    pub is_the_projects_choice: bool,
+    /// Whether a link on the way lies in a folder that has been a workspace.
+    pub may_be_planted: bool,
+    pub projects_choice: Option<ProjectsChoice>,
+}
+
+/// The place that a file of the project sends the tool to instead.
+#[derive(Clone, Debug)]
+pub(super) struct ProjectsChoice {
+    pub file: PathBuf,
+    pub path: PathBuf,
 }
 
 impl Sighted {
@@ -64,21 +74,15 @@ struct Finder<'a> {
 impl Finder<'_> {
     fn look(&mut self, wiring: &'static CacheWiring) -> Option<Sighting> {
         let settings = self.settings(wiring.settings);
-        let places = os::cache_locations(wiring).iter().copied();
-        let (template, asked) = self.first(places.clone(), settings.as_ref())?;
+        let places = os::cache_locations(wiring);
+        let (rank, asked) = self.first(places, settings.as_ref())?;
         let found = self.locator.locate(&asked).ok()?;
         let is_this_one = |link: &PathBuf| link.file_name() == asked.file_name();
         if wiring.only_if_linked && !found.links.iter().any(is_this_one) {
             return None;
         }
-        let is_in_the_project = |template: &str| template.starts_with("./");
-        let is_the_projects_choice = is_in_the_project(template) && {
-            let users = self.first(
-                places.filter(|it| !is_in_the_project(it)),
-                settings.as_ref(),
-            );
-            users.is_none_or(|(_, users)| users != asked)
-        };
+        let (store, host) = (self.survey.store.store(), &self.survey.host);
+        let may_be_planted = (found.links.iter()).any(|link| store.lies_in_a_workspace(host, link));
         let exists = found.object == Object::Folder;
         let has_sign =
             self.is_in_project(wiring.sign) || (!exists && self.is_on_path(wiring.program));
@@ -89,8 +93,27 @@ impl Finder<'_> {
             found,
             settings,
             has_sign,
-            is_the_projects_choice,
+            may_be_planted,
+            projects_choice: places[..rank]
+                .iter()
+                .find_map(|it| self.projects_choice(it)),
         })
+    }
+
+    fn projects_choice(&mut self, template: &str) -> Option<ProjectsChoice> {
+        let (name, key) = template.strip_prefix("./")?.split_once('@')?;
+        let Survey { cwd, workspace, .. } = self.survey;
+        let is_searched = |up: &&Path| *up == cwd || paths::contains(workspace, up);
+        paths::ancestors(cwd)
+            .take_while(is_searched)
+            .find_map(|folder| {
+                let file = self.read(paths::join(folder, name))?;
+                let asked = self.place(self.expand(file.get(key)?)?.into(), folder);
+                Some(ProjectsChoice {
+                    path: self.locator.locate(&asked).ok()?.path,
+                    file: file.path,
+                })
+            })
     }
 
     /// `~/.npmrc`, unless the user has pointed npm at another file.
@@ -112,7 +135,11 @@ impl Finder<'_> {
 
     /// The first of these files that has a place, whether or not it exists.
     fn settings(&mut self, templates: &[&str]) -> Option<Settings> {
-        let (_, path) = self.first(templates.iter().copied(), None)?;
+        let (_, path) = self.first(templates, None)?;
+        self.read(path)
+    }
+
+    fn read(&mut self, path: PathBuf) -> Option<Settings> {
         if let Some((_, file)) = self
             .read
             .iter()
@@ -128,37 +155,60 @@ impl Finder<'_> {
         file
     }
 
-    /// The first template that has a value, and that value.
-    fn first<'t>(
+    /// The first of the user's templates that has a value: its place in the list, and that value.
+    fn first(
         &mut self,
-        mut templates: impl Iterator<Item = &'t str>,
+        templates: &[&str],
         settings: Option<&Settings>,
-    ) -> Option<(&'t str, PathBuf)> {
-        templates.find_map(|template| {
+    ) -> Option<(usize, PathBuf)> {
+        let mut users = templates
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| !it.starts_with("./"));
+        users.find_map(|(rank, template)| {
             let (file, place) = template.split_at(template.find('@').unwrap_or(0));
             let own = (!file.is_empty()).then(|| self.settings(&[file]));
             let settings = own.as_ref().map_or(settings, Option::as_ref);
             let (start, rest) = place.split_once('/').unwrap_or((place, ""));
-            let start = self.start(start, settings)?;
-            Some((template, paths::join_template(&start, rest)))
+            Some((
+                rank,
+                paths::join_template(&self.start(start, settings)?, rest),
+            ))
         })
     }
 
     /// The folder that the first part of a template stands for.
     fn start(&self, start: &str, settings: Option<&Settings>) -> Option<PathBuf> {
-        let home = &self.survey.host.home;
         let (source, selector) = start.split_once('[').unwrap_or((start, ""));
-        let value = match source.split_at_checked(1)? {
-            ("$", name) => self.environment.get(name)?,
-            ("@", key) => settings?.get(key)?.as_ref(),
-            (".", _) => return Some(self.survey.cwd.clone()),
-            _ => return Some(home.clone()),
+        let selector = selector.trim_end_matches(']');
+        let path = match source.split_at_checked(1)? {
+            ("$", name) => select(self.environment.get(name)?, selector)?,
+            ("@", key) => select(self.expand(settings?.get(key)?)?.as_ref(), selector)?,
+            _ => return Some(self.survey.host.home.clone()),
         };
-        let path = select(value, selector.trim_end_matches(']'))?;
+        Some(self.place(path, &self.survey.cwd))
+    }
+
+    fn place(&self, path: PathBuf, base: &Path) -> PathBuf {
         let in_home = HOME_NAMES
             .iter()
             .find_map(|name| path.strip_prefix(name).ok());
-        Some(in_home.map_or_else(|| self.survey.cwd.join(&path), |rest| home.join(rest)))
+        in_home.map_or_else(|| base.join(&path), |rest| self.survey.host.home.join(rest))
+    }
+
+    /// Fills in each `${NAME}`, or Maven's `${env.NAME}`. With one that is unknown there is no value.
+    fn expand(&self, setting: &str) -> Option<String> {
+        let home = HOME_NAMES.iter().find(|name| setting.starts_with(**name));
+        let (home, rest) = setting.split_at(home.map_or(0, |name| name.len()));
+        let mut pieces = rest.split("${");
+        let start = format!("{home}{}", pieces.next()?);
+        // A run may have written it, and it may go into a variable of the next.
+        let is_a_path = |text: &String| text.len() <= LONGEST_PATH && !text.contains('\0');
+        pieces.try_fold(Some(start).filter(is_a_path)?, |text, piece| {
+            let (name, after) = piece.split_once('}')?;
+            let value = self.environment.harmless(name.trim_start_matches("env."))?;
+            Some(text + value + after).filter(is_a_path)
+        })
     }
 }
 

@@ -96,12 +96,15 @@ impl Sighted {
         let caches = self.caches.into_iter().map(|mut sighting| {
             let is_hidden = |file: &mut Settings| policy.access(&file.path) == Access::None;
             sighting.settings.take_if(is_hidden);
+            (sighting.projects_choice).take_if(|it| policy.access(&it.file) == Access::None);
             let path = &sighting.found.path;
             let access = policy.access(path);
-            let may_overlay = access == Access::Read && is_only_a_cache(policy, path);
-            let is_usable = may_overlay
-                && sighting.found.object == Object::Folder
-                && !sighting.is_the_projects_choice;
+            let is_writable = |path: &PathBuf| policy.access(path) == Access::Write;
+            let may_be_planted =
+                sighting.may_be_planted || sighting.found.links.iter().any(is_writable);
+            let may_overlay =
+                access == Access::Read && !may_be_planted && is_only_a_cache(policy, path);
+            let is_usable = may_overlay && sighting.found.object == Object::Folder;
             Cache {
                 name: sighting.wiring.name,
                 users: is_usable.then(|| path.clone()),

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::symlink;
 
 use tempfile::TempDir;
 
@@ -10,6 +11,7 @@ use crate::{Host, Request, Survey};
 struct Home {
     folder: TempDir,
     variables: Vec<(&'static str, &'static str)>,
+    request: Request,
 }
 
 impl Home {
@@ -23,6 +25,7 @@ impl Home {
         Self {
             folder,
             variables: Vec::new(),
+            request: Request::default(),
         }
     }
 
@@ -36,7 +39,12 @@ impl Home {
             environment: self.variables.iter().map(expand).collect(),
             home,
         };
-        Policy::resolve(Survey::take(&host, &Request::default()).unwrap()).unwrap()
+        Policy::resolve(Survey::take(&host, &self.request).unwrap()).unwrap()
+    }
+
+    fn overlays(&self) -> Vec<PathBuf> {
+        let caches = self.policy().caches.into_iter();
+        caches.filter_map(|cache| cache.users).collect()
     }
 
     /// The variables, with `OWN` for the folder of the workspace's caches.
@@ -85,30 +93,79 @@ fn a_cache_in_the_workspace_is_left_alone() {
 }
 
 #[test]
-fn a_cache_is_found_by_each_file_that_can_name_it() {
-    let uv = "[tool.ruff]\r\ncache-dir = 'no'\r\n[tool.uv]\r\ncache-dir = '~/c'\r\n[b]\ncache-dir = 'no'";
-    for (name, file, contents, is_overlaid) in [
-        ("npm", ".npmrc", "cache=~/c", true),
-        ("npm", "ws/.npmrc", "cache=../c", false),
-        ("pnpm-home/store", ".npmrc", "store-dir=${HOME}/c", true),
-        ("pip", ".pip/pip.conf", "[global]\ncache-dir = ~/c", true),
-        ("pip", ".config/pip/pip.conf", "cache_dir = ~/c", true),
-        ("uv", "ws/uv.toml", "cache-dir = \"../c\"", false),
-        ("uv", "ws/pyproject.toml", uv, false),
+fn a_cache_is_found_by_each_of_the_users_files_that_can_name_it() {
+    for (name, file, contents) in [
+        ("npm", ".npmrc", "cache=~/c"),
+        ("npm", ".npmrc", "cache=${BIG}/${LAST}"),
+        ("pnpm-home/store", ".npmrc", "store-dir=${HOME}/c"),
+        ("pip", ".pip/pip.conf", "[global]\ncache-dir = ~/c"),
+        ("pip", ".config/pip/pip.conf", "cache_dir = ~/c"),
     ] {
-        let policy = Home::with(&[(file, contents), ("c/entry", "")]).policy();
+        let mut home = Home::with(&[(file, contents), ("c/entry", "")]);
+        home.variables = vec![("BIG", "~"), ("LAST", "c")];
+        let policy = home.policy();
         let cache = policy.caches.iter().find(|it| it.name == name).unwrap();
-        assert_eq!(cache.sighting.found.path, policy.home.join("c"), "{file}");
-        assert_eq!(cache.users.is_some(), is_overlaid, "{file}");
+        assert_eq!(cache.users, Some(policy.home.join("c")), "{contents}");
     }
 }
 
 #[test]
-fn a_project_that_names_its_own_folder_or_the_usual_cache_moves_nothing() {
-    let policy = Home::with(&[("ws/.npmrc", "cache=~/.npm"), (".npm/entry", "")]).policy();
-    assert!(policy.caches.iter().any(|cache| cache.users.is_some()));
-    let told = Home::with(&[("ws/.npmrc", "cache=vendor/npm")]).told(&[]);
-    assert!(!told.contains_key("npm_config_cache"));
+fn a_project_that_names_a_closed_folder_is_sent_to_the_users_cache() {
+    let uv = "[tool.ruff]\r\ncache-dir = 'in'\r\n[tool.uv]\r\ncache-dir = '~/c'\r\n[b]\ncache-dir = 'in'";
+    for (file, contents, variable, users) in [
+        ("ws/.npmrc", "cache=../c", "npm_config_cache", ".npm"),
+        (
+            "ws/uv.toml",
+            "cache-dir = \"../c\"",
+            "UV_CACHE_DIR",
+            ".cache/uv",
+        ),
+        ("ws/pyproject.toml", uv, "UV_CACHE_DIR", ".cache/uv"),
+    ] {
+        let others = ["c/entry", ".npm/entry", ".cache/uv/entry", "ws/src/a"].map(|it| (it, ""));
+        let mut home = Home::with(&[&[(file, contents)], &others[..]].concat());
+        home.request.cwd = Some("src".into());
+        assert_eq!(
+            home.told(&[".npm", ".cache"])[variable],
+            format!("~/{users}")
+        );
+        assert!(!home.overlays().iter().any(|users| users.ends_with("c")));
+    }
+}
+
+#[test]
+fn a_project_keeps_a_cache_in_itself_and_the_users_stays_overlaid() {
+    let home = Home::with(&[("ws/.npmrc", "cache=vendor/npm"), (".npm/entry", "")]);
+    assert!(!home.told(&[]).contains_key("npm_config_cache"));
+    assert_eq!(home.overlays().len(), 1);
+}
+
+#[test]
+fn a_projects_settings_bring_only_a_plain_path_into_a_variable() {
+    let mut home = Home::with(&[(".netrc", "store-dir=made-up")]);
+    home.variables = vec![("API_TOKEN", "made-up"), ("NAME", "plain")];
+    let file = home.folder.path().join("ws/.npmrc");
+    let store = |home: &Home| home.told(&[])["pnpm_config_store_dir"].clone();
+    for (setting, expected) in [
+        ("${NAME}", "~/ws/plain"),
+        ("absent/\0", "OWN/pnpm-home/store"),
+        (&"absent/".repeat(600), "OWN/pnpm-home/store"),
+        ("${API_TOKEN}", "OWN/pnpm-home/store"),
+    ] {
+        fs::write(&file, format!("store-dir={setting}")).unwrap();
+        assert_eq!(store(&home), expected);
+    }
+    fs::remove_file(&file).unwrap();
+    symlink("../.netrc", &file).unwrap();
+    assert_eq!(store(&home), "OWN/pnpm-home/store");
+}
+
+#[test]
+fn a_link_that_a_run_could_have_planted_earns_no_overlay() {
+    let mut home = Home::with(&[("bin/tool", ""), ("ws/npm/entry", "")]);
+    symlink("../../bin", home.folder.path().join("ws/npm/_cacache")).unwrap();
+    home.variables = vec![("npm_config_cache", "~/ws/npm")];
+    assert_eq!(home.overlays(), [Path::new(""); 0]);
 }
 
 #[test]

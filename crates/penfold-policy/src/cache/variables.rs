@@ -1,12 +1,12 @@
 //! The variables that tell each tool where its cache is.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use super::{Cache, npmrc};
 use crate::data::{self, Pairs};
-use crate::{Policy, os};
+use crate::{Access, Policy, os, paths};
 
 /// Every JVM reads this one, understands quotes in it, and prints a line to say so.
 const ANY_JVMS_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
@@ -67,15 +67,22 @@ struct Variables<'a> {
 impl Variables<'_> {
     fn add_cache(&mut self, cache: &Cache, overlaid: &[&Path]) {
         let (wiring, sighting) = (cache.wiring(), &cache.sighting);
-        let stays = cache.stays(overlaid);
+        let chosen = sighting.projects_choice.as_ref().map(|it| &it.path);
+        let takes_writes = |path: &&PathBuf| {
+            self.policy.access(path) == Access::Write
+                || overlaid.iter().any(|cache| paths::contains(cache, path))
+        };
+        let honoured = chosen.filter(takes_writes);
+        let stays = honoured.is_some() || cache.stays(overlaid);
+        let is_led_away = chosen.is_some() || self.is_carried_off(cache, overlaid);
         let is_used = (sighting.has_sign || cache.users.is_some()) && !sighting.has_rival;
         let wanted: [(Pairs, bool); 4] = [
-            (wiring.moved, !stays || self.is_carried_off(cache, overlaid)),
+            (wiring.moved, honoured.is_none() && (!stays || is_led_away)),
             (wiring.read_through, !stays && cache.users.is_some()),
             (wiring.pinned, true),
             (wiring.pinned_if_used, is_used),
         ];
-        let folder = if stays { &sighting.asked } else { &cache.own };
+        let folder = honoured.unwrap_or(if stays { &sighting.asked } else { &cache.own });
         let pairs = wanted.into_iter().filter(|(_, is_wanted)| *is_wanted);
         for (name, template) in pairs.flat_map(|(pairs, _)| pairs) {
             let value = self.fill(template, name, cache, folder);

@@ -109,11 +109,13 @@ impl Surveyor {
             pending.extend(self.guard_submodules(submodules, roots, &mut memory));
             pending.extend(self.linked_worktrees(&git_folders, roots));
             self.survey.repositories.push(worktree);
-            let folders = match points_back {
-                true => &mut self.survey.git_folders,
-                false => &mut self.survey.foreign_git_folders,
-            };
-            folders.push(repository.common.path);
+            let common = repository.common.path;
+            if points_back {
+                self.survey.git_folders.push(common);
+            } else if is_git_folder(&common) && common.join("objects").is_dir() {
+                // A run can point at any folder, and must not have it recommended.
+                self.survey.foreign_git_folders.push(common);
+            }
         }
         // A nearer `.git`, which a run can plant, does not stop these from running their hooks.
         for worktree in above.into_iter().filter(|up| !seen.contains(*up)) {

@@ -124,11 +124,17 @@ fn denial_lines(denials: &[Denial]) -> Vec<String> {
     lines.chain(more).collect()
 }
 
-/// A folder that must be opened for the same cause needs no flags for what is in it.
+/// A folder that must be opened for the same cause needs no flags for what is in it, except for the
+/// names that a root protects. Those all begin with a dot.
 fn widest_remedy<'a>(denial: &'a Denial, all: &'a [Denial]) -> &'a [Grant] {
     let holds_it = |other: &'a Denial| match (&other.allow_with[..], &denial.allow_with[..]) {
         ([Grant::Write(outer)], [Grant::Write(inner)]) if other.reason == denial.reason => inner
-            .starts_with(outer)
+            .strip_prefix(outer)
+            .is_ok_and(|rest| {
+                !rest
+                    .iter()
+                    .any(|it| it.as_encoded_bytes().starts_with(b"."))
+            })
             .then_some((outer.as_os_str().len(), &other.allow_with)),
         _ => None,
     };

@@ -121,11 +121,12 @@ fn a_clean_takes_the_workspaces_files_for_good_and_the_users_for_that_run(scene:
 #[apply(case)]
 fn a_tool_that_was_installed_anew_is_not_mixed_with_the_users(scene: &mut Scene) {
     needs_namespaces();
-    let tool = ".local/share/uv/tools/one";
-    scene.put(format!("../home/{tool}/old"), "");
-    let script = format!("d=~/{tool}; rm -r $d; mkdir $d; touch $d/new");
-    scene.sh("", &script).ok();
-    assert_eq!(scene.sh("", &format!("ls ~/{tool}")).ok(), "new");
+    for tool in [".local/share/uv/tools/one", ".cache/one"] {
+        scene.put(format!("../home/{tool}/old"), "");
+        let script = format!("d=~/{tool}; rm -r $d; mkdir $d; touch $d/new");
+        scene.sh("", &script).ok();
+        assert_eq!(scene.sh("", &format!("ls ~/{tool}")).ok(), "new");
+    }
 }
 
 #[apply(case)]

@@ -191,6 +191,9 @@ fn the_summary_has_one_line_for_a_tree_and_one_for_each_other_cause(scene: &mut 
     let summary = |script: &str| scene.run(EXPLAIN, ["sh", "-c", script]).stderr;
     let of_a_tree = summary("chmod -R g+w ../out/tree 2>&-");
     assert_eq!(of_a_tree.lines().count(), 1, "{of_a_tree}");
+    scene.put("../out/tree/.git/index", "");
+    let with_git = summary("touch ../out/tree/new ../out/tree/.git/new 2>&-");
+    assert_eq!(with_git.lines().count(), 2, "{with_git}");
     let of_many = summary("chmod g+w ../out/loose* 2>&-; touch .git/index 2>&-");
     assert!(
         of_many.contains("--git-write") && of_many.contains("6 more"),

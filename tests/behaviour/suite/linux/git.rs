@@ -177,6 +177,20 @@ fn the_flags_for_a_separate_git_folder_leave_its_hooks_closed(scene: &mut Scene)
 }
 
 #[apply(case)]
+fn neither_a_planted_pointer_nor_a_branch_called_config_widens_the_flags(scene: &mut Scene) {
+    needs_enforced("protect");
+    repository(scene);
+    scene.put("dep/.git", "gitdir: ../../out");
+    scene.probe(EXPLAIN, "append ../out/keep").exits(1);
+    assert_eq!(
+        scene.suggested_flags(),
+        ["--write", &scene.shown("../out/keep")]
+    );
+    scene.run(EXPLAIN, "git branch config").exits(128);
+    assert_eq!(scene.suggested_flags(), [WRITE]);
+}
+
+#[apply(case)]
 fn a_submodule_with_a_hook_is_told_how_to_keep_its_top(scene: &mut Scene) {
     with_submodule(scene);
     let hook = ".git/modules/deep/down/in/lib/hooks/pre-commit";
