@@ -9,6 +9,7 @@
 mod apparmor;
 mod error;
 mod explain;
+mod kept;
 mod launch;
 mod layers;
 mod machine;

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 use penfold_policy::{Cache, Object, Policy, Rule, paths, remove_tree};
 
 use crate::Plan;
-use crate::layers::{is_opaque, kept_folder};
+use crate::kept::{is_opaque, kept_folder};
 
 /// Its modification time is when the last comparison began.
 const STAMP: &str = "compared";

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::path::Path;
 
 use serde::Serialize;
 
@@ -40,7 +41,8 @@ impl Environment {
     /// A value that any command may learn, as a part of a path.
     pub(crate) fn harmless(&self, name: &str) -> Option<&str> {
         let value = self.get(name)?.to_str();
-        value.filter(|value| !is_secret(name.as_ref()) && !value.contains('@'))
+        let may_hold_a_login = |value: &str| value.contains('@') && !Path::new(value).has_root();
+        value.filter(|value| !is_secret(name.as_ref()) && !may_hold_a_login(value))
     }
 
     /// Sets a variable, replacing every spelling that this system treats as the same name.

@@ -33,7 +33,7 @@ mod survey;
 mod tree;
 mod why;
 
-pub use cache::{Cache, ToolVariable, seems_absent};
+pub use cache::{Cache, ToolVariable, harmless_copy, seems_absent};
 pub use check::{Attempt, Check};
 pub use config::ConfigFile;
 pub use environment::Environment;

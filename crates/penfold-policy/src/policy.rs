@@ -62,6 +62,9 @@ pub struct Policy {
     /// The harmless settings of a hidden `~/.npmrc`, of which the command gets a copy.
     #[serde(skip)]
     pub npmrc: Option<String>,
+    /// Where that file is, with links resolved.
+    #[serde(skip)]
+    pub npmrc_file: PathBuf,
     /// The command's variables. The backend adds those for temp, caches and the network.
     pub environment: Environment,
     /// What the command may connect to.

@@ -40,6 +40,7 @@ impl Policy {
             rules: decide(survey.wishes),
             caches: Vec::new(),
             npmrc: None,
+            npmrc_file: PathBuf::new(),
             workspace: survey.workspace,
             cwd: survey.cwd,
             home: survey.host.home,

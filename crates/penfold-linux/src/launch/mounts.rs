@@ -6,11 +6,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use penfold_policy::{Access, Object, Origin, Policy, StandIn, paths, seems_absent};
+use penfold_policy::{Access, Object, Origin, Policy, StandIn, harmless_copy, paths, seems_absent};
 
 use super::c_string;
 use crate::Error;
-use crate::layers::{Layers, is_a_plain_folder};
+use crate::kept::is_a_plain_folder;
+use crate::layers::Layers;
 use crate::plan::{Mount, MountKind, View};
 use crate::supervisor::blueprint::{Action, Mounts, Operation};
 use crate::supervisor::{LOOK_PAUSE, Node, SCRATCH};
@@ -116,7 +117,7 @@ fn operations(policy: &Policy, view: &View, nodes: &mut Nodes) -> Result<Vec<Ope
         }
         operations.push(Operation {
             path: c_string(&mount.path)?,
-            action: action(policy, view, mount)?,
+            action: action(policy, view, mount, nodes)?,
             object: mount.object,
             stand_in: mount.stand_in,
             needs_mount_point: outer
@@ -163,7 +164,7 @@ fn make_way(mask: &Path, hidden: &Mount, exception: &Mount, nodes: &mut Nodes) {
     };
 }
 
-fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> {
+fn action(policy: &Policy, view: &View, mount: &Mount, nodes: &mut Nodes) -> Result<Action, Error> {
     let write = |source: &Path| {
         Ok(Action::Write {
             source: c_string(source)?,
@@ -207,7 +208,10 @@ fn action(policy: &Policy, view: &View, mount: &Mount) -> Result<Action, Error> 
         }
         MountKind::Hidden | MountKind::HostSockets => Ok(Action::Hide {
             folder_mask: c"mask".to_owned(),
-            file_mask: if seems_absent(policy, &mount.path) {
+            file_mask: if let Some(copy) = harmless_copy(policy, &mount.path) {
+                nodes.insert("mask-copy".into(), Node::Link(c_string(copy)?));
+                c"mask-copy"
+            } else if seems_absent(policy, &mount.path) {
                 c"mask-link"
             } else {
                 c"mask-file"

@@ -96,24 +96,40 @@ impl Finder<'_> {
             may_be_planted,
             projects_choice: places[..rank]
                 .iter()
-                .find_map(|it| self.projects_choice(it)),
+                .find_map(|it| self.projects_choice(it, wiring.project_top)),
         })
     }
 
-    fn projects_choice(&mut self, template: &str) -> Option<ProjectsChoice> {
+    fn projects_choice(&mut self, template: &str, top: &str) -> Option<ProjectsChoice> {
         let (name, key) = template.strip_prefix("./")?.split_once('@')?;
-        let Survey { cwd, workspace, .. } = self.survey;
-        let is_searched = |up: &&Path| *up == cwd || paths::contains(workspace, up);
-        paths::ancestors(cwd)
-            .take_while(is_searched)
-            .find_map(|folder| {
-                let file = self.read(paths::join(folder, name))?;
-                let asked = self.place(self.expand(file.get(key)?)?.into(), folder);
-                Some(ProjectsChoice {
-                    path: self.locator.locate(&asked).ok()?.path,
-                    file: file.path,
-                })
+        self.project_folders(top).into_iter().find_map(|folder| {
+            let file = self.read(paths::join(&folder, name))?;
+            let asked = self.place(self.expand(file.get(key)?)?.into(), &folder);
+            Some(ProjectsChoice {
+                path: self.locator.locate(&asked).ok()?.path,
+                file: file.path,
             })
+        })
+    }
+
+    /// Where a tool looks for the project's settings, the nearest first.
+    fn project_folders(&mut self, top: &str) -> Vec<PathBuf> {
+        let Survey { cwd, workspace, .. } = self.survey;
+        if top.is_empty() {
+            let is_searched = |up: &&Path| *up == cwd || paths::contains(workspace, up);
+            let folders = paths::ancestors(cwd).take_while(is_searched);
+            return folders.map(Path::to_owned).collect();
+        }
+        let is_the_top = |up: &&Path| {
+            let found = self.locator.locate(&paths::join(up, top));
+            found.is_ok_and(|found| found.object == Object::File)
+        };
+        vec![
+            paths::ancestors(cwd)
+                .find(is_the_top)
+                .unwrap_or(cwd)
+                .to_owned(),
+        ]
     }
 
     /// `~/.npmrc`, unless the user has pointed npm at another file.

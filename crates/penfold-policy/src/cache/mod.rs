@@ -90,6 +90,7 @@ impl Sighted {
         policy.npmrc = self.npmrc.and_then(|file| {
             let rule = policy.rule_for(&file.path)?;
             let is_hidden = rule.access == Access::None && rule.origin == Origin::Credentials;
+            policy.npmrc_file.clone_from(&file.path);
             is_hidden.then(|| npmrc::harmless_part(&file))
         });
         let folder = policy.store.caches();
@@ -132,6 +133,13 @@ fn is_only_a_cache(policy: &Policy, folder: &Path) -> bool {
     policy.rule_for(folder).filter(is_protection).is_none()
         && !paths::contains(&policy.workspace, folder)
         && !others.any(|path| paths::contains(folder, path))
+}
+
+/// The copy of `~/.npmrc`, if that is the hidden file and has any harmless setting. Bun and Yarn 1
+/// look nowhere else, and would fetch a private scope's packages from the public registry.
+pub fn harmless_copy(policy: &Policy, hidden: &Path) -> Option<PathBuf> {
+    let contents = policy.npmrc.as_ref().filter(|it| !it.is_empty())?;
+    (policy.npmrc_file == hidden).then(|| policy.store.caches().join(npmrc::copy_name(contents)))
 }
 
 /// Whether a hidden file had better seem absent than unreadable.

@@ -97,12 +97,13 @@ fn a_cache_is_found_by_each_of_the_users_files_that_can_name_it() {
     for (name, file, contents) in [
         ("npm", ".npmrc", "cache=~/c"),
         ("npm", ".npmrc", "cache=${BIG}/${LAST}"),
+        ("npm", ".npmrc", "cache=${ODD}/../c"),
         ("pnpm-home/store", ".npmrc", "store-dir=${HOME}/c"),
         ("pip", ".pip/pip.conf", "[global]\ncache-dir = ~/c"),
         ("pip", ".config/pip/pip.conf", "cache_dir = ~/c"),
     ] {
         let mut home = Home::with(&[(file, contents), ("c/entry", "")]);
-        home.variables = vec![("BIG", "~"), ("LAST", "c")];
+        home.variables = vec![("BIG", "~"), ("LAST", "c"), ("ODD", "~/me@corp")];
         let policy = home.policy();
         let cache = policy.caches.iter().find(|it| it.name == name).unwrap();
         assert_eq!(cache.users, Some(policy.home.join("c")), "{contents}");
@@ -124,6 +125,7 @@ fn a_project_that_names_a_closed_folder_is_sent_to_the_users_cache() {
     ] {
         let others = ["c/entry", ".npm/entry", ".cache/uv/entry", "ws/src/a"].map(|it| (it, ""));
         let mut home = Home::with(&[&[(file, contents)], &others[..]].concat());
+        fs::write(home.folder.path().join("ws/package.json"), "{}").unwrap();
         home.request.cwd = Some("src".into());
         assert_eq!(
             home.told(&[".npm", ".cache"])[variable],
@@ -131,6 +133,13 @@ fn a_project_that_names_a_closed_folder_is_sent_to_the_users_cache() {
         );
         assert!(!home.overlays().iter().any(|users| users.ends_with("c")));
     }
+}
+
+#[test]
+fn a_package_of_its_own_does_not_take_the_npmrc_above_it() {
+    let mut home = Home::with(&[("ws/.npmrc", "cache=npm"), ("ws/sub/package.json", "{}")]);
+    home.request.cwd = Some("sub".into());
+    assert_eq!(home.told(&[])["npm_config_cache"], "OWN/npm");
 }
 
 #[test]
@@ -165,7 +174,7 @@ fn a_link_that_a_run_could_have_planted_earns_no_overlay() {
     let mut home = Home::with(&[("bin/tool", ""), ("ws/npm/entry", "")]);
     symlink("../../bin", home.folder.path().join("ws/npm/_cacache")).unwrap();
     home.variables = vec![("npm_config_cache", "~/ws/npm")];
-    assert_eq!(home.overlays(), [Path::new(""); 0]);
+    assert_eq!(home.overlays(), Vec::<PathBuf>::new());
 }
 
 #[test]

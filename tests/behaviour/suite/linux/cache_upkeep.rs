@@ -144,6 +144,19 @@ fn a_folder_that_was_emptied_deep_inside_shows_what_the_user_adds_later(scene: &
 }
 
 #[apply(case)]
+fn the_harmless_part_of_npmrc_shows_in_its_place(scene: &mut Scene) {
+    needs_namespaces();
+    let settings = format!("ignore-scripts=true\n//npm.test/:_authToken={SECRET}\n");
+    scene.put("../home/.npmrc", &settings);
+    let seen = scene.sh("", "cat ~/.npmrc; echo more >> ~/.npmrc").ok();
+    assert_eq!(seen, "ignore-scripts=true");
+    assert_eq!(scene.text("../home/.npmrc"), settings);
+    scene
+        .enter("--hide ../home/.npmrc")
+        .cannot("read ../home/.npmrc");
+}
+
+#[apply(case)]
 fn status_counts_the_space_that_is_used_and_not_the_length_of_files(scene: &mut Scene) {
     scene.sh("", "truncate -s 5G $XDG_CACHE_HOME/sparse").ok();
     let status = scene.cli("status").ok();
