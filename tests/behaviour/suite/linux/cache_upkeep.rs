@@ -213,7 +213,12 @@ fn a_command_that_fills_the_disk_under_an_overlay_gets_one_line(scene: &mut Scen
     scene.mkdir("../home/.npm");
     keep_the_state_on_a_small_disk(scene);
     let done = scene.sh("", "head -c 1M /dev/zero 2>&- >~/.npm/large");
-    done.fails_in_one_line(1, &["is full", "penfold forget"]);
+    done.exits(1).mentions(&["is full", "penfold forget"]);
+    // `--explain` adds that it saw no denial.
+    assert_eq!(
+        done.stderr.lines().count(),
+        1 + usize::from(is_explaining())
+    );
     assert_eq!(scene.sh("", "true").exits(0).stderr, "");
 }
 
