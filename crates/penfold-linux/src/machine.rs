@@ -46,8 +46,7 @@ impl Machine {
     pub fn look(policy: &Policy) -> Self {
         let mut machine = Self {
             landlock_abi: sys::landlock::abi(),
-            is_root_in_foreign_workspace: rustix::process::geteuid().is_root()
-                && is_closed_to_plain_root(&policy.workspace),
+            is_root_in_foreign_workspace: root_needs_a_capability(&policy.workspace),
             ..Self::default()
         };
         if policy.backend == Backend::LinuxLandlock {
@@ -73,12 +72,12 @@ impl Machine {
     }
 }
 
-/// Whether root needs a capability to write it.
-pub fn is_closed_to_plain_root(path: &Path) -> bool {
+/// Whether the caller is root, and could write it only with a capability.
+pub fn root_needs_a_capability(path: &Path) -> bool {
     let is_closed = |found: fs::Metadata| {
         found.uid() != 0 && found.mode() & if found.gid() == 0 { 0o020 } else { 0o002 } == 0
     };
-    path.symlink_metadata().is_ok_and(is_closed)
+    rustix::process::geteuid().is_root() && path.symlink_metadata().is_ok_and(is_closed)
 }
 
 /// A copy keeps its owner and group, and the user namespace maps only the caller's.

@@ -8,7 +8,7 @@ use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use rustix::process::geteuid;
 
-use crate::machine::is_closed_to_plain_root;
+use crate::machine::root_needs_a_capability;
 use crate::{Plan, stand_in};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,7 +74,8 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
         false => &target.path,
     };
     let by_its_owner = matches!(change, Modify | ModifyLink);
-    if needs_a_capability(policy, plan, changed) {
+    let on_host = plan.on_host(policy, changed);
+    if on_host.as_deref().is_some_and(root_needs_a_capability) {
         verdict = Verdict::deny(
             "root has no capabilities in a run, and another user owns it",
             [],
@@ -92,11 +93,6 @@ fn is_closed_anyway(path: &Path, by_its_owner: bool) -> bool {
         Err(Errno::ACCESS) => !(by_its_owner && is_own()),
         other => other == Err(Errno::ROFS),
     }
-}
-
-fn needs_a_capability(policy: &Policy, plan: &Plan, path: &Path) -> bool {
-    geteuid().is_root()
-        && (plan.on_host(policy, path)).is_some_and(|it| is_closed_to_plain_root(&it))
 }
 
 /// The denials of a rename, at either end.
