@@ -5,11 +5,11 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use penfold_policy::{ensure_folder, remove_tree};
+use penfold_core::state::{ensure_folder, remove_tree};
 use rustix::fs::{CWD, OFlags, XattrFlags};
 
 use crate::launch::c_string;
-use crate::stand_in::open_exactly;
+use crate::placeholder::open_exactly;
 
 /// Marks a folder that hides the lower layers' folder of the same name.
 const OPAQUE: &str = "user.overlay.opaque";

@@ -11,7 +11,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Policy, ensure_folder, remove_tree};
+use penfold_core::state::{ensure_folder, remove_tree};
+use penfold_policy::Policy;
 
 use crate::kept::{Winner, drop_mere_copies, is_a_plain_folder, kept_folder, merge, undo_emptying};
 use crate::plan::Overlay;

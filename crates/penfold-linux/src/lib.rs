@@ -15,9 +15,9 @@ mod layers;
 mod machine;
 mod maintenance;
 mod outdated;
+mod placeholder;
 mod plan;
 mod seccomp;
-mod stand_in;
 mod supervisor;
 mod sys;
 

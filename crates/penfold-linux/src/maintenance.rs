@@ -1,16 +1,17 @@
-//! What Linux keeps besides the store: the AppArmor profile, and stand-ins that a crash left.
+//! What Linux keeps besides the store: the AppArmor profile, and placeholders that a crash left.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Health, Host, Object, SetupOptions, StatusItem, WorkspaceStore};
+use penfold_core::{Health, SetupOptions, StatusItem};
+use penfold_policy::{Host, Object, WorkspaceStore};
 
 use crate::launch::{c_string, try_namespaces};
 use crate::plan::View;
-use crate::{Error, apparmor, stand_in, sys};
+use crate::{Error, apparmor, placeholder, sys};
 
-/// Where a run of this workspace may have left a stand-in. The stand-in's own mark says if it did.
-const STAND_INS: &str = "stand-ins";
+/// Where a run of this workspace may have left a placeholder. The placeholder's own mark says if it did.
+const PLACEHOLDERS: &str = "stand-ins";
 /// Each entry of that list costs a look at every start.
 const MOST_CARRIED_OVER: usize = 16;
 const NAMESPACES: &str = "user namespaces";
@@ -40,43 +41,43 @@ pub fn setup(
     Ok(kernel_status())
 }
 
-/// The kernel's features, the profile and any leftover stand-in.
+/// The kernel's features, the profile and any leftover placeholder.
 pub fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
     let mut items = kernel_status();
     for kept in host.store()?.workspaces()? {
         let left = kept
-            .read_list(STAND_INS)?
+            .read_list(PLACEHOLDERS)?
             .into_iter()
             .filter(|path| is_abandoned(path));
         items.extend(left.map(|path| {
             StatusItem::new(
                 path.display(),
                 Health::Pending,
-                "a stand-in that a killed run left; the next run or `penfold repair` removes it",
+                "a placeholder that a killed run left; the next run or `penfold repair` removes it",
             )
         }));
     }
     Ok(items)
 }
 
-/// Removes the stand-ins that killed runs left.
+/// Removes the placeholders that killed runs left.
 pub fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
     Ok(host
         .store()?
         .workspaces()?
         .iter()
-        .flat_map(remove_abandoned_stand_ins)
+        .flat_map(remove_abandoned_placeholders)
         .collect())
 }
 
-/// Removes the stand-ins that killed runs left for one workspace.
+/// Removes the placeholders that killed runs left for one workspace.
 pub fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
-    Ok(remove_abandoned_stand_ins(
+    Ok(remove_abandoned_placeholders(
         &host.store()?.workspace(workspace),
     ))
 }
 
-/// Removes the stand-ins and the profile.
+/// Removes the placeholders and the profile.
 pub fn uninstall(host: &Host) -> Result<Vec<StatusItem>, Error> {
     let mut items = repair(host)?;
     if apparmor::is_installed() {
@@ -131,19 +132,22 @@ fn kernel_status() -> Vec<StatusItem> {
     [namespaces, landlock].into_iter().chain(profile).collect()
 }
 
-/// Notes where this run may leave a stand-in, and removes those left where it will not look.
-pub(crate) fn record_stand_ins(store: &WorkspaceStore, view: Option<&View>) -> Result<(), Error> {
-    let recorded = store.read_list(STAND_INS)?;
+/// Notes where this run may leave a placeholder, and removes those left where it will not look.
+pub(crate) fn record_placeholders(
+    store: &WorkspaceStore,
+    view: Option<&View>,
+) -> Result<(), Error> {
+    let recorded = store.read_list(PLACEHOLDERS)?;
     let mounts = view
         .iter()
         .flat_map(|view| &view.mounts)
-        .filter(|mount| mount.stand_in.is_some());
+        .filter(|mount| mount.placeholder.is_some());
     let ours: BTreeSet<&PathBuf> = mounts.clone().map(|mount| &mount.path).collect();
     let mut list: BTreeSet<PathBuf> = BTreeSet::new();
     for path in recorded.iter().rev() {
         let is_still_there = || {
             !remove_if_abandoned(path)
-                && rustix::fs::lstat(path).is_ok_and(|found| stand_in::is_marked(&found))
+                && rustix::fs::lstat(path).is_ok_and(|found| placeholder::is_marked(&found))
         };
         if ours.contains(path) || is_still_there() {
             list.insert(path.clone());
@@ -173,7 +177,7 @@ pub(crate) fn record_stand_ins(store: &WorkspaceStore, view: Option<&View>) -> R
         if recorded.len() < MOST_CARRIED_OVER {
             list.extend(recorded);
         }
-        match store.write_list(STAND_INS, &Vec::from_iter(list)) {
+        match penfold_core::state::write_list(store, PLACEHOLDERS, &Vec::from_iter(list)) {
             // Only clearing up after a crash needs the list, and this run may be about to free space.
             Err(penfold_policy::Error::State { source, .. }) if is_for_want_of_space(&source) => {}
             written => written?,
@@ -187,21 +191,21 @@ fn is_for_want_of_space(error: &std::io::Error) -> bool {
     matches!(error.kind(), StorageFull | QuotaExceeded)
 }
 
-pub(crate) fn remove_abandoned_stand_ins(store: &WorkspaceStore) -> Vec<StatusItem> {
-    let recorded = store.read_list(STAND_INS).unwrap_or_default();
+pub(crate) fn remove_abandoned_placeholders(store: &WorkspaceStore) -> Vec<StatusItem> {
+    let recorded = store.read_list(PLACEHOLDERS).unwrap_or_default();
     let removed = recorded
         .iter()
         .rev()
         .filter(|path| remove_if_abandoned(path));
     removed
-        .map(|path| StatusItem::new(path.display(), Health::Changed, "removed a stand-in"))
+        .map(|path| StatusItem::new(path.display(), Health::Changed, "removed a placeholder"))
         .collect()
 }
 
 fn remove_if_abandoned(path: &Path) -> bool {
-    c_string(path).is_ok_and(|path| stand_in::remove_if_abandoned(&path))
+    c_string(path).is_ok_and(|path| placeholder::remove_if_abandoned(&path))
 }
 
 fn is_abandoned(path: &Path) -> bool {
-    c_string(path).is_ok_and(|path| stand_in::abandoned(&path).is_some())
+    c_string(path).is_ok_and(|path| placeholder::abandoned(&path).is_some())
 }

@@ -8,7 +8,8 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use penfold_policy::{Cache, Object, Policy, Rule, paths, remove_tree};
+use penfold_core::state::remove_tree;
+use penfold_policy::{Cache, Object, Policy, Rule, paths};
 
 use crate::Plan;
 use crate::kept::{is_opaque, kept_folder};

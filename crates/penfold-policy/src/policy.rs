@@ -54,7 +54,7 @@ pub struct Policy {
     /// At most one rule for a path, in the order of [`paths::compare`]: a folder before its
     /// contents. A path under no rule is readable.
     pub rules: Vec<Rule>,
-    /// Protected names that are absent and have no stand-in. One that appears is reported.
+    /// Protected names that are absent and have no placeholder. One that appears is reported.
     #[serde(skip)]
     pub unreserved: Vec<PathBuf>,
     /// The package caches.
@@ -157,7 +157,7 @@ impl Policy {
     /// The rules that close something in a writable root.
     pub(crate) fn guards_in_roots(&self) -> impl Iterator<Item = &Rule> {
         self.boundaries()
-            .filter(|rule| rule.object != Object::Absent || rule.stand_in.is_some())
+            .filter(|rule| rule.object != Object::Absent || rule.placeholder.is_some())
             .filter(|rule| rule.surrounding == Access::Write)
     }
 

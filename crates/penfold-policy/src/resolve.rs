@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::survey::Wish;
 use crate::{
-    Access, Action, Error, HostPattern, Mode, Network, Object, Origin, Policy, Rule, StandIn,
+    Access, Action, Error, HostPattern, Mode, Network, Object, Origin, Placeholder, Policy, Rule,
     Survey, paths,
 };
 
@@ -71,7 +71,7 @@ impl Policy {
         }
         let is_settled = |path: &PathBuf| {
             policy.rule_for(path).is_some_and(|rule| {
-                rule.path == *path && (rule.access == Access::Write || rule.stand_in.is_some())
+                rule.path == *path && (rule.access == Access::Write || rule.placeholder.is_some())
             })
         };
         survey.unreserved.retain(|path| !is_settled(path));
@@ -147,13 +147,13 @@ fn decide(mut wishes: Vec<Wish>) -> Vec<Rule> {
         let is_outside = |index: &mut usize| !paths::contains(&rules[*index].path, &group[0].path);
         while enclosing.pop_if(is_outside).is_some() {}
         // What is hidden and absent could be made, and with it a name below that must not be.
-        if group.iter().any(|wish| wish.stand_in.is_some()) {
+        if group.iter().any(|wish| wish.placeholder.is_some()) {
             for &index in &enclosing {
                 let outer = &mut rules[index];
                 let is_a_guard =
                     outer.surrounding == Access::Write && outer.access != Access::Write;
                 if is_a_guard && outer.object == Object::Absent {
-                    outer.stand_in.get_or_insert(StandIn::Folder);
+                    outer.placeholder.get_or_insert(Placeholder::Folder);
                 }
             }
         }
@@ -194,9 +194,9 @@ fn decide_one(group: &[Wish], outer: Option<&Rule>) -> Option<Rule> {
         surrounding,
         object: wish.object,
         id: wish.id,
-        stand_in: group
+        placeholder: group
             .iter()
-            .find_map(|wish| wish.stand_in)
+            .find_map(|wish| wish.placeholder)
             .filter(|_| needs_an_object),
     })
 }
@@ -249,7 +249,7 @@ mod tests {
             id: None,
             action,
             origin,
-            stand_in: None,
+            placeholder: None,
         }
     }
 

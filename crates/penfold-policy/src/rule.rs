@@ -125,7 +125,7 @@ pub enum Object {
 /// What takes the place of an absent path, since a mount or an ACE needs an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum StandIn {
+pub enum Placeholder {
     /// An empty folder, which git does not list.
     Folder,
     /// A file with these contents, where a folder would break git.
@@ -153,7 +153,7 @@ pub struct Rule {
     pub id: Option<FileId>,
     /// What to put there whenever the path is absent. The folders leading to it may be absent too.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stand_in: Option<StandIn>,
+    pub placeholder: Option<Placeholder>,
 }
 
 impl Rule {

@@ -1,31 +1,19 @@
 //! What penfold keeps for each workspace: its temp folder, its caches and a record of its path.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::thread;
-use std::time::Duration;
 
 use data_encoding::BASE32_DNSSEC;
 use sha2::{Digest, Sha256};
 
 use crate::locate::read_untrusted;
-use crate::tree::size_of;
-use crate::{Error, Host, ensure_folder, os, remove_tree, replace_file};
+use crate::{Error, Host, os};
 
 /// Every state file is this, a version, a newline, and paths that each end in NUL.
 const MAGIC: &str = "penfold-state ";
 const VERSION: u32 = 1;
 const LIMIT_MIB: u64 = 16;
 
-/// A run that has just been killed needs a moment to let go.
-const ENDING_RUN_LOOKS: u32 = 25;
-const ENDING_RUN_PAUSE: Duration = Duration::from_millis(10);
-
-const RECORD: &str = "workspace";
-const WORKSPACES: &str = "ws";
-/// What the backends keep beside the workspaces.
-const OTHER_ENTRIES: [&str; 3] = ["elevated", "journal", "proof"];
 /// Short, because a Unix socket's path in the temp folder has 108 bytes in all.
 const NAME_BYTES: usize = 10;
 
@@ -46,12 +34,17 @@ impl Store {
         &self.folder
     }
 
+    /// The folder that holds every workspace's part.
+    pub fn workspaces_folder(&self) -> PathBuf {
+        self.folder.join("ws")
+    }
+
     /// The part for one workspace, given by its resolved path.
     pub fn workspace(&self, workspace: &Path) -> WorkspaceStore {
         let digest = Sha256::digest(workspace.as_os_str().as_encoded_bytes());
         let name = BASE32_DNSSEC.encode(&digest[..NAME_BYTES]);
         WorkspaceStore {
-            folder: self.folder.join(WORKSPACES).join(name),
+            folder: self.workspaces_folder().join(name),
             workspace: workspace.to_owned(),
             unwritten: Vec::new(),
         }
@@ -66,7 +59,7 @@ impl Store {
 
     /// Every workspace that has something kept. One whose record is damaged has an empty path.
     pub fn workspaces(&self) -> Result<Vec<WorkspaceStore>, Error> {
-        let parent = self.folder.join(WORKSPACES);
+        let parent = self.workspaces_folder();
         let entries = match parent.read_dir() {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             other => other.map_err(Error::io("list", &parent))?,
@@ -82,28 +75,13 @@ impl Store {
                 folder: entry.path(),
                 ..WorkspaceStore::default()
             };
-            let recorded = kept.read_list(RECORD)?.pop();
+            let recorded = kept.read_list(WorkspaceStore::RECORD)?.pop();
             let belongs = |path: &PathBuf| self.workspace(path).folder == kept.folder;
             kept.workspace = recorded.filter(belongs).unwrap_or_default();
             all.push(kept);
         }
         all.sort_by(|a, b| a.workspace.cmp(&b.workspace));
         Ok(all)
-    }
-
-    /// Removes what is left when every workspace's part has gone. Returns whether the folder went
-    /// too: it may be a link's target, or a folder of the same name, with the user's files in it.
-    pub fn remove(&self) -> Result<bool, Error> {
-        for path in OTHER_ENTRIES.map(|name| self.folder.join(name)) {
-            remove_tree(&path).map_err(Error::io("remove", &path))?;
-        }
-        let _not_empty = fs::remove_dir(self.folder.join(WORKSPACES));
-        match fs::remove_dir(&self.folder) {
-            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(false),
-            other => other
-                .map(|()| true)
-                .map_err(Error::io("remove", &self.folder)),
-        }
     }
 }
 
@@ -115,13 +93,10 @@ pub struct WorkspaceStore {
     unwritten: Vec<(&'static str, Vec<PathBuf>)>,
 }
 
-/// Held for as long as a run uses a [`WorkspaceStore`].
-#[derive(Debug)]
-pub struct Lease {
-    _lock: File,
-}
-
 impl WorkspaceStore {
+    /// The list that holds the workspace's own path.
+    pub const RECORD: &str = "workspace";
+
     /// The folder that holds it all. No command can read or write the folder itself.
     pub fn folder(&self) -> &Path {
         &self.folder
@@ -158,60 +133,9 @@ impl WorkspaceStore {
         self.folder.join("layers")
     }
 
-    /// The file on which a [`Lease`] is a lock.
+    /// The file on which a lease is a lock.
     pub fn lease_file(&self) -> PathBuf {
         self.folder.join("lock")
-    }
-
-    /// Makes what is missing, mends what is damaged, and keeps `forget` away until dropped.
-    pub fn lease(&self) -> Result<Lease, Error> {
-        let share = || -> Result<File, Error> {
-            let lock = self.lock_file()?;
-            lock.lock_shared().map_err(self.failure())?;
-            Ok(lock)
-        };
-        let mut lock = share()?;
-        if self.read_list(RECORD)? != [self.workspace.as_path()] {
-            // A `forget` that was waited for has removed the locked file.
-            lock = share()?;
-            self.write_list(RECORD, std::slice::from_ref(&self.workspace))?;
-        }
-        for folder in [self.temp(), self.caches()] {
-            ensure_folder(&folder).map_err(self.failure())?;
-        }
-        for (name, paths) in &self.unwritten {
-            self.write_list(name, paths)?;
-        }
-        Ok(Lease { _lock: lock })
-    }
-
-    /// A lease that keeps every run out. Fails if one is alive.
-    pub fn lease_alone(&self) -> Result<Lease, Error> {
-        let lock = self.lock_file()?;
-        for _ in 0..ENDING_RUN_LOOKS {
-            match lock.try_lock() {
-                Ok(()) => return Ok(Lease { _lock: lock }),
-                Err(TryLockError::WouldBlock) => thread::sleep(ENDING_RUN_PAUSE),
-                Err(TryLockError::Error(error)) => return Err(self.failure()(error)),
-            }
-        }
-        Err(Error::InUse(self.workspace.clone()))
-    }
-
-    /// Removes everything that is kept, given the result of [`Self::lease_alone`].
-    pub fn remove(&self, lease: Lease) -> Result<(), Error> {
-        // Windows keeps the name of an open file, so the lock's own goes in a second pass.
-        let first_pass = remove_tree(&self.folder);
-        drop(lease);
-        first_pass
-            .or_else(|_| remove_tree(&self.folder))
-            .map_err(Error::io("remove", &self.folder))
-    }
-
-    /// The bytes used by the temp folder, and by the caches with a backend's layers of them.
-    pub fn sizes(&self) -> (u64, u64) {
-        let caches = size_of(&self.caches()) + size_of(&self.cache_layers());
-        (size_of(&self.temp()), caches)
     }
 
     /// Reads a list of paths. A missing or damaged one is empty.
@@ -236,59 +160,23 @@ impl WorkspaceStore {
         }
     }
 
-    /// Replaces a list of paths in one step.
-    pub fn write_list(&self, name: &str, paths: &[PathBuf]) -> Result<(), Error> {
+    /// The bytes that [`Self::read_list`] reads back as these paths.
+    pub fn encode_list(paths: &[PathBuf]) -> Vec<u8> {
         let mut bytes = format!("{MAGIC}{VERSION}\n").into_bytes();
         for path in paths {
             bytes.extend(path.as_os_str().as_encoded_bytes());
             bytes.push(0);
         }
-        let path = self.folder.join(name);
-        let write = || -> io::Result<()> {
-            if path.is_dir() {
-                remove_tree(&path)?;
-            }
-            // Opened here, since tempfile's own files are marked temporary on Windows.
-            let draft =
-                tempfile::Builder::new().make_in(&self.folder, |at| File::create_new(at))?;
-            io::Write::write_all(&mut draft.as_file(), &bytes)?;
-            let mut draft = draft.into_temp_path();
-            replace_file(&draft, &path)?;
-            draft.disable_cleanup(true);
-            Ok(())
-        };
-        write().map_err(self.failure())
+        bytes
+    }
+
+    /// The lists that a run is to write, by name.
+    pub fn unwritten_lists(&self) -> &[(&'static str, Vec<PathBuf>)] {
+        &self.unwritten
     }
 
     /// A survey changes nothing, so what it wants kept waits for a run.
     pub(crate) fn write_with_lease(&mut self, name: &'static str, paths: Vec<PathBuf>) {
         self.unwritten.push((name, paths));
-    }
-
-    fn lock_file(&self) -> Result<File, Error> {
-        let path = self.lease_file();
-        let open = || {
-            File::options()
-                .read(true)
-                .append(true)
-                .create(true)
-                .open(&path)
-        };
-        open()
-            .or_else(|_| {
-                ensure_folder(&self.folder)?;
-                if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-                    remove_tree(&path)?;
-                }
-                open()
-            })
-            .map_err(self.failure())
-    }
-
-    fn failure(&self) -> impl FnOnce(io::Error) -> Error {
-        |source| Error::State {
-            path: self.folder.clone(),
-            source,
-        }
     }
 }

@@ -147,7 +147,7 @@ impl Policy {
             Some(rule)
                 if rule.surrounding == Access::Write
                     && rule.object == Object::Absent
-                    && rule.stand_in.is_none() =>
+                    && rule.placeholder.is_none() =>
             {
                 return Verdict::allow(format!("nothing is there to guard yet ({rule})"));
             }

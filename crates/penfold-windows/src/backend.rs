@@ -4,7 +4,8 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Once;
 use std::thread;
 
-use penfold_policy::{Backend, Guarantees, Launch, Policy, Question, Verdict};
+use penfold_core::Launch;
+use penfold_policy::{Backend, Guarantees, Policy, Question, Verdict};
 use serde::Serialize;
 
 use crate::elevated::{self, Planned};

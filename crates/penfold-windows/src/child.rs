@@ -5,7 +5,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use penfold_policy::{Backend, Exit, Guarantees, Operation, Outcome};
+use penfold_core::{Exit, Outcome};
+use penfold_policy::{Backend, Guarantees, Operation};
 use penfold_proxy::Gateway;
 
 use crate::Error;

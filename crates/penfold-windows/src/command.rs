@@ -5,7 +5,8 @@ use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};
 use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
-use penfold_policy::{Environment, Launch, Stream};
+use penfold_core::{Launch, Stream};
+use penfold_policy::Environment;
 
 use crate::Error;
 use crate::plan::{Invocation, Refusal, Search, utf16};

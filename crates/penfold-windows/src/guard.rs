@@ -13,8 +13,8 @@ use std::time::Duration;
 use penfold_policy::{FileId, Origin, Policy, paths};
 
 use crate::marking::Marker;
+use crate::placeholder::{Occupant, Placeholders, Wanted};
 use crate::plan::{Ace, Edit, Node, Role};
-use crate::stand_in::{Occupant, StandIns, Wanted};
 use crate::sys::{Event, FolderWatch, Object};
 use crate::{Error, progress, remembered, target};
 
@@ -29,7 +29,7 @@ pub(crate) struct Guards {
 }
 
 struct Watcher {
-    stand_ins: StandIns,
+    placeholders: Placeholders,
     names: Vec<Name>,
     notices: Vec<String>,
 }
@@ -40,14 +40,14 @@ struct Name {
     /// The object that bore it when it was last guarded.
     id: Option<FileId>,
     held: Option<Object>,
-    /// Whether git runs code from it. Such a folder is held like a stand-in: the user's own right
+    /// Whether git runs code from it. Such a folder is held like a placeholder: the user's own right
     /// on its parent would otherwise let a command move it aside and plant another.
     is_git_folder: bool,
     is_seen_by_git: bool,
 }
 
 impl Guards {
-    /// Applies the edits, puts up the stand-ins and starts to watch. `foreground` allows a progress bar.
+    /// Applies the edits, puts up the placeholders and starts to watch. `foreground` allows a progress bar.
     pub fn raise(policy: &Policy, edits: &[Edit], foreground: bool) -> Result<Self, Error> {
         let marker = Marker::new(&policy.store.store());
         let own = edits.iter().filter(|edit| edit.role != Role::Other);
@@ -64,14 +64,14 @@ impl Guards {
             .filter(|(edit, _)| edit.role != Role::Root && edit.id.is_none())
             .map(|(edit, object)| Name::new(policy, edit, object));
         let mut watcher = Watcher {
-            stand_ins: StandIns {
+            placeholders: Placeholders {
                 marker,
                 store: policy.store.clone(),
             },
             names: watched.collect::<Result<_, _>>()?,
             notices: applied.notices,
         };
-        guard_all(&mut watcher.names, &watcher.stand_ins)?;
+        guard_all(&mut watcher.names, &watcher.placeholders)?;
 
         let failed = Error::system("watch the protected paths");
         let stop = Arc::new(Event::new().map_err(&failed)?);
@@ -83,7 +83,7 @@ impl Guards {
         })
     }
 
-    /// Ends the watch and removes the stand-ins that no other run needs. Returns notices.
+    /// Ends the watch and removes the placeholders that no other run needs. Returns notices.
     pub fn lower(&mut self) -> Vec<String> {
         let watcher = self.watcher.take().filter(|_| self.stop.raise().is_ok());
         watcher
@@ -120,21 +120,21 @@ impl Watcher {
                 Err(_) => watches.clear(),
             }
         }
-        // A folder that is still open is not gone, and would keep the stand-in around it.
+        // A folder that is still open is not gone, and would keep the placeholder around it.
         drop(watches);
         self.release();
         std::mem::take(&mut self.notices)
     }
 
     fn renew(&mut self) {
-        // Contents come before their folders, which a stand-in may have to make.
+        // Contents come before their folders, which a placeholder may have to make.
         for name in self
             .names
             .iter_mut()
             .rev()
             .filter(|name| name.has_changed())
         {
-            if let Err(error) = guard_all(slice::from_mut(name), &self.stand_ins) {
+            if let Err(error) = guard_all(slice::from_mut(name), &self.placeholders) {
                 let notice = format!(
                     "{} was replaced during the run and left unguarded for a time: {error}",
                     name.edit.path.display()
@@ -148,14 +148,14 @@ impl Watcher {
 
     fn release(&mut self) {
         self.names.clear();
-        if let Err(error) = self.stand_ins.remove_unused() {
+        if let Err(error) = self.placeholders.remove_unused() {
             self.notices
-                .push(format!("a stand-in stays until the next run: {error}"));
+                .push(format!("a placeholder stays until the next run: {error}"));
         }
     }
 }
 
-/// A launch that fails leaves no stand-in either.
+/// A launch that fails leaves no placeholder either.
 impl Drop for Watcher {
     fn drop(&mut self) {
         if !self.names.is_empty() {
@@ -196,30 +196,38 @@ impl Name {
     fn wanted(&self) -> Option<Wanted<'_>> {
         Some(Wanted {
             edit: &self.edit,
-            kind: self.edit.stand_in?,
+            kind: self.edit.placeholder?,
             is_seen_by_git: self.is_seen_by_git,
         })
     }
 
-    fn guard(&mut self, occupant: Option<Occupant>, stand_ins: &StandIns) -> Result<(), Error> {
+    fn guard(
+        &mut self,
+        occupant: Option<Occupant>,
+        placeholders: &Placeholders,
+    ) -> Result<(), Error> {
         let path = &self.edit.path;
         match occupant {
-            Some(Occupant::NewStandIn(held)) => {
+            Some(Occupant::NewPlaceholder(held)) => {
                 self.held = Some(held);
                 return Ok(());
             }
-            Some(Occupant::OldStandIn(held)) => self.held = held,
+            Some(Occupant::OldPlaceholder(held)) => self.held = held,
             Some(Occupant::UsersOwn) | None => {}
         }
         let is_a_folder = || Object::inspect(path).is_ok_and(|found| found.facts().is_folder);
         if self.held.is_none() && self.is_git_folder && is_a_folder() {
             self.held = target::open(path, Object::hold)?;
-            if let Some(held) = self.held.as_ref().filter(|_| self.edit.stand_in.is_none()) {
-                stand_ins.adopt(path, held)?;
+            if let Some(held) = self
+                .held
+                .as_ref()
+                .filter(|_| self.edit.placeholder.is_none())
+            {
+                placeholders.adopt(path, held)?;
             }
         }
         if self.current_id() != self.id {
-            let applied = stand_ins
+            let applied = placeholders
                 .marker
                 .apply(slice::from_ref(&self.edit), &mut |_, _| Ok(()))?;
             self.id = id_of(applied.objects.into_iter().flatten().next(), path)?;
@@ -228,13 +236,13 @@ impl Name {
     }
 }
 
-/// The stand-ins come first, since they may have to make folders that are among the names.
-fn guard_all(names: &mut [Name], stand_ins: &StandIns) -> Result<(), Error> {
+/// The placeholders come first, since they may have to make folders that are among the names.
+fn guard_all(names: &mut [Name], placeholders: &Placeholders) -> Result<(), Error> {
     let wanted: Vec<_> = names.iter().filter_map(Name::wanted).collect();
-    let mut occupants = stand_ins.hold(&wanted)?.into_iter();
+    let mut occupants = placeholders.hold(&wanted)?.into_iter();
     for name in names {
-        let occupant = name.edit.stand_in.and_then(|_| occupants.next());
-        name.guard(occupant, stand_ins)?;
+        let occupant = name.edit.placeholder.and_then(|_| occupants.next());
+        name.guard(occupant, placeholders)?;
     }
     Ok(())
 }

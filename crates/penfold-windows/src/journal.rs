@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Store, remove_tree};
+use penfold_core::state::remove_tree;
+use penfold_policy::Store;
 
 use crate::Error;
 use crate::plan::{BadRecord, Edit, Record};
@@ -16,7 +17,7 @@ pub(crate) struct Journal {
     folder: PathBuf,
 }
 
-/// While this lives, no other penfold of the user changes an ACL, a stand-in or the journal.
+/// While this lives, no other penfold of the user changes an ACL, a placeholder or the journal.
 #[derive(Debug)]
 pub(crate) struct Turn {
     _lock: File,
@@ -110,7 +111,7 @@ impl Journal {
             if path.is_dir() {
                 remove_tree(path)?;
             }
-            penfold_policy::replace_file(&draft, path)
+            penfold_core::state::replace_file(&draft, path)
         };
         write().map_err(Error::file("journal the change to", &record.path))
     }

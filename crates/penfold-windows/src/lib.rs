@@ -25,6 +25,8 @@ mod linked;
 mod maintenance;
 #[cfg(windows)]
 mod marking;
+#[cfg(windows)]
+mod placeholder;
 pub mod plan;
 #[cfg(windows)]
 mod progress;
@@ -36,8 +38,6 @@ mod proxy;
 #[cfg(windows)]
 mod remembered;
 pub mod runner;
-#[cfg(windows)]
-mod stand_in;
 #[cfg(windows)]
 mod state_file;
 #[cfg(windows)]

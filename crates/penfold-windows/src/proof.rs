@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, process};
 
+use penfold_core::state::remove_tree;
+use penfold_core::{Launch, Stream};
 use penfold_policy::{
-    Access, Action, Backend, Environment, Launch, Object, Origin, Policy, Rule, Store, Stream,
-    paths, remove_tree,
+    Access, Action, Backend, Environment, Object, Origin, Policy, Rule, Store, paths,
 };
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
@@ -168,7 +169,7 @@ impl Proof {
     fn run_confined(&self, workspace: &Path, script: &str) -> Result<String, Error> {
         let failed = Error::file("run the proof in", workspace);
         let policy = self.policy(workspace);
-        let _lease = policy.store.lease()?;
+        let _lease = penfold_core::state::Lease::shared(&policy.store)?;
         let (pipes, streams) = Pipes::new().map_err(&failed)?;
         let (program, args) = shell(script.as_ref());
         let launch = Launch {
@@ -216,7 +217,7 @@ impl Proof {
                 surrounding,
                 object: Object::Folder,
                 id: None,
-                stand_in: None,
+                placeholder: None,
             }
         };
         let (protected, hidden) = (

@@ -13,8 +13,8 @@ use crate::{Error, state_file};
 /// Every path that has been given entries. It tells `forget` what belongs to the workspace, and is
 /// the second copy from which a lost journal is rebuilt.
 pub(crate) const MARKED: List = List("marked");
-/// Every path at which a stand-in has been made.
-pub(crate) const STAND_INS: List = List("stand-ins");
+/// Every path at which a placeholder has been made.
+pub(crate) const PLACEHOLDERS: List = List("stand-ins");
 
 /// A sorted list of paths in a workspace's store. It only grows, so a warm run does not write it.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl List {
             }
         }
         if listed.len() > length {
-            store.write_list(self.0, &listed)?;
+            penfold_core::state::write_list(store, self.0, &listed)?;
         }
         Ok(())
     }

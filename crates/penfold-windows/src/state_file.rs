@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
-use penfold_policy::{remove_tree, replace_file};
+use penfold_core::state::{remove_tree, replace_file};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -5,7 +5,8 @@ use std::os::windows::io::AsHandle;
 use std::path::Path;
 use std::time::Duration;
 
-use penfold_policy::{Backend, Environment, Guarantees, Launch, Policy};
+use penfold_core::Launch;
+use penfold_policy::{Backend, Environment, Guarantees, Policy};
 
 use crate::child::{Supervision, Tree};
 use crate::command::{self, Command};

@@ -3,7 +3,7 @@
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::{fmt, thread};
 
-use penfold_policy::Lease;
+use penfold_core::state::Lease;
 
 use crate::lookout::Lookout;
 use crate::{Error, Outcome, Plan, platform};
@@ -50,7 +50,7 @@ impl Child {
             policy,
             native,
         } = plan;
-        let lease = policy.store.lease()?;
+        let lease = Lease::shared(&policy.store)?;
         let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
         let lookout = Box::new(Lookout::new(host, request, &policy));
         let native = Box::new(prelude.spawn(policy, native)?);

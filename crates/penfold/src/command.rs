@@ -6,7 +6,8 @@ use std::io::{PipeReader, PipeWriter};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use penfold_policy::{Host, Launch};
+use penfold_core::Launch;
+use penfold_policy::Host;
 
 use crate::{Child, Error, Outcome, Output, Plan, Policy, Stdio, platform};
 

@@ -49,10 +49,10 @@ pub use check::check;
 pub use child::{Child, Output};
 pub use command::{Command, Prepared};
 pub use error::Error;
+pub use penfold_core::{Attempt, Check, Exit, Outcome};
 pub use penfold_policy::{
-    Access, Action, Attempt, Backend, Check, Denial, Destination, Exit, Grant, Guarantee,
-    Guarantees, HostPattern, Level, Mode, NetworkSettings, Object, Operation, Origin, Outcome,
-    Question, Rule, Settings, Verdict,
+    Access, Action, Backend, Denial, Destination, Grant, Guarantee, Guarantees, HostPattern, Level,
+    Mode, NetworkSettings, Object, Operation, Origin, Question, Rule, Settings, Verdict,
 };
 pub use plan::Plan;
 pub use policy::{Config, Policy};

@@ -65,7 +65,7 @@ fn modified(file: &Path) -> Option<SystemTime> {
     file.metadata().ok()?.modified().ok()
 }
 
-/// An empty folder makes nothing run, and may be another run's stand-in.
+/// An empty folder makes nothing run, and may be another run's placeholder.
 fn has_appeared(path: &Path) -> bool {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => path.read_dir().map_or(true, |mut all| all.next().is_some()),

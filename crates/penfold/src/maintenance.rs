@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-pub use penfold_policy::{Health, SetupOptions, StatusItem};
+use penfold_core::state::{self, Lease};
+pub use penfold_core::{Health, SetupOptions, StatusItem};
 use penfold_policy::{Host, WorkspaceStore, locate};
 
 use crate::{Error, platform};
@@ -37,7 +38,7 @@ pub fn repair() -> Result<Vec<StatusItem>, Error> {
     let host = host()?;
     let mut items = platform::repair(&host)?;
     for kept in host.store()?.workspaces()? {
-        if why_orphaned(&kept).is_some() && kept.lease_alone().is_ok() {
+        if why_orphaned(&kept).is_some() && Lease::exclusive(&kept).is_ok() {
             items.push(free(&kept)?);
         }
     }
@@ -51,7 +52,7 @@ pub fn forget(workspace: &Path) -> Result<Vec<StatusItem>, Error> {
     let kept = host.store()?.workspace(&workspace);
     let is_kept = kept.folder().exists();
     if is_kept {
-        kept.lease_alone()?;
+        Lease::exclusive(&kept)?;
     }
     let mut items = platform::forget(&host, &workspace)?;
     // The store tells a second attempt what is still to be undone.
@@ -67,7 +68,7 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
     let store = host.store()?;
     let workspaces = store.workspaces()?;
     for kept in &workspaces {
-        kept.lease_alone()?;
+        Lease::exclusive(kept)?;
     }
     let mut items = platform::uninstall(&host)?;
     for kept in &workspaces {
@@ -76,7 +77,7 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
     }
     // The backend keeps its record of anything that it could not undo.
     if are_all_done(&items) && store.folder().exists() {
-        let (health, detail) = match store.remove()? {
+        let (health, detail) = match state::remove_store(&store)? {
             true => (Health::Changed, "removed"),
             false => (Health::Ok, "left, since what is in it is not penfold's"),
         };
@@ -124,13 +125,13 @@ fn name(kept: &WorkspaceStore) -> String {
 }
 
 fn free(kept: &WorkspaceStore) -> Result<StatusItem, Error> {
-    let (lease, freed) = (kept.lease_alone()?, format!("freed {}", usage(kept)));
-    kept.remove(lease)?;
+    let (lease, freed) = (Lease::exclusive(kept)?, format!("freed {}", usage(kept)));
+    state::remove_workspace(kept, lease)?;
     Ok(StatusItem::new(name(kept), Health::Changed, freed))
 }
 
 fn usage(kept: &WorkspaceStore) -> String {
-    let (temp, caches) = kept.sizes();
+    let (temp, caches) = state::space_used(kept);
     let size = |bytes: u64| humansize::format_size(bytes, humansize::BINARY);
     format!(
         "{} of temp and {} of caches in {}",

@@ -30,7 +30,7 @@ pub struct Report {
     denials: Vec<Denial>,
     /// The kinds of denial that could have happened without being recorded.
     unobserved: Vec<Operation>,
-    /// Protected names that had no stand-in and appeared during the run.
+    /// Protected names that had no placeholder and appeared during the run.
     appeared: Vec<String>,
     /// Things that went wrong around the command.
     notices: Vec<String>,

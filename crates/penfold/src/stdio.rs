@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd as Handle;
 #[cfg(windows)]
 use std::os::windows::io::OwnedHandle as Handle;
 
-use penfold_policy::Stream;
+use penfold_core::Stream;
 
 const NULL_DEVICE: &str = if cfg!(windows) { "NUL" } else { "/dev/null" };
 

@@ -141,7 +141,7 @@ pub fn leaks(bench: &Bench) -> Result<()> {
     println!("| {AT_ONCE} | {succeeded} | {ready} |");
 
     let mut command = fixture.penfold("run -- true");
-    // A run that is alone keeps its stand-ins in the state folder.
+    // A run that is alone keeps its placeholders in the state folder.
     race::time(&mut command)?;
     let (runs, before) = (bench.scaled(5000), census(&fixture)?);
     (0..runs).try_for_each(|_| race::time(&mut command).map(drop))?;

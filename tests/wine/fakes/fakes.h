@@ -1,4 +1,4 @@
-/* Stand-ins for the Windows calls that Wine lacks or gets wrong.
+/* Placeholders for the Windows calls that Wine lacks or gets wrong.
  *
  * A fake checks what only C can check (pointers, sizes, a handle's rights), and leaves all state
  * and every decision to the fake machine in the test process. */

@@ -59,9 +59,9 @@ macro_rules! topics {
 
 topics!(elevated:
     agreement arguments asking bad_input config environment exit_codes explaining hiding lifetime
-    nesting network protecting stand_ins stdio temp timeout upkeep writing
+    nesting network protecting placeholders stdio temp timeout upkeep writing
 );
 topics!(unelevated:
     agreement arguments asking bad_input config environment exit_codes explaining hiding lifetime
-    nesting network protecting stand_ins stdio temp timeout upkeep writing
+    nesting network protecting placeholders stdio temp timeout upkeep writing
 );

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::geteuid;
 
 use crate::machine::root_needs_a_capability;
-use crate::{Plan, stand_in};
+use crate::{Plan, placeholder};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Change {
@@ -41,16 +41,16 @@ pub fn judge(policy: &Policy, plan: &Plan, path: &Path, change: Change) -> Optio
         _ => locate_name(policy, plan, path)?,
     };
     let exists = target.object != Object::Absent;
-    if change == Create && is_another_runs_stand_in(policy, &target) {
+    if change == Create && is_another_runs_placeholder(policy, &target) {
         let reason =
             "another run protects this name, and a folder stands in for it until that run ends";
         return Verdict::deny(reason, []).into_denial(Operation::Write, target.path.display());
     }
     let can_be_made = target.absent_components == 1 && target.obstacle.is_none();
-    // A stand-in is there for the command, but would not be without the sandbox.
+    // A placeholder is there for the command, but would not be without the sandbox.
     let is_stood_in = policy
         .rule_for(&target.path)
-        .is_some_and(|rule| rule.stand_in.is_some() && rule.object == Object::Absent);
+        .is_some_and(|rule| rule.placeholder.is_some() && rule.object == Object::Absent);
     let would_work_unconfined = match change {
         Create if plan.is_folder_only_on_the_host(&target) => true,
         Create => target.object == Object::File || can_be_made || is_stood_in,
@@ -127,10 +127,10 @@ pub fn judge_rename(
     denials
 }
 
-fn is_another_runs_stand_in(policy: &Policy, target: &Located) -> bool {
+fn is_another_runs_placeholder(policy: &Policy, target: &Located) -> bool {
     target.object == Object::Folder
         && policy.access(&target.path) == penfold_policy::Access::Write
-        && rustix::fs::lstat(&target.path).is_ok_and(|found| stand_in::is_marked(&found))
+        && rustix::fs::lstat(&target.path).is_ok_and(|found| placeholder::is_marked(&found))
 }
 
 fn has_entries(folder: &Path) -> bool {

@@ -2,7 +2,8 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use penfold_policy::{Backend, Exit, Guarantees, Operation, Outcome, WorkspaceStore};
+use penfold_core::{Exit, Outcome};
+use penfold_policy::{Backend, Guarantees, Operation, WorkspaceStore};
 use penfold_proxy::Gateway;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
@@ -165,7 +166,7 @@ impl Child {
             Some(_) => return None,
             None => {
                 self.supervisor.process.reap();
-                maintenance::remove_abandoned_stand_ins(&self.store);
+                maintenance::remove_abandoned_placeholders(&self.store);
                 Exit::Signal(9)
             }
         };

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::{fs, io};
 
-use penfold_policy::{Launch, Policy};
+use penfold_core::Launch;
+use penfold_policy::Policy;
 use rustix::io::Errno;
 
 use crate::supervisor::{Failure, Step};
@@ -31,7 +32,7 @@ pub fn explain(failure: Failure, policy: &Policy, plan: &Plan, launch: &Launch) 
         Step::Identity => Error::Replaced(mount()),
         Step::Seccomp if launch.explain => Error::CannotObserve(errno.into()),
         Step::Overlay => Error::Overlay(errno.into()),
-        Step::Mount | Step::StandIn => at(mount()),
+        Step::Mount | Step::Placeholder => at(mount()),
         Step::Pin => at(view
             .and_then(|view| view.pinned.get(index))
             .cloned()

@@ -19,7 +19,8 @@ use std::time::Instant;
 pub use child::Child;
 use child::Supervisor;
 use foreground::Foreground;
-use penfold_policy::{Launch, Policy, Settings, locate};
+use penfold_core::Launch;
+use penfold_policy::{Policy, Settings, locate};
 use rustix::process;
 use rustix::thread::UnshareFlags;
 use start::{Begun, Started};
@@ -92,7 +93,7 @@ impl Prelude {
     pub fn spawn(mut self, policy: Policy, plan: Plan) -> Result<Child, Error> {
         let plan = keep_program_in_reach(&policy, plan, &self.launch.program)?;
         outdated::drop_all(&policy, &plan);
-        maintenance::record_stand_ins(&policy.store, plan.view())?;
+        maintenance::record_placeholders(&policy.store, plan.view())?;
         let mut notices = Vec::new();
         let (plan, started) = self.start(&policy, plan, &mut notices)?;
 

@@ -6,7 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use penfold_policy::{Access, Object, Origin, Policy, StandIn, harmless_copy, paths, seems_absent};
+use penfold_policy::{
+    Access, Object, Origin, Placeholder, Policy, harmless_copy, paths, seems_absent,
+};
 
 use super::c_string;
 use crate::Error;
@@ -119,7 +121,7 @@ fn operations(policy: &Policy, view: &View, nodes: &mut Nodes) -> Result<Vec<Ope
             path: c_string(&mount.path)?,
             action: action(policy, view, mount, nodes)?,
             object: mount.object,
-            stand_in: mount.stand_in,
+            placeholder: mount.placeholder,
             needs_mount_point: outer
                 .is_some_and(|(_, outer)| matches!(outer.kind, MountKind::Temp | MountKind::Dev)),
             spare: spare(policy, mount).map(c_string).transpose()?,
@@ -130,9 +132,9 @@ fn operations(policy: &Policy, view: &View, nodes: &mut Nodes) -> Result<Vec<Ope
     Ok(operations)
 }
 
-/// The stand-ins of the workspace's reserved names are needed by every run.
+/// The placeholders of the workspace's reserved names are needed by every run.
 fn spare(policy: &Policy, mount: &Mount) -> Option<PathBuf> {
-    let is_reserved = mount.stand_in == Some(StandIn::Folder)
+    let is_reserved = mount.placeholder == Some(Placeholder::Folder)
         && mount.object == Object::Absent
         && mount.path.parent() == Some(&policy.workspace)
         && policy
@@ -220,9 +222,9 @@ fn action(policy: &Policy, view: &View, mount: &Mount, nodes: &mut Nodes) -> Res
     }
 }
 
-/// Each stand-in, each guard's folder, and those above it that the user's tools are likely to make or replace.
+/// Each placeholder, each guard's folder, and those above it that the user's tools are likely to make or replace.
 fn watched<'a>(policy: &Policy, view: &'a View) -> BTreeSet<&'a OsStr> {
-    let (mut folders, mut stand_ins) = (BTreeSet::new(), Vec::new());
+    let (mut folders, mut placeholders) = (BTreeSet::new(), Vec::new());
     for guard in view.mounts.iter().filter(|mount| mount.kind.is_a_guard()) {
         for (distance, folder) in paths::ancestors(&guard.path).skip(1).enumerate() {
             let is_likely =
@@ -232,9 +234,9 @@ fn watched<'a>(policy: &Policy, view: &'a View) -> BTreeSet<&'a OsStr> {
             }
             folders.insert(folder.as_os_str());
         }
-        let may_be_filled = guard.stand_in == Some(StandIn::Folder);
-        stand_ins.extend(may_be_filled.then_some(guard.path.as_os_str()));
+        let may_be_filled = guard.placeholder == Some(Placeholder::Folder);
+        placeholders.extend(may_be_filled.then_some(guard.path.as_os_str()));
     }
-    folders.extend(stand_ins);
+    folders.extend(placeholders);
     folders
 }

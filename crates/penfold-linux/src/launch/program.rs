@@ -4,7 +4,8 @@ use std::env;
 use std::ffi::{CString, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use penfold_policy::{Launch, Policy};
+use penfold_core::Launch;
+use penfold_policy::Policy;
 
 use super::c_string;
 use crate::supervisor::blueprint::Program;

@@ -6,7 +6,8 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use penfold_policy::{Guarantees, Launch, Policy, Stream};
+use penfold_core::{Launch, Stream};
+use penfold_policy::{Guarantees, Policy};
 use rustix::io::fcntl_getfd;
 use rustix::process::{self, PidfdFlags};
 use rustix::stdio;
@@ -50,8 +51,8 @@ impl Bequest {
             let streams = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
             streams.iter().any(|stream| fcntl_getfd(stream).is_err())
         };
-        let stand_in = || is_any_closed().then(|| File::open("/dev/null").ok())?;
-        Self(iter::from_fn(stand_in).map(OwnedFd::from).collect())
+        let placeholder = || is_any_closed().then(|| File::open("/dev/null").ok())?;
+        Self(iter::from_fn(placeholder).map(OwnedFd::from).collect())
     }
 
     fn add(&mut self, owner: OwnedFd) -> Inherited {

@@ -4,7 +4,8 @@ use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::path::PathBuf;
 
-use penfold_policy::{Access, Guarantees, Launch, Level, Policy, Stream};
+use penfold_core::{Launch, Stream};
+use penfold_policy::{Access, Guarantees, Level, Policy};
 use rustix::fs::{FileType, OFlags};
 use rustix::stdio;
 

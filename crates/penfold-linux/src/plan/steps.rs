@@ -67,8 +67,8 @@ fn mount_step(mount: &Mount) -> Option<String> {
         MountKind::Readable => format!("show {path} read-only"),
         MountKind::Cache => format!("lay the workspace's cache over {path}"),
         MountKind::Writable => format!("mount {path} writable"),
-        _ if is_absent && mount.stand_in.is_none() => return None,
-        _ if is_absent => format!("put a read-only stand-in at {path}"),
+        _ if is_absent && mount.placeholder.is_none() => return None,
+        _ if is_absent => format!("put a read-only placeholder at {path}"),
         MountKind::Protected => format!("mount {path} read-only"),
         MountKind::Hidden | MountKind::HostSockets => format!("cover {path}"),
     })

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, Rule, StandIn, paths};
+use penfold_policy::{Access, Action, FileId, Object, Origin, Placeholder, Policy, Rule, paths};
 use serde::Serialize;
 
 use super::overlays::{self, Overlay};
@@ -31,7 +31,7 @@ pub struct Mount {
     #[serde(skip)]
     pub id: Option<FileId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stand_in: Option<StandIn>,
+    pub placeholder: Option<Placeholder>,
 }
 
 /// At one path, later variants lie on top.
@@ -73,7 +73,7 @@ impl Mount {
             kind,
             object,
             id: None,
-            stand_in: None,
+            placeholder: None,
         }
     }
 
@@ -86,7 +86,7 @@ impl Mount {
         };
         Self {
             id: rule.id,
-            stand_in: rule.stand_in,
+            placeholder: rule.placeholder,
             ..Self::new(&rule.path, kind, rule.object)
         }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use landlock::{AccessFs, BitFlags};
-use penfold_policy::{FileId, Object, StandIn};
+use penfold_policy::{FileId, Object, Placeholder};
 
 use super::{Channel, GuardState, Node, Processors, Restarts};
 use crate::plan::Shape;
@@ -119,8 +119,8 @@ pub struct Operation {
     pub object: Object,
     /// Whether the path is in a private folder, where nothing is there to mount on yet.
     pub needs_mount_point: bool,
-    pub stand_in: Option<StandIn>,
-    /// Where this path's stand-in waits between runs.
+    pub placeholder: Option<Placeholder>,
+    /// Where this path's placeholder waits between runs.
     pub spare: Option<CString>,
     /// The index after the last operation below this path.
     pub end: usize,

@@ -4,7 +4,7 @@ use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use penfold_policy::Exit;
+use penfold_core::Exit;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{
@@ -38,7 +38,7 @@ steps! {
     Proc => "mount a fresh /proc",
     Scratch => "mount the run's own /dev",
     Overlay => "mount an overlay",
-    StandIn => "put a stand-in at",
+    Placeholder => "put a placeholder at",
     Mount => "mount",
     Identity => "recognise",
     Pin => "pin the folder",

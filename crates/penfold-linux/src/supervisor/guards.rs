@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 
-use penfold_policy::{Object, StandIn};
+use penfold_policy::{Object, Placeholder};
 use rustix::fs::{self, CWD, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
@@ -13,7 +13,7 @@ use super::blueprint::{Action, Mounts, Operation};
 use super::graveyard::Graveyard;
 use super::mounts::{self, Mounter, file_type, in_view};
 use super::{Failure, Step};
-use crate::stand_in::{self, Held};
+use crate::placeholder::{self, Held};
 use crate::sys;
 
 /// Where nothing can be made, or reached, the command cannot make or reach anything either.
@@ -37,7 +37,7 @@ pub struct State {
 struct Slot {
     held: Option<Held>,
     is_missing: bool,
-    /// Whether the command sees a folder that git ignores, in place of the empty stand-in.
+    /// Whether the command sees a folder that git ignores, in place of the empty placeholder.
     is_disguised: bool,
 }
 
@@ -90,17 +90,17 @@ impl<'a> Guards<'a> {
     fn mount_at_start(&mut self, index: usize) -> std::result::Result<(), Failure> {
         let operation = &self.plan.operations[index];
         let needs_no_object =
-            matches!(operation.action, Action::Hide { .. }) && operation.stand_in.is_none();
+            matches!(operation.action, Action::Hide { .. }) && operation.placeholder.is_none();
         let was_absent = needs_no_object && operation.object == Object::Absent;
         // If it appears from now on, `renew` guards it.
         if was_absent && !self.plan.is_survey_old {
             return Ok(());
         }
-        // A root may be another run's stand-in, which must not be removed from under this one.
+        // A root may be another run's placeholder, which must not be removed from under this one.
         let is_a_root = matches!(operation.action, Action::Write { id: Some(_), .. });
         if is_a_root || (operation.action.is_a_guard() && !needs_no_object) {
-            self.hold_at_start(index, operation.stand_in)
-                .map_err(Step::StandIn.failed_at(index))?;
+            self.hold_at_start(index, operation.placeholder)
+                .map_err(Step::Placeholder.failed_at(index))?;
         }
         let harmless = if was_absent { &IN_FLUX[..] } else { &[] };
         tolerate(self.apply(index, true), harmless).map_err(|errno| match errno {
@@ -113,14 +113,14 @@ impl<'a> Guards<'a> {
         self.mounter
     }
 
-    fn hold_at_start(&mut self, index: usize, kind: Option<StandIn>) -> Result<()> {
+    fn hold_at_start(&mut self, index: usize, kind: Option<Placeholder>) -> Result<()> {
         const ATTEMPTS: usize = 20;
         let plan = self.plan;
         let path = plan.operations[index].path.as_c_str();
         if let Some(spare) = &plan.operations[index].spare {
-            let _made_anew = stand_in::take_out(spare, path);
+            let _made_anew = placeholder::take_out(spare, path);
         }
-        let mut held = stand_in::hold(path, kind, &plan.draft_name);
+        let mut held = placeholder::hold(path, kind, &plan.draft_name);
         // The folders leading to it are absent too, or another run has just removed them.
         for _ in 0..ATTEMPTS {
             if !matches!(held, Err(Errno::NOENT)) {
@@ -128,8 +128,8 @@ impl<'a> Guards<'a> {
             }
             let mut leading = plan.pinned.iter().filter(|folder| is_above(folder, path));
             held = leading
-                .try_for_each(|folder| stand_in::make(folder, StandIn::Folder, c""))
-                .and_then(|()| stand_in::hold(path, kind, &plan.draft_name));
+                .try_for_each(|folder| placeholder::make(folder, Placeholder::Folder, c""))
+                .and_then(|()| placeholder::hold(path, kind, &plan.draft_name));
         }
         tolerate(
             held.map(|held| self.state.slots[index].held = held),
@@ -178,21 +178,21 @@ impl<'a> Guards<'a> {
     pub fn listen_for_changes(&mut self) {
         for (watch, folder) in self.state.watches.iter_mut().zip(&self.plan.watched) {
             let folder =
-                stand_in::open_exactly(CWD, folder, OFlags::RDONLY | OFlags::DIRECTORY).ok();
+                placeholder::open_exactly(CWD, folder, OFlags::RDONLY | OFlags::DIRECTORY).ok();
             **watch = folder.filter(|folder| sys::signal::notify_on_change(folder.as_fd()).is_ok());
         }
     }
 
-    /// Guards whatever is now under each name. Returns whether a stand-in is due: it is made only
-    /// when `makes_stand_ins`, so that a host that removes a name to replace it finds it free.
-    pub fn renew(&mut self, makes_stand_ins: bool) -> std::result::Result<bool, Failure> {
+    /// Guards whatever is now under each name. Returns whether a placeholder is due: it is made only
+    /// when `makes_placeholders`, so that a host that removes a name to replace it finds it free.
+    pub fn renew(&mut self, makes_placeholders: bool) -> std::result::Result<bool, Failure> {
         let plan = self.plan;
         let mut is_due = false;
         for (index, operation) in plan.operations.iter().enumerate() {
             if !operation.action.is_a_guard() {
                 continue;
             }
-            let stand_in = operation.stand_in;
+            let placeholder = operation.placeholder;
             let was_missing = std::mem::take(&mut self.state.slots[index].is_missing);
             match mounts::is_mount_point(in_view(&operation.path)) {
                 Ok(false) => {}
@@ -200,15 +200,16 @@ impl<'a> Guards<'a> {
                     self.show_if_filled(index)?;
                     continue;
                 }
-                Err(Errno::NOENT) if stand_in.is_some() && was_missing && makes_stand_ins => {}
-                Err(Errno::NOENT) if stand_in.is_some() => {
+                Err(Errno::NOENT) if placeholder.is_some() && was_missing && makes_placeholders => {
+                }
+                Err(Errno::NOENT) if placeholder.is_some() => {
                     self.state.slots[index].is_missing = true;
                     is_due = true;
                     continue;
                 }
                 _ => continue,
             }
-            self.guard_again(index, operation, stand_in)?;
+            self.guard_again(index, operation, placeholder)?;
         }
         for (index, folder) in plan.pinned.iter().enumerate() {
             if mounts::is_mount_point(folder) == Ok(false) {
@@ -222,14 +223,14 @@ impl<'a> Guards<'a> {
         &mut self,
         index: usize,
         operation: &Operation,
-        kind: Option<StandIn>,
+        kind: Option<Placeholder>,
     ) -> std::result::Result<(), Failure> {
-        let held = stand_in::hold(&operation.path, kind, &self.plan.draft_name);
+        let held = placeholder::hold(&operation.path, kind, &self.plan.draft_name);
         self.state.slots[index].held = held.ok().flatten();
         self.apply_again(index..operation.end)
     }
 
-    /// What the host puts into a stand-in must show, or a commit inside would record it as deleted.
+    /// What the host puts into a placeholder must show, or a commit inside would record it as deleted.
     fn show_if_filled(&mut self, index: usize) -> std::result::Result<(), Failure> {
         let (operation, slot) = (&self.plan.operations[index], &mut self.state.slots[index]);
         if !slot.is_disguised || slot.held.as_ref().is_none_or(Held::is_an_empty_folder) {
@@ -246,9 +247,9 @@ impl<'a> Guards<'a> {
         })
     }
 
-    /// Removes the stand-ins that no other run holds. Every process of the run must have ended, and
+    /// Removes the placeholders that no other run holds. Every process of the run must have ended, and
     /// this one must have left its mounts.
-    pub fn remove_stand_ins(self, graveyard: &mut Graveyard) {
+    pub fn remove_placeholders(self, graveyard: &mut Graveyard) {
         let plan = self.plan;
         let mut has_removed = false;
         for (slot, operation) in self.state.slots.iter_mut().zip(&plan.operations).rev() {
@@ -265,13 +266,13 @@ impl<'a> Guards<'a> {
             }
         }
         for folder in plan.pinned.iter().rev().filter(|_| has_removed) {
-            stand_in::remove_if_abandoned(folder);
+            placeholder::remove_if_abandoned(folder);
         }
     }
 }
 
 /// Holds the launcher's lease until this process ends. Otherwise `forget` could follow a killed
-/// launcher at once, find the stand-ins still held, and drop the record of them.
+/// launcher at once, find the placeholders still held, and drop the record of them.
 fn share_lease(file: &CStr) -> Result<()> {
     let lease = fs::open(file, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
     fs::flock(&lease, FlockOperation::NonBlockingLockShared)?;

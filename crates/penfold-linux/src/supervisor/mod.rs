@@ -30,7 +30,7 @@ pub use guards::State as GuardState;
 use mounts::Mounter;
 use namespace::Namespace;
 pub use namespace::rehearse;
-use penfold_policy::Exit;
+use penfold_core::Exit;
 pub use processors::Processors;
 pub use restarter::Restarts;
 use rustix::fs::Mode;
@@ -244,7 +244,7 @@ impl<'a, 'b: 'a> Run<'a, 'b> {
             let mut graveyard = self.graveyard.unwrap_or_else(|| namespace.graveyard());
             guards.mounter().proc.uncover();
             if namespace.leave().is_ok() {
-                guards.remove_stand_ins(&mut graveyard);
+                guards.remove_placeholders(&mut graveyard);
             }
             graveyard.bury();
         }

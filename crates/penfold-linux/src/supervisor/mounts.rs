@@ -16,7 +16,7 @@ use super::blueprint::{Basis, Mounts, Operation, Ruleset};
 use super::proc::Proc;
 use super::scratch::{Node, Scratch};
 use super::{Failure, Step};
-use crate::stand_in::open_exactly;
+use crate::placeholder::open_exactly;
 use crate::sys;
 
 /// Each device of the host that is shown. Its mount is read-only, which stops `chmod` but not I/O.

@@ -11,7 +11,7 @@ use rustix::path::DecInt;
 use rustix::process::{self, Pid};
 
 use super::mounts::bind_read_only;
-use crate::stand_in::open_exactly;
+use crate::placeholder::open_exactly;
 
 const FLAGS: MountFlags = MountFlags::NOSUID
     .union(MountFlags::NODEV)

@@ -11,7 +11,7 @@ use rustix::io::{self, Result};
 use rustix::mount::{self, MountFlags, OpenTreeFlags};
 
 use super::mounts::{PLAIN, attach};
-use crate::stand_in::{self, open_exactly};
+use crate::placeholder::{self, open_exactly};
 
 pub const SCRATCH: &CStr = c"/proc";
 
@@ -71,7 +71,7 @@ impl Scratch {
                 )?;
                 io::write(&file, contents.as_bytes())?;
                 // With a new time in each run, `make` would never find its work done.
-                fs::futimens(file, &stand_in::MARK_TIMES)
+                fs::futimens(file, &placeholder::MARK_TIMES)
             }
         }
     }

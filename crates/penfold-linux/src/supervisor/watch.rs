@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use penfold_policy::Exit;
+use penfold_core::Exit;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{self, Errno};
@@ -23,8 +23,8 @@ const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 pub const LOOK_PAUSE: Duration = Duration::from_millis(3);
 /// The most, for a change that no notification reports.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
-/// How long a name that the host removed stays free before a stand-in takes it.
-const STAND_IN_DELAY: Duration = Duration::from_millis(50);
+/// How long a name that the host removed stays free before a placeholder takes it.
+const PLACEHOLDER_DELAY: Duration = Duration::from_millis(50);
 
 const KILLED: Exit = Exit::Signal(9);
 
@@ -38,7 +38,7 @@ pub struct Watch<'a> {
     has_timed_out: bool,
     next_look: Duration,
     earliest_look: Duration,
-    stand_ins_due: Option<Duration>,
+    placeholders_due: Option<Duration>,
 }
 
 impl<'a> Watch<'a> {
@@ -54,7 +54,7 @@ impl<'a> Watch<'a> {
             has_timed_out: false,
             next_look: now + LOOK_PAUSE,
             earliest_look: now,
-            stand_ins_due: None,
+            placeholders_due: None,
         })
     }
 
@@ -133,14 +133,15 @@ impl<'a> Watch<'a> {
     fn look(&mut self, guards: &mut Guards<'_>) -> Result<(), Failure> {
         let start = now();
         guards.listen_for_changes();
-        let makes_stand_ins = self.stand_ins_due.take_if(|due| *due <= start).is_some();
-        if guards.renew(makes_stand_ins)? {
-            self.stand_ins_due.get_or_insert(start + STAND_IN_DELAY);
+        let makes_placeholders = self.placeholders_due.take_if(|due| *due <= start).is_some();
+        if guards.renew(makes_placeholders)? {
+            self.placeholders_due
+                .get_or_insert(start + PLACEHOLDER_DELAY);
         }
         // However busy a folder is, looking takes a small share of one processor.
         self.earliest_look =
             start + (now().saturating_sub(start) * 10).clamp(LOOK_PAUSE, LOOK_INTERVAL);
-        self.next_look = self.stand_ins_due.unwrap_or(start + LOOK_INTERVAL);
+        self.next_look = self.placeholders_due.unwrap_or(start + LOOK_INTERVAL);
         Ok(())
     }
 

@@ -236,7 +236,7 @@ fn the_copy_of_npmrc_holds_no_secret() {
 fn cargos_config_is_not_copied_where_cargo_would_read_both() {
     let home = Home::with(&[(".cargo/config.toml", ""), (".gradle/init.d/a.gradle", "a")]);
     let policy = home.policy();
-    let _lease = policy.store.lease().unwrap();
+    fs::create_dir_all(policy.store.caches()).unwrap();
     policy.seed_caches(&[]).unwrap();
     assert!(!policy.store.caches().join("cargo/config.toml").exists());
     assert!(

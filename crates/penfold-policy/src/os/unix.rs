@@ -2,12 +2,12 @@
 
 use std::cmp::Ordering;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, RawDir, Stat};
@@ -86,26 +86,6 @@ pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
 pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-}
-
-/// `st_blocks` counts 512 bytes on every file system.
-pub fn space_used(found: &Metadata) -> u64 {
-    found.blocks() * 512
-}
-
-pub fn create_private_folders(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-}
-
-/// Lets the owner list and empty a folder. Go makes those of its cache read-only.
-pub fn unlock_folder(path: &Path, found: &Metadata) -> io::Result<()> {
-    if found.mode() & 0o700 == 0o700 {
-        return Ok(());
-    }
-    fs::set_permissions(path, fs::Permissions::from_mode(0o700))
 }
 
 /// Whether a folder refuses to be listed or entered.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Metadata};
+use std::fs::File;
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf, Prefix};
 use std::{env, io};
@@ -183,20 +183,6 @@ pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
 
 pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::open(path)
-}
-
-pub fn space_used(found: &Metadata) -> u64 {
-    found.len()
-}
-
-/// The profile's inherited ACL already keeps other users out.
-pub fn create_private_folders(path: &Path) -> io::Result<()> {
-    fs::create_dir_all(path)
-}
-
-/// The read-only attribute of a folder does not stop it from being emptied.
-pub fn unlock_folder(_path: &Path, _found: &Metadata) -> io::Result<()> {
-    Ok(())
 }
 
 /// A folder, for many look-ups below it.

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use super::{Surveyor, Wish};
-use crate::{Action, Error, Object, Origin, StandIn, data, os, paths, roots};
+use crate::{Action, Error, Object, Origin, Placeholder, data, os, paths, roots};
 
 impl Surveyor {
     pub(super) fn guard_own_folders(&mut self) -> Result<(), Error> {
@@ -23,11 +23,11 @@ impl Surveyor {
             if found.path == self.store.folder() {
                 found.object = Object::Folder;
             }
-            let stand_in = match path.extension() {
-                Some(_) => StandIn::File(""),
-                None => StandIn::Folder,
+            let placeholder = match path.extension() {
+                Some(_) => Placeholder::File(""),
+                None => Placeholder::Folder,
             };
-            self.restrict(found, action, Origin::Penfold, Some(stand_in));
+            self.restrict(found, action, Origin::Penfold, Some(placeholder));
         }
         // A launch makes these, and replaces anything else that it finds in their place.
         for path in [self.survey.store.temp(), self.survey.store.caches()] {
@@ -37,7 +37,7 @@ impl Surveyor {
                 id: None,
                 action: Action::Write,
                 origin: Origin::Penfold,
-                stand_in: None,
+                placeholder: None,
             });
         }
         Ok(())
@@ -119,13 +119,13 @@ impl Surveyor {
         if found.object == Object::Absent && !is_link && !reserved && found.obstacle.is_none() {
             self.survey.unreserved.push(found.path);
         } else {
-            let stand_in = (reserved || is_link).then_some(StandIn::Folder);
+            let placeholder = (reserved || is_link).then_some(Placeholder::Folder);
             if found.object == Object::Folder && origin == Origin::ProtectedName {
                 let is_obeyed =
                     |name: &OsStr| data::SETTINGS_NAMES.iter().any(|known| name == *known);
                 self.protect_targets_of_links_in(&found.path, origin, is_obeyed);
             }
-            self.restrict(found, Action::Protect, origin, stand_in);
+            self.restrict(found, Action::Protect, origin, placeholder);
         }
         Ok(())
     }

@@ -8,21 +8,21 @@ use super::Surveyor;
 use super::git_config::{GitConfig, read_pointer};
 use super::git_memory::GitMemory;
 use super::nested::{Findings, Hints};
-use crate::{Action, Error, Located, Object, Origin, StandIn, os, paths};
+use crate::{Action, Error, Located, Object, Origin, Placeholder, os, paths};
 
 /// How many folders deep a submodule's name may lead below `modules`.
 const DEEPEST_MODULE: usize = 32;
 
 const SUBFOLDER_HINTS: &str = "subfolders";
 
-const EMPTY_FILE: Option<StandIn> = Some(StandIn::File(""));
+const EMPTY_FILE: Option<Placeholder> = Some(Placeholder::File(""));
 /// What makes git run code, in a repository's own git folder. Git reads `.` and `./` alike, but
 /// libgit2 takes only the second as relative.
-pub(super) const CONTROLS: [(&str, Option<StandIn>); 4] = [
-    ("hooks", Some(StandIn::Folder)),
+pub(super) const CONTROLS: [(&str, Option<Placeholder>); 4] = [
+    ("hooks", Some(Placeholder::Folder)),
     ("config", EMPTY_FILE),
     ("config.worktree", EMPTY_FILE),
-    ("commondir", Some(StandIn::File("./\n"))),
+    ("commondir", Some(Placeholder::File("./\n"))),
 ];
 
 pub(super) struct Repository {
@@ -100,7 +100,7 @@ impl Surveyor {
                         folder.clone(),
                         Action::Protect,
                         Origin::GitFolder,
-                        Some(StandIn::Folder).filter(|_| folder.path != dot_git),
+                        Some(Placeholder::Folder).filter(|_| folder.path != dot_git),
                     );
                 }
             }
@@ -224,13 +224,13 @@ impl Surveyor {
             None,
         );
         for folder in git_folders {
-            for (name, stand_in) in CONTROLS.iter().chain(&[("gitdir", None)]) {
+            for (name, placeholder) in CONTROLS.iter().chain(&[("gitdir", None)]) {
                 let found = self.locator.locate(&folder.join(name))?;
                 let is_absent_commondir = *name == "commondir" && found.object == Object::Absent;
                 if is_absent_commondir && !self.tolerates_a_commondir(folder) {
                     self.survey.unreserved.push(found.path);
-                } else if found.object != Object::Absent || stand_in.is_some() {
-                    self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
+                } else if found.object != Object::Absent || placeholder.is_some() {
+                    self.restrict(found, Action::Protect, Origin::GitControl, *placeholder);
                 }
             }
         }

@@ -7,7 +7,7 @@ use super::git::{CONTROLS, Repository};
 use super::git_config::GitConfig;
 use super::git_memory::GitMemory;
 use super::{Surveyor, Wish};
-use crate::{Action, Error, Object, Origin, StandIn, os};
+use crate::{Action, Error, Object, Origin, Placeholder, os};
 
 const GLOBAL_CONFIGS: [&str; 5] = [
     "$GIT_CONFIG_SYSTEM",
@@ -30,7 +30,7 @@ impl Surveyor {
             .for_each(|file| self.protect_if_linked(file, Origin::GitControl));
         let mut hooks = self.protect_includes(files);
         for folder in hooks.extract_if(.., |path| path.is_absolute() || path.starts_with("~")) {
-            self.protect_named_by_git(None, &folder, StandIn::Folder);
+            self.protect_named_by_git(None, &folder, Placeholder::Folder);
         }
         hooks
     }
@@ -42,10 +42,10 @@ impl Surveyor {
         memory: &mut GitMemory,
     ) -> Result<(), Error> {
         let (common, first_wish) = (&repository.common.path, self.survey.wishes.len());
-        for (name, stand_in) in &CONTROLS[..2] {
+        for (name, placeholder) in &CONTROLS[..2] {
             let found = self.locator.locate(&common.join(name))?;
             if !found.links.is_empty() {
-                self.restrict(found, Action::Protect, Origin::GitControl, *stand_in);
+                self.restrict(found, Action::Protect, Origin::GitControl, *placeholder);
             }
         }
         self.protect_targets_of_links_in(&common.join("hooks"), Origin::GitControl, |_| true);
@@ -54,7 +54,7 @@ impl Surveyor {
             repository.gitdir.path.join("config.worktree"),
         ];
         for folder in self.protect_includes(files).iter().chain(global_hooks) {
-            self.protect_named_by_git(Some(&repository.worktree), folder, StandIn::Folder);
+            self.protect_named_by_git(Some(&repository.worktree), folder, Placeholder::Folder);
         }
         let config = self.locator.locate(&common.join("config"))?;
         let named = &self.survey.wishes[first_wish..];
@@ -74,7 +74,7 @@ impl Surveyor {
                 hooks.extend(config.hooks);
                 for include in config.includes {
                     let included =
-                        self.protect_named_by_git(file.parent(), &include, StandIn::File(""));
+                        self.protect_named_by_git(file.parent(), &include, Placeholder::File(""));
                     files.extend(
                         included
                             .filter(|(_, real)| seen.insert(real.clone()))
@@ -91,7 +91,7 @@ impl Surveyor {
         &mut self,
         base: Option<&Path>,
         named: &Path,
-        stand_in: StandIn,
+        placeholder: Placeholder,
     ) -> Option<(PathBuf, PathBuf)> {
         let path = self.survey.host.absolute_from(base, named).ok()?;
         let found = self.follow(Some(path.clone()))?;
@@ -99,7 +99,12 @@ impl Surveyor {
         if found.object == Object::Folder {
             self.protect_targets_of_links_in(&real, Origin::GitControl, |_| true);
         }
-        self.restrict(found, Action::Protect, Origin::GitControl, Some(stand_in));
+        self.restrict(
+            found,
+            Action::Protect,
+            Origin::GitControl,
+            Some(placeholder),
+        );
         Some((path, real))
     }
 

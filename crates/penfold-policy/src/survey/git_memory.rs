@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::Surveyor;
-use crate::{Action, Origin, StandIn};
+use crate::{Action, Origin, Placeholder};
 
 /// A run can write `.gitmodules`, and every later start looks at each entry.
 const MOST_SUBMODULES: usize = 10_000;
@@ -70,7 +70,7 @@ impl Surveyor {
                     found,
                     Action::Protect,
                     Origin::GitControl,
-                    Some(StandIn::Folder),
+                    Some(Placeholder::Folder),
                 );
                 memory.named.insert(pair.clone());
             }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Surveyor, why_missing};
-use crate::{Action, ConfigFile, Error, Located, Object, Origin, Settings, StandIn, paths};
+use crate::{Action, ConfigFile, Error, Located, Object, Origin, Placeholder, Settings, paths};
 
 const MOST_PATHS: usize = 20_000;
 
@@ -168,9 +168,9 @@ impl Surveyor {
             });
         }
         if !widens {
-            let stand_in = (action == Action::Protect && found.object != Object::File)
-                .then_some(StandIn::Folder);
-            self.restrict(found, action, origin, stand_in);
+            let placeholder = (action == Action::Protect && found.object != Object::File)
+                .then_some(Placeholder::Folder);
+            self.restrict(found, action, origin, placeholder);
         } else if self.can_grant(&found, action) {
             self.show_links(&found, origin);
             self.wish(found, action, origin, None);

@@ -33,7 +33,7 @@ impl Surveyor {
         if roots().any(|root| paths::contains(&found.path, &root.path)) {
             return;
         }
-        // A stand-in would be in the way of a checkout that brings the file back.
+        // A placeholder would be in the way of a checkout that brings the file back.
         if found.object == Object::Absent
             && roots().any(|root| paths::contains(&root.path, &found.path))
         {

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 
 use crate::locate::Locator;
 use crate::{
-    Action, Error, FileId, Host, Located, Mode, Object, Origin, Request, Settings, StandIn, Store,
-    WorkspaceStore, cache, os, paths,
+    Action, Error, FileId, Host, Located, Mode, Object, Origin, Placeholder, Request, Settings,
+    Store, WorkspaceStore, cache, os, paths,
 };
 
 /// A rule that was asked for, before it has met the others.
@@ -27,7 +27,7 @@ pub(crate) struct Wish {
     pub id: Option<FileId>,
     pub action: Action,
     pub origin: Origin,
-    pub stand_in: Option<StandIn>,
+    pub placeholder: Option<Placeholder>,
 }
 
 impl Wish {
@@ -221,20 +221,20 @@ impl Surveyor {
         mut found: Located,
         action: Action,
         origin: Origin,
-        stand_in: Option<StandIn>,
+        placeholder: Option<Placeholder>,
     ) {
         for link in std::mem::take(&mut found.links) {
             self.pin_link(link, origin);
         }
         match found.obstacle.take() {
-            None if found.object != Object::Link => self.wish(found, action, origin, stand_in),
+            None if found.object != Object::Link => self.wish(found, action, origin, placeholder),
             // A folder's owner can unlock it, or pass it by in a user namespace.
             Some((path, Object::Folder)) => {
                 (found.path, found.object) = (path, Object::Folder);
                 self.wish(found, action, origin, None);
             }
             // The path cannot come to exist while the file in its way stays.
-            Some((path, object)) if stand_in.is_some() => {
+            Some((path, object)) if placeholder.is_some() => {
                 (found.path, found.object) = (path, object);
                 self.wish(found, Action::Protect, origin, None);
             }
@@ -263,18 +263,24 @@ impl Surveyor {
             id: None,
             action,
             origin,
-            stand_in: None,
+            placeholder: None,
         });
     }
 
-    fn wish(&mut self, found: Located, action: Action, origin: Origin, stand_in: Option<StandIn>) {
+    fn wish(
+        &mut self,
+        found: Located,
+        action: Action,
+        origin: Origin,
+        placeholder: Option<Placeholder>,
+    ) {
         self.survey.wishes.push(Wish {
             path: found.path,
             object: found.object,
             id: found.id,
             action,
             origin,
-            stand_in,
+            placeholder,
         });
     }
 }

@@ -120,7 +120,7 @@ fn guess(folder: &Folder, path: &Path, count: usize, hints: &Hints) -> Option<Ve
     if names.is_empty() {
         return None;
     }
-    // Stand-ins come and go, so the count must be the same after the look as before.
+    // Placeholders come and go, so the count must be the same after the look as before.
     names.extend(data::PROTECTED.iter().map(OsStr::new));
     names.retain(|name| folder.count_subfolders(name).is_some());
     let is_complete =

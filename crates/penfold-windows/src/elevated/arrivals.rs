@@ -6,7 +6,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use penfold_policy::{Health, StatusItem, Store, paths};
+use penfold_core::{Health, StatusItem};
+use penfold_policy::{Store, paths};
 
 use super::ownership;
 use super::set_up::SetUp;

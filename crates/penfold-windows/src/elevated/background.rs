@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{io, slice};
 
-use penfold_policy::{Health, Host, Policy, StatusItem, Store, paths};
+use penfold_core::{Health, StatusItem};
+use penfold_policy::{Host, Policy, Store, paths};
 use serde::Serialize;
 use windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
 

@@ -37,7 +37,7 @@ impl Disk for LocalDisk {
         entries.map(|entry| entry.path()).collect()
     }
 
-    fn is_placeholder(&self, path: &Path) -> bool {
+    fn is_cloud_file(&self, path: &Path) -> bool {
         path.symlink_metadata()
             .is_ok_and(|found| found.file_attributes() & PLACEHOLDER != 0)
     }

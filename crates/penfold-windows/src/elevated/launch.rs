@@ -3,7 +3,8 @@
 use std::net::{Ipv4Addr, TcpListener};
 use std::{iter, panic, slice, thread};
 
-use penfold_policy::{Action, Backend, Launch, Object, Policy, Question, Rule, Store, Verdict};
+use penfold_core::Launch;
+use penfold_policy::{Action, Backend, Object, Policy, Question, Rule, Store, Verdict};
 use serde::Serialize;
 
 use super::Error::{NoHighPort, SetUpChanged};
@@ -33,7 +34,7 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
-    /// Without set-up there is still a plan to show, with stand-ins for the accounts' SIDs.
+    /// Without set-up there is still a plan to show, with placeholders for the accounts' SIDs.
     pub fn new(policy: &Policy) -> Result<Self, Error> {
         let store = policy.store.store();
         let (record, fingerprint) = match SetUp::load(&store) {
@@ -58,7 +59,7 @@ impl Planned {
     }
 
     pub fn steps(&self) -> Vec<String> {
-        let missing = "refuse to run until `penfold setup` has made the accounts; their SIDs below are stand-ins";
+        let missing = "refuse to run until `penfold setup` has made the accounts; their SIDs below are placeholders";
         let missing = self.fingerprint.is_empty().then(|| missing.to_owned());
         missing.into_iter().chain(self.plan.steps()).collect()
     }

@@ -5,9 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use penfold_policy::{
-    Environment, Health, Host, Launch, SetupOptions, StatusItem, Store, Stream, paths,
-};
+use penfold_core::{Health, Launch, SetupOptions, StatusItem, Stream};
+use penfold_policy::{Environment, Host, Store, paths};
 
 use super::Error::{NotHandedBack, RunnerSilent, TrialFailed};
 use super::background::{self, Pause};

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use penfold_policy::{Guarantees, Health, Policy, StatusItem, Store, remove_tree};
+use penfold_core::state::remove_tree;
+use penfold_core::{Health, StatusItem};
+use penfold_policy::{Guarantees, Policy, Store};
 use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
 
@@ -265,7 +267,7 @@ fn create(folder: &Path, contents: &[u8]) -> io::Result<(File, PathBuf)> {
         match File::create_new(&path) {
             Ok(mut file) => return file.write_all(contents).map(|()| (file, path)),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            Err(_) if !folder.is_dir() => penfold_policy::ensure_folder(folder)?,
+            Err(_) if !folder.is_dir() => penfold_core::state::ensure_folder(folder)?,
             Err(error) => return Err(error),
         }
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use penfold_policy::{Health, StatusItem};
+use penfold_core::{Health, StatusItem};
 
 use super::descent::each_below;
 use super::disk::LocalDisk;

@@ -8,7 +8,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{env, thread};
 
-use penfold_policy::StatusItem;
+use penfold_core::StatusItem;
 use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
 
 use super::set_up;

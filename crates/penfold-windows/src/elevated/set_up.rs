@@ -101,9 +101,9 @@ impl SetUp {
 /// For when set-up has just tried both passwords itself.
 pub(super) fn forget_refusals(store: &Store) -> Result<(), Error> {
     let paths = Account::BOTH.map(|account| refusal(&state_folder(store), account));
-    paths
-        .iter()
-        .try_for_each(|path| penfold_policy::remove_tree(path).map_err(Error::file("remove", path)))
+    paths.iter().try_for_each(|path| {
+        penfold_core::state::remove_tree(path).map_err(Error::file("remove", path))
+    })
 }
 
 fn refusal(state: &Path, account: Account) -> PathBuf {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use penfold_policy::Stream;
+use penfold_core::Stream;
 
 use super::remote::{Orders, Runner};
 use crate::command;

@@ -7,7 +7,8 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use std::{io, mem};
 
-use penfold_policy::{Environment, Guarantees, Store, Stream};
+use penfold_core::Stream;
+use penfold_policy::{Environment, Guarantees, Store};
 
 use super::arrivals::{self, Watch};
 use super::open_runs::OpenRun;

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Health, Host, StatusItem, WorkspaceStore, paths, remove_tree};
+use penfold_core::state::remove_tree;
+use penfold_core::{Health, StatusItem};
+use penfold_policy::{Host, WorkspaceStore, paths};
 
 use crate::marking::{self, Marker};
+use crate::placeholder::Placeholders;
 use crate::plan::{Ace, Edit, Node, Record, Role, Sweep};
-use crate::stand_in::StandIns;
 use crate::sys::Object;
 use crate::{Error, progress, remembered, target};
 
@@ -99,10 +101,10 @@ impl Ledger {
             ));
         }
         for (kept, _) in &self.workspaces {
-            let listed = remembered::STAND_INS.read(kept)?;
-            let present = listed.iter().filter(|path| StandIns::is_at(path));
+            let listed = remembered::PLACEHOLDERS.read(kept)?;
+            let present = listed.iter().filter(|path| Placeholders::is_at(path));
             let detail =
-                "a stand-in; the last run that uses it removes it, or else `penfold repair`";
+                "a placeholder; the last run that uses it removes it, or else `penfold repair`";
             items.extend(present.map(|path| StatusItem::new(path.display(), Health::Ok, detail)));
         }
         Ok(items)
@@ -140,7 +142,7 @@ impl Ledger {
 
     pub fn repair(&self) -> Result<Vec<StatusItem>, Error> {
         let mut items = self.rebuild_journal()?;
-        self.remove_stand_ins(|_| true)?;
+        self.remove_placeholders(|_| true)?;
         let mut progress = progress::bar(true);
         for record in self
             .records
@@ -178,12 +180,12 @@ impl Ledger {
         )])
     }
 
-    pub fn remove_stand_ins(
+    pub fn remove_placeholders(
         &self,
         is_chosen: impl Fn(&WorkspaceStore) -> bool,
     ) -> Result<(), Error> {
         for (kept, _) in self.workspaces.iter().filter(|(kept, _)| is_chosen(kept)) {
-            StandIns {
+            Placeholders {
                 marker: self.marker.clone(),
                 store: kept.clone(),
             }

@@ -5,7 +5,8 @@ mod undo;
 
 use std::path::Path;
 
-use penfold_policy::{Host, SetupOptions, StatusItem};
+use penfold_core::{SetupOptions, StatusItem};
+use penfold_policy::Host;
 
 use crate::Error;
 use crate::elevated::maintenance::{self as elevated, Maintenance};

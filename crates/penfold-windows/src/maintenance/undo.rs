@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Health, StatusItem, Store, WorkspaceStore, paths};
+use penfold_core::{Health, StatusItem};
+use penfold_policy::{Store, WorkspaceStore, paths};
 
 use super::acls::{Ledger, is_unmounted};
 use crate::journal::Journal;
@@ -85,11 +86,11 @@ impl Ledger {
             .collect();
         let _leases: Vec<_> = affected
             .iter()
-            .map(|kept| kept.lease_alone())
+            .map(|kept| penfold_core::state::Lease::exclusive(kept))
             .collect::<Result<_, _>>()?;
         let mut items = prepare(&paths)?;
         self.rebuild_journal()?;
-        self.remove_stand_ins(|kept| affected.iter().any(|one| one.folder() == kept.folder()))?;
+        self.remove_placeholders(|kept| affected.iter().any(|one| one.folder() == kept.folder()))?;
 
         let is_undone = |record: &&Record| {
             paths

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Access, FileId, Object, Policy, StandIn, paths};
+use penfold_policy::{Access, FileId, Object, Placeholder, Policy, paths};
 use serde::{Deserialize, Serialize};
 
 use super::{Ace, Dacl, Refusal, Sid, rights};
@@ -46,7 +46,7 @@ pub struct Edit {
     pub aces: Vec<Ace>,
     /// What to put there while the path is absent.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stand_in: Option<StandIn>,
+    pub placeholder: Option<Placeholder>,
 }
 
 impl Edit {
@@ -57,7 +57,7 @@ impl Edit {
             id: None,
             role,
             aces,
-            stand_in: None,
+            placeholder: None,
         }
     }
 
@@ -143,13 +143,13 @@ impl Edit {
             Role::Pin => "pin the name of",
             Role::Other => "mark",
         };
-        let stand_in = match self.stand_in {
-            Some(StandIn::Folder) => ", with a folder standing in while it is absent",
-            Some(StandIn::File(_)) => ", with a file standing in while it is absent",
+        let placeholder = match self.placeholder {
+            Some(Placeholder::Folder) => ", with a folder standing in while it is absent",
+            Some(Placeholder::File(_)) => ", with a file standing in while it is absent",
             None => "",
         };
         let aces: String = self.aces.iter().map(Ace::to_string).collect();
-        format!("{verb} {} by {aces}{stand_in}", self.path.display())
+        format!("{verb} {} by {aces}{placeholder}", self.path.display())
     }
 }
 
@@ -176,7 +176,7 @@ impl Marks {
                 ));
             } else if rule.surrounding == Access::Write {
                 edits.push(Edit {
-                    stand_in: rule.stand_in,
+                    placeholder: rule.placeholder,
                     ..Edit::guard(&rule.path)
                 });
             }

@@ -23,7 +23,7 @@ enum Kind {
     Guard = 2,
     Pin = 3,
     Peers = 4,
-    StandIn = 5,
+    Placeholder = 5,
 }
 
 /// A security identifier.
@@ -57,8 +57,8 @@ impl Sid {
     pub const USERS: Self = Self::new(5, &[32, 545]);
     /// The integrity level of a process that is not elevated.
     pub const MEDIUM_INTEGRITY: Self = Self::new(16, &[0x2000]);
-    /// Marks an object as a stand-in that penfold made. No token holds it.
-    pub const STAND_IN: Self = Self::new(NON_UNIQUE_AUTHORITY, &[TAG, Kind::StandIn as u32]);
+    /// Marks an object as a placeholder that penfold made. No token holds it.
+    pub const PLACEHOLDER: Self = Self::new(NON_UNIQUE_AUTHORITY, &[TAG, Kind::Placeholder as u32]);
 
     /// A SID from its authority and sub-authorities.
     ///

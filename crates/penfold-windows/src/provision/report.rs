@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use penfold_policy::{Health, StatusItem};
+use penfold_core::{Health, StatusItem};
 use serde::{Deserialize, Serialize};
 
 use crate::plan::elevated::SECONDARY_LOGON_DISABLED;

@@ -215,7 +215,7 @@ impl Machine for Windows {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        penfold_policy::remove_tree(path)
+        penfold_core::state::remove_tree(path)
     }
 
     fn new_password(&self) -> io::Result<Password> {

@@ -1,6 +1,7 @@
 //! The Windows backends.
 
-use penfold_policy::{Launch, Policy, Settings};
+use penfold_core::Launch;
+use penfold_policy::{Policy, Settings};
 pub use penfold_windows::{Child, Error, Plan, forget, repair, setup, shell, status, uninstall};
 
 /// What can be done before the policy is known.

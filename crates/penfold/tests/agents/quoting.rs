@@ -37,7 +37,7 @@ fn is_installed(fixture: &Fixture, shell: &str) -> bool {
     is_found
 }
 
-/// A stand-in for the inner shell, which prints what it was given.
+/// A placeholder for the inner shell, which prints what it was given.
 fn recorder(fixture: &Fixture, name: &str, body: &str) -> PathBuf {
     let path = fixture.root.path().join(name);
     put(&path, &format!("#!/bin/sh\n{body}\n"));

@@ -50,7 +50,7 @@ pub fn isolated(test: impl FnOnce()) {
         .unwrap();
     let passed = run.status.success() && workspace.join(PASSED).exists();
     // An overlay leaves folders that their owner cannot list.
-    penfold_policy::remove_tree(&home).unwrap();
+    penfold_core::state::remove_tree(&home).unwrap();
     assert!(passed, "{}\n{}", run.status, text(&run.stderr));
 }
 

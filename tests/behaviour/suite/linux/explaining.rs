@@ -95,7 +95,7 @@ fn a_host_that_is_allowed_already_is_not_offered_again(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn another_runs_stand_in_is_named_as_the_cause(scene: &mut Scene) {
+fn another_runs_placeholder_is_named_as_the_cause(scene: &mut Scene) {
     needs_enforced("protect");
     let other = scene.enter("--protect out.txt");
     scene

@@ -91,7 +91,7 @@ fn the_git_folder_is_left_as_it_was(scene: &mut Scene) {
     scene.probe(WRITE, "exit 0").ok();
     scene.is_unchanged_since(&before, "a run");
     scene.enter(WRITE).process.kill();
-    eventually("the stand-ins are gone", || {
+    eventually("the placeholders are gone", || {
         !scene.has(".git/hooks") && !scene.has(".git/commondir")
     });
 }
@@ -310,7 +310,7 @@ fn cleaning_the_tree_works_without_git_write(scene: &mut Scene) {
     repository(scene);
     scene.put("junk/file", "");
     assert_eq!(scene.run("", "git clean -fd").ok(), "Removing junk/");
-    // This one is asked to remove the stand-ins too, and cannot.
+    // This one is asked to remove the placeholders too, and cannot.
     scene.put("junk/file", "");
     scene.run("", "git clean -fdx").prints(&["Removing junk/"]);
     assert_eq!(scene.names("."), [".git", "file"]);
@@ -354,7 +354,7 @@ fn runs_with_and_without_git_write_overlap(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn git_init_works_while_another_run_holds_the_stand_in(scene: &mut Scene) {
+fn git_init_works_while_another_run_holds_the_placeholder(scene: &mut Scene) {
     repository(scene);
     scene.remove(".git");
     let other = scene.enter("");

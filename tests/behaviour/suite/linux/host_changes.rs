@@ -33,7 +33,7 @@ fn the_hosts_changes_are_seen_at_once(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn what_the_host_puts_into_a_stand_in_shows_and_is_protected(scene: &mut Scene) {
+fn what_the_host_puts_into_a_placeholder_shows_and_is_protected(scene: &mut Scene) {
     needs_enforced("protect");
     scene.git_folder(".git");
     let mut inside = scene.enter("");
@@ -47,7 +47,7 @@ fn what_the_host_puts_into_a_stand_in_shows_and_is_protected(scene: &mut Scene) 
 }
 
 #[apply(case)]
-fn a_stand_in_that_the_host_has_entered_ends_with_the_run(scene: &mut Scene) {
+fn a_placeholder_that_the_host_has_entered_ends_with_the_run(scene: &mut Scene) {
     needs_enforced("protect");
     let inside = scene.enter("");
     let entered = fs::File::open(scene.path(".codex")).unwrap();
@@ -57,7 +57,7 @@ fn a_stand_in_that_the_host_has_entered_ends_with_the_run(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn stand_ins_are_removed_from_a_workspace_that_was_renamed(scene: &mut Scene) {
+fn placeholders_are_removed_from_a_workspace_that_was_renamed(scene: &mut Scene) {
     needs_enforced("protect");
     let inside = scene.enter("");
     assert!(scene.has(".codex"));
@@ -69,7 +69,7 @@ fn stand_ins_are_removed_from_a_workspace_that_was_renamed(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn a_stand_in_that_another_run_may_write_is_left_to_it(scene: &mut Scene) {
+fn a_placeholder_that_another_run_may_write_is_left_to_it(scene: &mut Scene) {
     needs_enforced("protect");
     let first = scene.enter("");
     let mut second = scene.enter("--write .codex");
@@ -116,7 +116,7 @@ fn a_replaced_protected_folder_is_guarded(scene: &mut Scene) {
 
 /// `git clean -fd` on the host does this.
 #[apply(case)]
-fn a_stand_in_that_the_host_removes_comes_back_and_leaves_no_trace(scene: &mut Scene) {
+fn a_placeholder_that_the_host_removes_comes_back_and_leaves_no_trace(scene: &mut Scene) {
     needs_enforced("protect");
     let mut inside = scene.enter("");
     scene.remove(".codex");
@@ -129,7 +129,7 @@ fn a_stand_in_that_the_host_removes_comes_back_and_leaves_no_trace(scene: &mut S
 }
 
 #[apply(case)]
-fn a_repository_that_the_host_makes_in_a_stand_in_is_protected_and_kept(scene: &mut Scene) {
+fn a_repository_that_the_host_makes_in_a_placeholder_is_protected_and_kept(scene: &mut Scene) {
     needs_enforced("protect");
     let mut inside = scene.enter("");
     scene.git_folder(".git");

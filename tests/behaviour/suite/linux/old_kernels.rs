@@ -74,7 +74,7 @@ fn keeps_its_word_or_refuses(scene: &Scene, flags: &str) {
     } else {
         keeps_its_word(scene, flags);
     }
-    assert!(!scene.has(".codex"), "a stand-in is left by {done}");
+    assert!(!scene.has(".codex"), "a placeholder is left by {done}");
 }
 
 #[apply(case)]

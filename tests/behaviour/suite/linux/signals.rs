@@ -81,7 +81,7 @@ fn sigterm_at_any_moment_of_the_start_ends_the_run_cleanly(scene: &mut Scene) {
         let done = run.finish();
         assert_eq!(status_of(&done), Some(143), "{done}");
     }
-    eventually("no stand-in is left", || scene.names(".") == ["file"]);
+    eventually("no placeholder is left", || scene.names(".") == ["file"]);
 }
 
 #[apply(case)]
@@ -192,7 +192,7 @@ fn a_command_that_kills_its_parent_does_not_outlive_the_run(scene: &mut Scene) {
 
 /// Agents and CI end a job in this way, which leaves no supervisor to tidy up.
 #[apply(case)]
-fn after_sigkill_to_the_whole_group_the_next_run_removes_the_stand_ins(scene: &mut Scene) {
+fn after_sigkill_to_the_whole_group_the_next_run_removes_the_placeholders(scene: &mut Scene) {
     scene.git_folder("nested/.git");
     let before = scene.snapshot();
     for tidier in ["run -- true", "forget ."] {

@@ -87,7 +87,7 @@ impl Disk for ModelDisk {
         found.id.map(|_| (found.path, found.links))
     }
 
-    fn is_placeholder(&self, _: &Path) -> bool {
+    fn is_cloud_file(&self, _: &Path) -> bool {
         false
     }
 

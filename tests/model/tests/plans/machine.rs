@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use penfold_model::trial::{Allowed, Confinement, Sandbox, Wishes};
 use penfold_model::{Descriptor, Operation, Sid, Token, Volume, stock};
-use penfold_policy::{Access, Host, Mode, Policy, Request, StandIn, Survey};
+use penfold_policy::{Access, Host, Mode, Placeholder, Policy, Request, Survey};
 use penfold_windows::plan::elevated::{
     self, Arrivals, Assignment, Elevated, Identities, Progress, Situation,
 };
@@ -225,7 +225,7 @@ impl Machine {
     /// Marks every top, and then walks those that are new.
     fn apply(&mut self, edits: &[Edit]) -> Option<()> {
         let mut unwalked = Vec::new();
-        edits.iter().for_each(stand_in);
+        edits.iter().for_each(placeholder);
         for edit in edits {
             let Ok(top) = self.disk.open(&edit.path) else {
                 continue;
@@ -259,13 +259,13 @@ impl Machine {
     }
 }
 
-fn stand_in(edit: &Edit) {
+fn placeholder(edit: &Edit) {
     match edit
-        .stand_in
+        .placeholder
         .filter(|_| edit.path.symlink_metadata().is_err())
     {
-        Some(StandIn::Folder) => fs::create_dir_all(&edit.path).unwrap(),
-        Some(StandIn::File(text)) => fs::write(&edit.path, text).unwrap(),
+        Some(Placeholder::Folder) => fs::create_dir_all(&edit.path).unwrap(),
+        Some(Placeholder::File(text)) => fs::write(&edit.path, text).unwrap(),
         None => {}
     }
 }
@@ -281,7 +281,7 @@ impl Sandbox for Machine {
 
     fn confine(&mut self, wishes: &Wishes) -> Option<Confinement> {
         let policy = self.policy(wishes)?;
-        let _lease = policy.store.lease().unwrap();
+        let _lease = penfold_core::state::Lease::shared(&policy.store).unwrap();
         let (mut plan, source) = match self.tier {
             Tier::Elevated => self.plan_elevated(&policy)?,
             Tier::Unelevated => {

@@ -42,16 +42,16 @@ fn a_second_run_costs_as_much_with_50_000_files_as_in_an_empty_repository() {
     assert_eq!(large, [acl_calls, writes, listings + 1]);
 }
 
-/// Scaffolding tools need an empty folder to stay empty, so it gets no stand-in.
+/// Scaffolding tools need an empty folder to stay empty, so it gets no placeholder.
 #[test]
-fn an_empty_folder_costs_less_only_by_its_stand_ins() {
-    const STAND_INS: usize = [".git", ".codex", ".agents"].len();
+fn an_empty_folder_costs_less_only_by_its_placeholders() {
+    const PLACEHOLDERS: usize = [".git", ".codex", ".agents"].len();
     let Some(rig) = Rig::start() else { return };
     let [acl_calls, writes, _] = counts(&second_run(&rig, ""));
     assert_eq!(writes, 0);
     rig.write("file", "");
-    // Each ACL is read, written, read back, and read again before the stand-in is removed.
-    let expected = [acl_calls + 4 * STAND_INS, STAND_INS];
+    // Each ACL is read, written, read back, and read again before the placeholder is removed.
+    let expected = [acl_calls + 4 * PLACEHOLDERS, PLACEHOLDERS];
     assert_eq!(counts(&second_run(&rig, ""))[..2], expected);
 }
 

@@ -1,4 +1,4 @@
-//! Stand-ins, and names that the host replaces during a run.
+//! Placeholders, and names that the host replaces during a run.
 
 use std::fs;
 use std::process::Command;
@@ -9,7 +9,7 @@ use penfold_wine::{Fault, Rig};
 use crate::{Session, changes_since, contents, eventually, exists, probe, with_repository};
 
 #[test]
-fn the_last_of_overlapping_runs_removes_a_stand_in() {
+fn the_last_of_overlapping_runs_removes_a_placeholder() {
     let Some(rig) = with_repository() else { return };
     let flags = "--git-write --protect not/yet/there";
     let (first, mut second) = (Session::start(&rig, flags), Session::start(&rig, flags));
@@ -45,7 +45,7 @@ fn the_next_run_removes_what_a_killed_one_left() {
 }
 
 #[test]
-fn the_next_run_removes_a_stand_in_that_was_made_and_never_marked() {
+fn the_next_run_removes_a_placeholder_that_was_made_and_never_marked() {
     let Some(rig) = with_repository() else { return };
     probe(&rig, "", "say started").success();
     rig.on_call("NtSetSecurityObject", Fault::Kill);
@@ -59,7 +59,7 @@ fn the_next_run_removes_a_stand_in_that_was_made_and_never_marked() {
 }
 
 #[test]
-fn a_stand_in_that_cannot_be_removed_now_is_not_taken_for_the_users() {
+fn a_placeholder_that_cannot_be_removed_now_is_not_taken_for_the_users() {
     const SHARING_VIOLATION: u32 = 32;
     let Some(rig) = with_repository() else { return };
     for call in ["DeleteFileW", "RemoveDirectoryW"] {
@@ -89,7 +89,7 @@ fn what_the_user_made_or_filled_is_kept() {
 }
 
 #[test]
-fn git_neither_lists_nor_cleans_a_stand_in() {
+fn git_neither_lists_nor_cleans_a_placeholder() {
     let Some(rig) = Rig::start() else { return };
     let git = |arguments: &[&str]| {
         let mut command = Command::new("git");

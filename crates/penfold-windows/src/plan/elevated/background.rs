@@ -103,8 +103,7 @@ impl Assignment {
                 break;
             };
             let seen = disk.look(&path).filter(|seen| seen.is_folder);
-            let Some(seen) = seen.filter(|seen| !seen.is_link && !disk.is_placeholder(&path))
-            else {
+            let Some(seen) = seen.filter(|seen| !seen.is_link && !disk.is_cloud_file(&path)) else {
                 continue;
             };
             let is_closed = self.closed.iter().any(|one| paths::contains(one, &path));

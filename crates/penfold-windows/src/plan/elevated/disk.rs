@@ -25,7 +25,7 @@ pub trait Disk {
     /// The paths in a folder.
     fn children(&self, folder: &Path) -> Vec<PathBuf>;
     /// Whether a cloud provider keeps it, so that reading it may download it.
-    fn is_placeholder(&self, path: &Path) -> bool;
+    fn is_cloud_file(&self, path: &Path) -> bool;
     /// Where a path leads, if something is there, and each link on the way.
     fn resolve(&self, path: &Path) -> Option<(PathBuf, Vec<PathBuf>)>;
     /// Whether the user may change its DACL.

@@ -33,10 +33,10 @@ pub struct Guard {
 impl Reach {
     /// That of a run.
     pub fn new(policy: &Policy, account: Account) -> Self {
-        // The command can make an absent name that has no stand-in, with any ACL.
+        // The command can make an absent name that has no placeholder, with any ACL.
         let guarded = policy.boundaries().filter(|rule| {
             rule.surrounding == Access::Write
-                && (rule.object != Object::Absent || rule.stand_in.is_some())
+                && (rule.object != Object::Absent || rule.placeholder.is_some())
         });
         Self {
             is_online: account == Account::Online,

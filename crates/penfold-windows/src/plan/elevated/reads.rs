@@ -172,7 +172,7 @@ impl<'a, D: Disk> Reads<'a, D> {
             let seen = self.disk.look(&child).filter(|seen| {
                 is_wanted(seen)
                     && !self.profile.is_passed_over(&child)
-                    && !self.disk.is_placeholder(&child)
+                    && !self.disk.is_cloud_file(&child)
                     && !self.is_kept_private(&child, seen)
             });
             if let Some(seen) = seen.filter(|seen| !seen.is_readable_by(&ORDINARY_GROUPS)) {

@@ -70,7 +70,7 @@ impl Disk for Listed {
             .collect()
     }
 
-    fn is_placeholder(&self, _path: &Path) -> bool {
+    fn is_cloud_file(&self, _path: &Path) -> bool {
         false
     }
 
@@ -100,7 +100,7 @@ fn rule(path: &str, action: Action, origin: Origin) -> Rule {
         surrounding: Access::Read,
         object: Object::Folder,
         id: None,
-        stand_in: None,
+        placeholder: None,
     }
 }
 

@@ -11,7 +11,7 @@ fn plant(names: &str) -> Vec<String> {
 
 #[track_caller]
 fn soon_holds_only(scene: &Scene, names: &[&str]) {
-    eventually("the stand-ins are gone", || scene.names(".") == names);
+    eventually("the placeholders are gone", || scene.names(".") == names);
 }
 
 #[apply(case)]
@@ -23,7 +23,7 @@ fn reserved_names_cannot_be_made_and_leave_no_trace(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn a_stand_in_cannot_be_removed_or_replaced(scene: &mut Scene) {
+fn a_placeholder_cannot_be_removed_or_replaced(scene: &mut Scene) {
     needs_enforced("protect");
     scene.put("prepared/config.toml", "planted");
     let steps = [
@@ -183,7 +183,7 @@ fn hiding_an_absent_name_neither_frees_it_nor_silences_the_report_of_it(scene: &
 }
 
 #[apply(case)]
-fn overlapping_runs_leave_no_folder_that_led_to_their_stand_ins(scene: &mut Scene) {
+fn overlapping_runs_leave_no_folder_that_led_to_their_placeholders(scene: &mut Scene) {
     needs("protect");
     let runs = ["--protect above/one", "--protect above/two"].map(|flags| scene.enter(flags));
     runs.into_iter().for_each(|inside| drop(inside.leave()));

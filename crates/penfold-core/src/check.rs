@@ -1,8 +1,7 @@
 //! What `penfold check` found.
 
+use penfold_policy::{Backend, Guarantee, Guarantees};
 use serde::Serialize;
-
-use crate::{Backend, Guarantee, Guarantees};
 
 /// The guarantees that a backend states, and what happened when each was tried.
 #[derive(Clone, Debug, Serialize)]

@@ -4,8 +4,6 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-use crate::os;
-
 /// So many names of any length fit in a path.
 const DEEPEST: usize = 8;
 
@@ -64,4 +62,53 @@ pub(crate) fn size_of(folder: &Path) -> u64 {
         }
     }
     total
+}
+
+#[cfg(unix)]
+mod os {
+    use std::fs::{self, Metadata};
+    use std::io;
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+    use std::path::Path;
+
+    /// `st_blocks` counts 512 bytes on every file system; see stat(2).
+    pub fn space_used(found: &Metadata) -> u64 {
+        found.blocks() * 512
+    }
+
+    pub fn create_private_folders(path: &Path) -> io::Result<()> {
+        fs::DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(path)
+    }
+
+    /// Lets the owner list and empty a folder. Go makes those of its cache read-only.
+    pub fn unlock_folder(path: &Path, found: &Metadata) -> io::Result<()> {
+        if found.mode() & 0o700 == 0o700 {
+            return Ok(());
+        }
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700))
+    }
+}
+
+#[cfg(windows)]
+mod os {
+    use std::fs::{self, Metadata};
+    use std::io;
+    use std::path::Path;
+
+    pub fn space_used(found: &Metadata) -> u64 {
+        found.len()
+    }
+
+    /// The profile's inherited ACL already keeps other users out.
+    pub fn create_private_folders(path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    /// The read-only attribute of a folder does not stop it from being emptied.
+    pub fn unlock_folder(_path: &Path, _found: &Metadata) -> io::Result<()> {
+        Ok(())
+    }
 }

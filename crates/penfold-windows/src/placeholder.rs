@@ -1,6 +1,6 @@
 //! Folders and small files in the place of absent protected paths, since an ACE needs an object.
 //!
-//! A stand-in bears an entry that says it is penfold's. Each run that relies on it keeps it open
+//! A placeholder bears an entry that says it is penfold's. Each run that relies on it keeps it open
 //! without sharing deletion, so only the last of them can remove it.
 
 use std::fs::{self, File};
@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{StandIn, WorkspaceStore, paths};
+use penfold_policy::{Placeholder, WorkspaceStore, paths};
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_OPEN_REPARSE_POINT;
 
 use crate::journal::Turn;
@@ -17,8 +17,8 @@ use crate::plan::{Ace, Dacl, Edit, Node, Sid, rights};
 use crate::sys::Object;
 use crate::{Error, remembered, target};
 
-const MARK: Ace = Ace::deny(Sid::STAND_IN, rights::DELETE);
-/// Names stand-ins from before they are made until they bear the mark.
+const MARK: Ace = Ace::deny(Sid::PLACEHOLDER, rights::DELETE);
+/// Names placeholders from before they are made until they bear the mark.
 const UNFINISHED: &str = "unfinished-stand-in";
 /// `git clean -fd` and `git stash -u` fail on an empty folder that they cannot remove, and leave
 /// alone one that holds an ignored file. This one ignores only itself.
@@ -27,19 +27,19 @@ const IGNORE_FILE: (&str, &str) = (
     "# Penfold removes this when the run ends.\n/.gitignore\n",
 );
 
-/// The stand-ins of one workspace.
+/// The placeholders of one workspace.
 #[derive(Debug)]
-pub(crate) struct StandIns {
+pub(crate) struct Placeholders {
     pub marker: Marker,
     pub store: WorkspaceStore,
 }
 
 /// What is in the place of a protected path.
 pub(crate) enum Occupant {
-    /// A stand-in that this run has made and holds. It bears its edit.
-    NewStandIn(Object),
+    /// A placeholder that this run has made and holds. It bears its edit.
+    NewPlaceholder(Object),
     /// That of another run, which this one now holds too, unless the user has just removed it.
-    OldStandIn(Option<Object>),
+    OldPlaceholder(Option<Object>),
     /// The user's own file or folder.
     UsersOwn,
 }
@@ -47,19 +47,19 @@ pub(crate) enum Occupant {
 /// A protected path that needs an object.
 pub(crate) struct Wanted<'a> {
     pub edit: &'a Edit,
-    pub kind: StandIn,
+    pub kind: Placeholder,
     pub is_seen_by_git: bool,
 }
 
-/// One turn at making stand-ins. Each is named on the disk before it is made.
+/// One turn at making placeholders. Each is named on the disk before it is made.
 struct Maker<'a> {
     store: &'a WorkspaceStore,
     turn: &'a Turn,
     unfinished: Vec<PathBuf>,
 }
 
-impl StandIns {
-    /// Holds the stand-in for each path, which is made if the path is absent.
+impl Placeholders {
+    /// Holds the placeholder for each path, which is made if the path is absent.
     pub fn hold(&self, wanted: &[Wanted<'_>]) -> Result<Vec<Occupant>, Error> {
         if wanted.is_empty() {
             return Ok(Vec::new());
@@ -96,23 +96,23 @@ impl StandIns {
     fn occupant(&self, turn: &Turn, path: &Path) -> Result<Option<Occupant>, Error> {
         Ok(match target::open(path, Object::inspect)? {
             Some(found) if is_marked(&found) => {
-                remembered::STAND_INS.add(&self.store, turn, [path])?;
-                Some(Occupant::OldStandIn(target::open(path, Object::hold)?))
+                remembered::PLACEHOLDERS.add(&self.store, turn, [path])?;
+                Some(Occupant::OldPlaceholder(target::open(path, Object::hold)?))
             }
             Some(_) => Some(Occupant::UsersOwn),
             None => None,
         })
     }
 
-    /// Has this workspace's runs remove what they hold, if it is the stand-in of another workspace.
+    /// Has this workspace's runs remove what they hold, if it is the placeholder of another workspace.
     pub fn adopt(&self, path: &Path, held: &Object) -> Result<(), Error> {
         if !is_marked(held) {
             return Ok(());
         }
-        remembered::STAND_INS.add(&self.store, &self.marker.journal.wait_for_turn()?, [path])
+        remembered::PLACEHOLDERS.add(&self.store, &self.marker.journal.wait_for_turn()?, [path])
     }
 
-    /// Whether a stand-in is at a path.
+    /// Whether a placeholder is at a path.
     pub fn is_at(path: &Path) -> bool {
         matches!(target::open(path, Object::inspect), Ok(Some(found)) if is_marked(&found))
     }
@@ -136,9 +136,9 @@ impl StandIns {
         fs::remove_file(&file).map_err(Error::file("remove", &file))
     }
 
-    /// Removes each stand-in of the workspace that no run holds, whichever run made it.
+    /// Removes each placeholder of the workspace that no run holds, whichever run made it.
     pub fn remove_unused(&self) -> Result<(), Error> {
-        let listed = remembered::STAND_INS.read(&self.store)?;
+        let listed = remembered::PLACEHOLDERS.read(&self.store)?;
         if listed.is_empty() {
             return Ok(());
         }
@@ -162,53 +162,60 @@ impl Maker<'_> {
         if new.is_empty() {
             return Ok(());
         }
-        remembered::STAND_INS.add(self.store, self.turn, new.iter().copied())?;
+        remembered::PLACEHOLDERS.add(self.store, self.turn, new.iter().copied())?;
         self.unfinished.extend(new.into_iter().map(Path::to_owned));
-        Ok(self.store.write_list(UNFINISHED, &self.unfinished)?)
+        Ok(penfold_core::state::write_list(
+            self.store,
+            UNFINISHED,
+            &self.unfinished,
+        )?)
     }
 
     fn fill(&mut self, wanted: &Wanted<'_>) -> Result<Occupant, Error> {
         let Some(made) = self.make(wanted.edit, wanted.kind)? else {
             return Ok(Occupant::UsersOwn);
         };
-        if wanted.kind == StandIn::Folder && wanted.is_seen_by_git {
+        if wanted.kind == Placeholder::Folder && wanted.is_seen_by_git {
             let (path, (name, contents)) = (&wanted.edit.path, IGNORE_FILE);
             create_file(&path.join(name), contents)
-                .map_err(Error::file("fill the stand-in", path))?;
+                .map_err(Error::file("fill the placeholder", path))?;
         }
-        Ok(Occupant::NewStandIn(made))
+        Ok(Occupant::NewPlaceholder(made))
     }
 
-    /// Returns the stand-in, held, unless somebody else made the path first.
-    fn make(&mut self, edit: &Edit, kind: StandIn) -> Result<Option<Object>, Error> {
+    /// Returns the placeholder, held, unless somebody else made the path first.
+    fn make(&mut self, edit: &Edit, kind: Placeholder) -> Result<Option<Object>, Error> {
         let path = &edit.path;
         let _folder = self.hold_folder_of(edit)?;
         self.announce([path.as_path()])?;
         let made = match kind {
-            StandIn::Folder => fs::create_dir(path),
-            StandIn::File(contents) => create_file(path, contents),
+            Placeholder::Folder => fs::create_dir(path),
+            Placeholder::File(contents) => create_file(path, contents),
         };
         match made {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 self.unfinished.retain(|named| named != path);
-                self.store.write_list(UNFINISHED, &self.unfinished)?;
+                penfold_core::state::write_list(self.store, UNFINISHED, &self.unfinished)?;
                 return Ok(None);
             }
-            other => other.map_err(Error::file("make a stand-in at", path))?,
+            other => other.map_err(Error::file("make a placeholder at", path))?,
         }
         let object = target::open(path, Object::hold_and_edit)?;
         let object = object.ok_or_else(|| Error::Replaced(path.clone()))?;
-        let aces = edit.aces_for(kind == StandIn::Folder);
+        let aces = edit.aces_for(kind == Placeholder::Folder);
         marking::change(&object, path, |dacl| dacl.with(&aces).with(&[MARK]))?;
         Ok(Some(object))
     }
 
-    /// Held, the folder cannot be swapped for a junction that would lead a stand-in elsewhere.
+    /// Held, the folder cannot be swapped for a junction that would lead a placeholder elsewhere.
     fn hold_folder_of(&mut self, edit: &Edit) -> Result<Object, Error> {
         let folder = edit.path.parent().unwrap_or(&edit.path);
         let mut held = target::open(folder, Object::hold)?;
         if held.is_none() && folder != edit.path {
-            self.make(&Edit::new(folder, edit.role, Vec::new()), StandIn::Folder)?;
+            self.make(
+                &Edit::new(folder, edit.role, Vec::new()),
+                Placeholder::Folder,
+            )?;
             held = target::open(folder, Object::hold)?;
         }
         held.filter(|held| held.facts().has_children())
@@ -216,10 +223,10 @@ impl Maker<'_> {
     }
 }
 
-/// Returns false if the stand-in must stay for now: a run holds it, or a virus scanner does. One
+/// Returns false if the placeholder must stay for now: a run holds it, or a virus scanner does. One
 /// that has been filled is the user's from now on.
 fn remove(path: &Path) -> Result<bool, Error> {
-    if !StandIns::is_at(path) {
+    if !Placeholders::is_at(path) {
         return Ok(true);
     }
     let Ok(Some(claimed)) = target::open(path, Object::claim) else {

@@ -1,6 +1,6 @@
 //! Empty folders and small files that take the place of absent protected paths.
 //!
-//! A stand-in carries its own mark, so no crash can separate it from the record of whose it is.
+//! A placeholder carries its own mark, so no crash can separate it from the record of whose it is.
 //! Each run that relies on one holds a shared lock on it, and whoever gets the exclusive lock
 //! removes it. Nothing here allocates.
 
@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use penfold_policy::StandIn;
+use penfold_policy::Placeholder;
 use rustix::fs::{
     self, AtFlags, CWD, FileType, FlockOperation, Mode, OFlags, RawDir, RenameFlags, ResolveFlags,
     SeekFrom, Stat, Timespec, Timestamps,
@@ -29,7 +29,7 @@ pub const MARK_TIMES: Timestamps = Timestamps {
     last_access: MARK_TIME,
     last_modification: MARK_TIME,
 };
-/// After this long, some process may have entered a stand-in, and would follow it into the store.
+/// After this long, some process may have entered a placeholder, and would follow it into the store.
 const MOST_REUSABLE_AGE: Duration = Duration::from_millis(30);
 const CONTENTS_LIMIT: usize = 8;
 const ATTEMPTS: u32 = 500;
@@ -38,7 +38,7 @@ const RETRY_PAUSE: Timespec = Timespec {
     tv_nsec: 10_000_000,
 };
 
-/// A stand-in that this process keeps from being removed.
+/// A placeholder that this process keeps from being removed.
 pub struct Held {
     lock: OwnedFd,
 }
@@ -64,12 +64,12 @@ pub fn is_marked(found: &Stat) -> bool {
     }
 }
 
-/// Makes a stand-in, unless something is there already. `draft` is a name for this run's use only.
-pub fn make(path: &CStr, kind: StandIn, draft: &CStr) -> Result<()> {
+/// Makes a placeholder, unless something is there already. `draft` is a name for this run's use only.
+pub fn make(path: &CStr, kind: Placeholder, draft: &CStr) -> Result<()> {
     in_folder_of(path, |folder, name| {
         let made = match kind {
-            StandIn::Folder => fs::mkdirat(folder, name, FOLDER_MARK),
-            StandIn::File(contents) => make_file(folder, name, contents, draft),
+            Placeholder::Folder => fs::mkdirat(folder, name, FOLDER_MARK),
+            Placeholder::File(contents) => make_file(folder, name, contents, draft),
         };
         match made {
             Err(Errno::EXIST) => Ok(()),
@@ -116,8 +116,8 @@ pub fn take_out(spare: &CStr, path: &CStr) -> Result<()> {
     })
 }
 
-/// Holds the stand-in at a path, if that is what is there. With `kind`, makes one where nothing is.
-pub fn hold(path: &CStr, kind: Option<StandIn>, draft: &CStr) -> Result<Option<Held>> {
+/// Holds the placeholder at a path, if that is what is there. With `kind`, makes one where nothing is.
+pub fn hold(path: &CStr, kind: Option<Placeholder>, draft: &CStr) -> Result<Option<Held>> {
     for _ in 0..ATTEMPTS {
         match (fs::lstat(path), kind) {
             (Ok(found), _) if is_marked(&found) => {}
@@ -143,7 +143,7 @@ pub fn hold(path: &CStr, kind: Option<StandIn>, draft: &CStr) -> Result<Option<H
     Err(Errno::BUSY)
 }
 
-/// The stand-in at a path, if no run holds it.
+/// The placeholder at a path, if no run holds it.
 pub fn abandoned(path: &CStr) -> Option<Held> {
     hold(path, None, c"").ok()?.filter(Held::is_last)
 }
@@ -214,12 +214,12 @@ impl Held {
                 _ => Err(Errno::NOTEMPTY),
             }
         });
-        // Another run's stand-ins do not make the folder that leads to them the user's.
-        let is_a_stand_in = |name: &CStr| {
+        // Another run's placeholders do not make the folder that leads to them the user's.
+        let is_a_placeholder = |name: &CStr| {
             fs::statat(&self.lock, name, AtFlags::SYMLINK_NOFOLLOW)
                 .map_or(true, |found| is_marked(&found))
         };
-        if removed == Err(Errno::NOTEMPTY) && !self.is_a_folder_of(is_a_stand_in) {
+        if removed == Err(Errno::NOTEMPTY) && !self.is_a_folder_of(is_a_placeholder) {
             let _kept = fs::fchmod(&self.lock, Mode::from_raw_mode(found.st_mode) - Mode::SVTX);
         }
         removed.is_ok()

@@ -1,0 +1,15 @@
+//! The interface that every backend implements, and the logic that they share.
+
+#![forbid(unsafe_code)]
+
+pub mod backend;
+mod check;
+mod launch;
+mod outcome;
+pub mod state;
+mod status;
+
+pub use check::{Attempt, Check};
+pub use launch::{Launch, Stream};
+pub use outcome::{Exit, Outcome};
+pub use status::{Health, SetupOptions, StatusItem};

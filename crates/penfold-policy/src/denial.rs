@@ -1,0 +1,50 @@
+//! What a command tried and the sandbox refused.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Grant;
+
+/// A kind of action that the sandbox can deny.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Operation {
+    /// Reading a file or listing a folder.
+    Read,
+    /// Creating, changing, renaming or deleting.
+    Write,
+    /// Reaching a host, a port or a Unix socket.
+    Connect,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Connect => "connect",
+        })
+    }
+}
+
+/// Something that the command tried and the sandbox refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Denial {
+    /// What was tried.
+    pub operation: Operation,
+    /// A path, or `HOST:PORT`.
+    pub target: String,
+    /// The rule that refused it.
+    pub reason: String,
+    /// The narrowest arguments that would allow it. Empty when none would.
+    #[serde(serialize_with = "Grant::serialize_as_arguments")]
+    #[schemars(with = "Vec<String>")]
+    pub allow_with: Vec<Grant>,
+}
+
+impl Denial {
+    /// The most denials that one run records.
+    pub const LIMIT: usize = 1000;
+}
