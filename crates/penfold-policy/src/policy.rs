@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::{
-    Access, Backend, Cache, Environment, HostPattern, Mode, Object, Origin, Rule, WorkspaceStore,
-    paths,
+    Access, Backend, Cache, Environment, GitDir, HostPattern, Mode, Object, Origin, Rule,
+    WorkspaceStore, paths,
 };
 
 /// Everything that one run may do.
@@ -42,6 +42,16 @@ pub struct Policy {
     /// Those that it opens only once `--write` names them, since they do not point back.
     #[serde(skip)]
     pub foreign_git_folders: Vec<PathBuf>,
+    /// Every git folder that `--git-write` has opened, in order of their paths.
+    #[serde(skip)]
+    pub open_git_dirs: Vec<GitDir>,
+    /// The `commondir` of each of those that has none. One that appears gives git another config.
+    #[serde(skip)]
+    pub absent_commondirs: Vec<PathBuf>,
+    /// The working tree of every linked worktree of these repositories that is there, wherever it
+    /// lies and in any mode. Git prunes one that looks gone.
+    #[serde(skip)]
+    pub linked_worktrees: Vec<PathBuf>,
     /// Penfold's config and state, which no flag makes writable.
     #[serde(skip)]
     pub own_paths: Vec<PathBuf>,

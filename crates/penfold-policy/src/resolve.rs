@@ -48,6 +48,9 @@ impl Policy {
             repositories: survey.repositories,
             git_folders: survey.git_folders,
             foreign_git_folders: survey.foreign_git_folders,
+            open_git_dirs: survey.open_git_dirs,
+            absent_commondirs: survey.absent_commondirs,
+            linked_worktrees: survey.linked_worktrees,
             own_paths: survey.own_paths,
             config_files: survey.config_files,
             if_writable,
@@ -78,6 +81,13 @@ impl Policy {
         survey.unreserved.sort();
         survey.unreserved.dedup();
         policy.unreserved = survey.unreserved;
+
+        policy.open_git_dirs.sort();
+        policy.open_git_dirs.dedup_by(|a, b| a.path == b.path);
+        for list in [&mut policy.absent_commondirs, &mut policy.linked_worktrees] {
+            list.sort();
+            list.dedup();
+        }
 
         survey.caches.add_to(&mut policy);
         Ok(policy)

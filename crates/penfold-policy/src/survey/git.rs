@@ -8,7 +8,7 @@ use super::Surveyor;
 use super::git_config::{GitConfig, read_pointer};
 use super::git_memory::GitMemory;
 use super::nested::{Findings, Hints};
-use crate::{Action, Error, Located, Object, Origin, Placeholder, os, paths};
+use crate::{Action, Error, GitDir, GitDirKind, Located, Object, Origin, Placeholder, os, paths};
 
 /// How many folders deep a submodule's name may lead below `modules`.
 const DEEPEST_MODULE: usize = 32;
@@ -16,13 +16,13 @@ const DEEPEST_MODULE: usize = 32;
 const SUBFOLDER_HINTS: &str = "subfolders";
 
 const EMPTY_FILE: Option<Placeholder> = Some(Placeholder::File(""));
-/// What makes git run code, in a repository's own git folder. Git reads `.` and `./` alike, but
-/// libgit2 takes only the second as relative.
-pub(super) const CONTROLS: [(&str, Option<Placeholder>); 4] = [
+/// What makes git run code, in a repository's own git folder.
+pub(super) const CONTROLS: [(&str, Option<Placeholder>); 5] = [
     ("hooks", Some(Placeholder::Folder)),
     ("config", EMPTY_FILE),
     ("config.worktree", EMPTY_FILE),
-    ("commondir", Some(Placeholder::File("./\n"))),
+    ("commondir", None),
+    ("gitdir", None),
 ];
 
 pub(super) struct Repository {
@@ -62,6 +62,13 @@ impl Surveyor {
         let mut memory = GitMemory::with_submodules(&earlier_submodules);
         pending.extend(self.guard_submodules(earlier_submodules.clone(), roots, &mut memory));
 
+        let own = enclosing.filter(|_| !is_worktree(&workspace));
+        let own = self
+            .open_repository(own.unwrap_or(&workspace))
+            .ok()
+            .flatten();
+        let own_gitdir = own.map(|own| own.gitdir.path);
+
         let mut seen = BTreeSet::new();
         while let Some(worktree) = pending.pop() {
             if !seen.insert(worktree.clone()) {
@@ -92,7 +99,7 @@ impl Surveyor {
                 ));
             }
             if git_write && points_back {
-                self.open_for_commits(&repository, &git_folders)?;
+                self.open_for_commits(&repository, &git_folders, own_gitdir.as_deref())?;
             } else {
                 self.protect_name(&dot_git, Origin::GitFolder, reserved)?;
                 for folder in [&repository.gitdir, &repository.common] {
@@ -203,13 +210,18 @@ impl Surveyor {
         &mut self,
         repository: &Repository,
         git_folders: &[PathBuf],
+        own_gitdir: Option<&Path>,
     ) -> Result<(), Error> {
+        let is_guarded = |folder: &Path| {
+            kind_of(folder) != GitDirKind::Worktree
+                || own_gitdir.is_some_and(|own| own.starts_with(folder))
+        };
         for found in [&repository.dot_git, &repository.gitdir, &repository.common] {
             for link in &found.links {
                 self.pin_link(link.clone(), Origin::GitControl);
             }
         }
-        if repository.dot_git.object == Object::File {
+        if repository.dot_git.object == Object::File && is_guarded(&repository.gitdir.path) {
             self.restrict(
                 repository.dot_git.clone(),
                 Action::Protect,
@@ -224,42 +236,43 @@ impl Surveyor {
             None,
         );
         for folder in git_folders {
-            for (name, placeholder) in CONTROLS.iter().chain(&[("gitdir", None)]) {
+            let (kind, is_guarded) = (kind_of(folder), is_guarded(folder));
+            let worktree = self.worktree_of(folder, kind);
+            self.survey.open_git_dirs.push(GitDir {
+                path: folder.clone(),
+                kind,
+                worktree: worktree.or_else(|| {
+                    (*folder == repository.gitdir.path).then(|| repository.worktree.clone())
+                }),
+                is_guarded,
+            });
+            // A linked worktree takes its hooks and config from the common folder.
+            let shared = if kind == GitDirKind::Worktree { 2 } else { 0 };
+            for (name, placeholder) in CONTROLS[shared..].iter().filter(|_| is_guarded) {
                 let found = self.locator.locate(&folder.join(name))?;
-                let is_absent_commondir = *name == "commondir" && found.object == Object::Absent;
-                if is_absent_commondir && !self.tolerates_a_commondir(folder) {
-                    self.survey.unreserved.push(found.path);
-                } else if found.object != Object::Absent || placeholder.is_some() {
+                if found.object != Object::Absent || placeholder.is_some() {
                     self.restrict(found, Action::Protect, Origin::GitControl, *placeholder);
+                } else if *name == "commondir" {
+                    self.survey.absent_commondirs.push(found.path.clone());
+                    self.survey.unreserved.push(found.path);
                 }
             }
         }
         Ok(())
     }
 
-    /// Beside any `commondir`, git ignores `core.bare` and `core.worktree`, and so could take the
-    /// wrong folder for the working tree. It would also lock a table of refs twice, and fail.
-    fn tolerates_a_commondir(&mut self, folder: &Path) -> bool {
-        let config = GitConfig::read(&folder.join("config")).unwrap_or_default();
-        let is_inferred_anyway = |named: PathBuf| {
-            let dot_git = folder.join(named).join(".git");
-            let found = self.follow(read_pointer(&dot_git, "gitdir: ").or(Some(dot_git)));
-            found.is_some_and(|found| paths::same(&found.path, folder))
+    fn worktree_of(&mut self, folder: &Path, kind: GitDirKind) -> Option<PathBuf> {
+        let named = match kind {
+            GitDirKind::Worktree => read_pointer(&folder.join("gitdir"), "")?.with_file_name(""),
+            _ => match GitConfig::read(&folder.join("config")).ok()?.worktree {
+                Some(named) => folder.join(named),
+                None => folder
+                    .parent()
+                    .filter(|_| folder.ends_with(".git"))?
+                    .to_owned(),
+            },
         };
-        let loses_its_worktree = config.worktree.is_some() && !config.has_worktree_config;
-        let tolerates = !config.has_reftable
-            && !config.is_bare
-            && config.worktree.is_none_or(is_inferred_anyway);
-        // A hook is told the git folder, and so infers nothing.
-        let is_a_hook =
-            |(name, _): (OsString, bool)| !name.as_encoded_bytes().ends_with(b".sample");
-        if tolerates && loses_its_worktree && os::entries(&folder.join("hooks")).any(is_a_hook) {
-            self.survey.notices.push(format!(
-                "under --git-write, a hook in {} that changes folder and runs git takes that folder for the top; to prevent it, run `git config extensions.worktreeConfig true` in that repository",
-                folder.display()
-            ));
-        }
-        tolerates
+        Some(self.follow(Some(named))?.path)
     }
 
     /// A git folder, and those of its submodules and linked worktrees.
@@ -289,6 +302,20 @@ impl Surveyor {
             found.extend(is_one.then_some(folder));
         }
         found
+    }
+}
+
+/// A run cannot remove a submodule's `config`, and so cannot pass it off as a linked worktree.
+fn kind_of(folder: &Path) -> GitDirKind {
+    let mut above = folder.ancestors().skip(1);
+    if folder.parent().is_some_and(|up| up.ends_with("worktrees"))
+        && !folder.join("config").is_file()
+    {
+        GitDirKind::Worktree
+    } else if above.any(|up| up.ends_with("modules") && up.parent().is_some_and(is_git_folder)) {
+        GitDirKind::Submodule
+    } else {
+        GitDirKind::Main
     }
 }
 

@@ -19,10 +19,6 @@ pub(super) struct GitConfig {
     pub includes: Vec<PathBuf>,
     pub worktree: Option<PathBuf>,
     pub submodules: Vec<PathBuf>,
-    pub has_reftable: bool,
-    pub is_bare: bool,
-    /// With this extension, git heeds `core.worktree` even beside a `commondir`.
-    pub has_worktree_config: bool,
 }
 
 impl GitConfig {
@@ -35,15 +31,6 @@ impl GitConfig {
             }
             other => other?,
         };
-        // Each key of interest holds one of these words, and most files hold none.
-        let lower = String::from_utf8_lossy(&bytes).to_ascii_lowercase();
-        let lower = lower.replace("bare = false", "");
-        if !["path", "worktree", "reftable", "bare"]
-            .iter()
-            .any(|word| lower.contains(word))
-        {
-            return Ok(Self::default());
-        }
         let file = File::from_bytes_no_includes(&bytes, Metadata::api(), Default::default())
             .map_err(|_| io::Error::other("it is not valid git config"))?;
         let values = |section: &str, key: &str| -> Vec<PathBuf> {
@@ -61,12 +48,6 @@ impl GitConfig {
             includes: [values("include", "path"), values("includeIf", "path")].concat(),
             worktree: values("core", "worktree").pop(),
             submodules: values("submodule", "path"),
-            has_reftable: values("extensions", "refStorage").pop() == Some("reftable".into()),
-            is_bare: matches!(file.boolean("core.bare"), Ok(Some(true))),
-            has_worktree_config: matches!(
-                file.boolean("extensions.worktreeConfig"),
-                Ok(Some(true))
-            ),
         })
     }
 }

@@ -45,6 +45,11 @@ impl Surveyor {
             .map(|folder| read_pointer(&folder.join("gitdir"), ""));
         let mut worktrees = Vec::new();
         for dot_git in pointers.flatten() {
+            let live = self
+                .follow(Some(dot_git.clone()))
+                .filter(|it| it.object == Object::File);
+            let place = live.and_then(|it| Some(it.path.parent()?.to_owned()));
+            self.survey.linked_worktrees.extend(place);
             match self.follow_into(roots, dot_git.with_file_name("")) {
                 Some(found) if found.is_locked_away() => {
                     self.restrict(found, Action::Protect, Origin::GitFolder, None)
