@@ -31,7 +31,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
 
     let mut code = String::new();
-    for (key, value) in read("defaults")? {
+    for (key, value) in read("defaults")?.into_iter().chain(read("secrets")?) {
         let (name, value) = (key.to_uppercase(), literal(&value));
         writeln!(code, "pub const {name}: &[&str] = {value};")?;
     }

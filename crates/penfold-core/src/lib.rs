@@ -6,10 +6,12 @@ pub mod backend;
 mod check;
 mod launch;
 mod outcome;
+mod redacted;
 pub mod state;
 mod status;
 
 pub use check::{Attempt, Check};
 pub use launch::{Launch, Stream};
 pub use outcome::{Exit, Outcome};
+pub use redacted::write_redacted_copies;
 pub use status::{Health, SetupOptions, StatusItem};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::locate::Locator;
-use crate::{Environment, Error, Store, data, locate, os, paths, roots};
+use crate::{Environment, Error, Store, locate, os, paths, roots};
 
 /// The user's home, the current directory and the variables that a policy starts from.
 #[derive(Clone, Debug)]
@@ -52,29 +52,6 @@ impl Host {
     pub(crate) fn store_by(&self, locator: &mut Locator<'_>) -> Result<Store, Error> {
         let found = locator.locate(&self.first_of(os::STATE_FOLDERS))?;
         Ok(Store::at(found.path))
-    }
-
-    /// Every default credential store, present or absent, with links resolved.
-    pub fn credential_stores(&self) -> Vec<PathBuf> {
-        let mut locator = Locator::default();
-        let stores = self.credential_paths().into_iter();
-        stores
-            .filter_map(|(path, _)| Some(locator.locate(&path).ok()?.path))
-            .filter(|path| !paths::contains(path, &self.home))
-            .collect()
-    }
-
-    /// Each of those as it is spelt, and whether a variable names it.
-    pub(crate) fn credential_paths(&self) -> Vec<(PathBuf, bool)> {
-        let templates = data::HIDDEN.iter().chain(os::HIDDEN);
-        let single = templates.filter_map(|one| Some((self.expand(one)?, one.starts_with('$'))));
-        let lists = data::HIDDEN_LISTS
-            .iter()
-            .filter_map(|name| self.environment.get(name));
-        let listed = lists
-            .flat_map(env::split_paths)
-            .filter(|path| path.is_absolute());
-        single.chain(listed.map(|path| (path, true))).collect()
     }
 
     /// Whether a folder could be granted as a writable root.

@@ -69,12 +69,9 @@ pub struct Policy {
     pub unreserved: Vec<PathBuf>,
     /// The package caches.
     pub caches: Vec<Cache>,
-    /// The harmless settings of a hidden `~/.npmrc`, of which the command gets a copy.
+    /// What the command gets in place of hidden files.
     #[serde(skip)]
-    pub npmrc: Option<String>,
-    /// Where that file is, with links resolved.
-    #[serde(skip)]
-    pub npmrc_file: PathBuf,
+    pub secrets: crate::Secrets,
     /// The command's variables. The backend adds those for temp, caches and the network.
     pub environment: Environment,
     /// What the command may connect to.

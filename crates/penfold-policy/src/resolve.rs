@@ -39,8 +39,7 @@ impl Policy {
             network: network(&survey)?,
             rules: decide(survey.wishes),
             caches: Vec::new(),
-            npmrc: None,
-            npmrc_file: PathBuf::new(),
+            secrets: crate::Secrets::default(),
             workspace: survey.workspace,
             cwd: survey.cwd,
             home: survey.host.home,
@@ -89,6 +88,7 @@ impl Policy {
             list.dedup();
         }
 
+        survey.secrets.add_to(&mut policy);
         survey.caches.add_to(&mut policy);
         Ok(policy)
     }

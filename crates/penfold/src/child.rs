@@ -51,6 +51,7 @@ impl Child {
             native,
         } = plan;
         let lease = Lease::shared(&policy.store)?;
+        penfold_core::write_redacted_copies(&policy)?;
         let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
         let lookout = Box::new(Lookout::new(host, request, &policy));
         let native = Box::new(prelude.spawn(policy, native)?);

@@ -145,7 +145,10 @@ impl Plan {
             .and_then(View::tmp)
             .is_none()
             .then_some(&*self.temp);
-        let for_tools = policy.tool_variables(&self.overlaid_caches(), java_temp);
+        let mut for_tools = policy.tool_variables(&self.overlaid_caches(), java_temp);
+        if self.view().is_none() {
+            for_tools.extend(policy.secrets.variables());
+        }
         set.extend(
             for_tools
                 .into_iter()

@@ -17,7 +17,6 @@ const LONGEST_PATH: usize = 4096;
 #[derive(Clone, Debug, Default)]
 pub struct Sighted {
     pub(super) caches: Vec<Sighting>,
-    pub(super) npmrc: Option<Settings>,
 }
 
 /// Where one tool would look for its cache, and what is there.
@@ -58,7 +57,6 @@ impl Sighted {
         let caches = data::CACHES.iter().filter_map(|wiring| finder.look(wiring));
         Ok(Self {
             caches: caches.collect(),
-            npmrc: finder.npmrc(),
         })
     }
 }
@@ -130,13 +128,6 @@ impl Finder<'_> {
                 .unwrap_or(cwd)
                 .to_owned(),
         ]
-    }
-
-    /// `~/.npmrc`, unless the user has pointed npm at another file.
-    fn npmrc(&mut self) -> Option<Settings> {
-        let is_pointer = |(name, _): (&OsStr, _)| name.eq_ignore_ascii_case(data::NPMRC_VARIABLE);
-        self.settings(&[data::NPMRC_PATH])
-            .filter(|_| !self.environment.iter().any(is_pointer))
     }
 
     fn is_in_project(&self, name: &str) -> bool {

@@ -7,7 +7,6 @@
 mod cargo;
 mod find;
 mod locked;
-mod npmrc;
 mod seed;
 mod settings;
 #[cfg(test)]
@@ -15,7 +14,6 @@ mod settings;
 mod tests;
 mod variables;
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -23,8 +21,8 @@ use serde::Serialize;
 pub(crate) use find::Sighted;
 pub use variables::ToolVariable;
 
-use crate::data::{self, CacheWiring};
-use crate::{Access, Action, Object, Origin, Policy, Rule, paths};
+use crate::data::CacheWiring;
+use crate::{Access, Action, Object, Policy, Rule, paths};
 use find::Sighting;
 use settings::Settings;
 
@@ -87,12 +85,6 @@ impl Cache {
 impl Sighted {
     /// Gives a policy whose rules are decided its caches.
     pub fn add_to(self, policy: &mut Policy) {
-        policy.npmrc = self.npmrc.and_then(|file| {
-            let rule = policy.rule_for(&file.path)?;
-            let is_hidden = rule.access == Access::None && rule.origin == Origin::Credentials;
-            policy.npmrc_file.clone_from(&file.path);
-            is_hidden.then(|| npmrc::harmless_part(&file))
-        });
         let folder = policy.store.caches();
         let caches = self.caches.into_iter().map(|mut sighting| {
             let is_hidden = |file: &mut Settings| policy.access(&file.path) == Access::None;
@@ -133,20 +125,4 @@ fn is_only_a_cache(policy: &Policy, folder: &Path) -> bool {
     policy.rule_for(folder).filter(is_protection).is_none()
         && !paths::contains(&policy.workspace, folder)
         && !others.any(|path| paths::contains(folder, path))
-}
-
-/// The copy of `~/.npmrc`, if that is the hidden file and has any harmless setting. Bun and Yarn 1
-/// look nowhere else, and would fetch a private scope's packages from the public registry.
-pub fn harmless_copy(policy: &Policy, hidden: &Path) -> Option<PathBuf> {
-    let contents = policy.npmrc.as_ref().filter(|it| !it.is_empty())?;
-    (policy.npmrc_file == hidden).then(|| policy.store.caches().join(npmrc::copy_name(contents)))
-}
-
-/// Whether a hidden file had better seem absent than unreadable.
-pub fn seems_absent(policy: &Policy, hidden: &Path) -> bool {
-    let name = hidden.file_name().and_then(OsStr::to_str);
-    name.is_some_and(|name| data::HIDDEN_SEEM_ABSENT.contains(&name))
-        && policy
-            .rule_for(hidden)
-            .is_some_and(|rule| rule.origin == Origin::Credentials)
 }

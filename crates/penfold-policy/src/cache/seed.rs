@@ -15,7 +15,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions};
 
 use super::locked::LockFormat;
-use super::{Cache, cargo, npmrc};
+use super::{Cache, cargo};
 use crate::locate::{Locator, read_untrusted};
 use crate::{Access, Error, Located, Object, Policy, os};
 
@@ -36,9 +36,8 @@ impl Policy {
             handle: None,
         };
         let mut moved = self.caches.iter().filter(|cache| !cache.stays(overlaid));
-        let result = seeder.npmrc();
-        result
-            .and_then(|()| moved.try_for_each(|cache| seeder.cache(cache)))
+        moved
+            .try_for_each(|cache| seeder.cache(cache))
             .map_err(|source| Error::Seed {
                 path: seeder.folder,
                 source,
@@ -61,17 +60,6 @@ struct Seeder<'a> {
 }
 
 impl Seeder<'_> {
-    fn npmrc(&mut self) -> io::Result<()> {
-        let Some(contents) = &self.policy.npmrc else {
-            return Ok(());
-        };
-        let name = npmrc::copy_name(contents);
-        if self.has(&name) {
-            return Ok(());
-        }
-        self.write(&name, contents.as_bytes())
-    }
-
     fn cache(&mut self, cache: &Cache) -> io::Result<()> {
         let Some(users) = cache.users.as_deref() else {
             return Ok(());

@@ -39,11 +39,6 @@ impl Settings {
         value.filter(|value| !value.is_empty())
     }
 
-    /// The `key = value` lines, less their quotes and comments.
-    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        pairs(&self.text)
-    }
-
     /// The lines from a heading to the next.
     fn section(&self, name: &str) -> Option<&str> {
         let mut sections = self.text.trim_start().trim_start_matches('[').split("\n[");

@@ -217,22 +217,6 @@ fn the_variable_that_npm_warns_of_is_set_only_for_pnpm() {
 }
 
 #[test]
-fn the_copy_of_npmrc_holds_no_secret() {
-    let original = "registry = https://me:pa/ss@word@a.test/npm/?key=made-up ; note
-        @scope:registry=\"https://b.test/MadeUpToken0123456789/me/\"
-        //a.test/:_authToken=made-up\n_auth=made-up\nproxy=http://me:made-up@c.test
-        unknown=made-up\n;registry=https://made-up.test\nignore-scripts=true\nomit[]=dev";
-    let expected = "registry=https://a.test/npm/\n@scope:registry=https://b.test/hidden/me/\n\
-        ignore-scripts=true\nomit[]=dev\n";
-    let mut home = Home::with(&[(".npmrc", original)]);
-    let policy = home.policy();
-    assert_eq!(policy.npmrc.as_deref(), Some(expected));
-    assert!(!format!("{policy:?}").contains("made-up"));
-    home.variables = vec![("NPM_CONFIG_USERCONFIG", "/elsewhere")];
-    assert_eq!(home.policy().npmrc, None);
-}
-
-#[test]
 fn cargos_config_is_not_copied_where_cargo_would_read_both() {
     let home = Home::with(&[(".cargo/config.toml", ""), (".gradle/init.d/a.gradle", "a")]);
     let policy = home.policy();

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
-use super::{Cache, npmrc};
-use crate::data::{self, Pairs};
+use super::Cache;
+use crate::data::Pairs;
 use crate::{Access, Policy, os, paths};
 
 /// Every JVM reads this one, understands quotes in it, and prints a line to say so.
@@ -50,10 +50,6 @@ impl Policy {
                 "-Djava.io.tmpdir",
                 &temp.to_string_lossy(),
             );
-        }
-        if let Some(contents) = &self.npmrc {
-            let copy = self.store.caches().join(npmrc::copy_name(contents));
-            all.set(data::NPMRC_VARIABLE, copy.display().to_string(), false);
         }
         all.list
     }

@@ -16,7 +16,6 @@ use rustix::io::Errno;
 use crate::data::{self, CacheWiring};
 use crate::{FileId, Object};
 
-pub const HIDDEN: &[&str] = data::HIDDEN_ON_LINUX;
 pub const SYSTEM_TREES: &[&str] = data::SYSTEM_TREES_ON_LINUX;
 pub const SYSTEM_FOLDERS: &[&str] = data::SYSTEM_FOLDERS_ON_LINUX;
 pub const NOT_SYSTEM: &[&str] = data::NOT_SYSTEM_ON_LINUX;

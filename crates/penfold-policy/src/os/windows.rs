@@ -11,7 +11,6 @@ use std::{env, io};
 use crate::data::{self, CacheWiring};
 use crate::{FileId, Object};
 
-pub const HIDDEN: &[&str] = data::HIDDEN_ON_WINDOWS;
 pub const SYSTEM_TREES: &[&str] = data::SYSTEM_TREES_ON_WINDOWS;
 pub const SYSTEM_FOLDERS: &[&str] = data::SYSTEM_FOLDERS_ON_WINDOWS;
 pub const NOT_SYSTEM: &[&str] = &[];

@@ -43,21 +43,6 @@ impl Surveyor {
         Ok(())
     }
 
-    pub(super) fn hide_credentials(&mut self) {
-        for (path, is_from_a_variable) in self.survey.host.credential_paths() {
-            let Ok(found) = self.locator.locate(&path) else {
-                continue;
-            };
-            // A variable may be set to `/dev/null`, or to a folder that holds much else.
-            let is_too_wide = paths::contains(&found.path, &self.survey.host.home)
-                || (is_from_a_variable && paths::contains(&found.path, &self.survey.workspace));
-            let is_a_device = found.path.starts_with("/dev") && !found.path.starts_with("/dev/shm");
-            if !is_too_wide && !is_a_device {
-                self.restrict(found, Action::Hide, Origin::Credentials, None);
-            }
-        }
-    }
-
     pub(super) fn protect_roots(&mut self) -> Result<(), Error> {
         for wish in self
             .survey

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use crate::locate::Locator;
 use crate::{
     Action, Error, FileId, Host, Located, Mode, Object, Origin, Placeholder, Request, Settings,
-    Store, WorkspaceStore, cache, os, paths,
+    Store, WorkspaceStore, cache, os, paths, secrets,
 };
 
 /// A rule that was asked for, before it has met the others.
@@ -69,6 +69,7 @@ pub struct Survey {
     pub(crate) unreserved: Vec<PathBuf>,
     pub(crate) sockets: Vec<PathBuf>,
     pub(crate) caches: cache::Sighted,
+    pub(crate) secrets: secrets::Facts,
     pub(crate) notices: Vec<String>,
 }
 
@@ -79,7 +80,13 @@ impl Survey {
         surveyor.find_workspace()?;
         surveyor.read_layers()?;
         surveyor.guard_own_folders()?;
-        surveyor.hide_credentials();
+        surveyor.survey.secrets = secrets::Facts::gather(host, &mut surveyor.locator);
+        let Survey {
+            secrets, workspace, ..
+        } = &surveyor.survey;
+        for found in secrets.to_hide(&host.home, workspace) {
+            surveyor.restrict(found, Action::Hide, Origin::Credentials, None);
+        }
         match surveyor.protect_roots() {
             // Read-only mode has no roots, and looks at them only to name remedies.
             Err(_) if surveyor.survey.mode() == Mode::ReadOnly => {
@@ -152,6 +159,7 @@ impl Surveyor {
             unreserved: Vec::new(),
             sockets: Vec::new(),
             caches: cache::Sighted::default(),
+            secrets: secrets::Facts::default(),
             notices: Vec::new(),
         };
         let mut locator = Locator::default();

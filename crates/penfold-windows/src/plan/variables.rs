@@ -37,7 +37,8 @@ impl Variables {
         for name in policy.temp_variables() {
             variables.set(name, policy.store.temp());
         }
-        for tool in policy.tool_variables(&[], None) {
+        let for_caches = policy.tool_variables(&[], None);
+        for tool in for_caches.into_iter().chain(policy.secrets.variables()) {
             let change = if tool.extends_the_users {
                 Change::Extend
             } else {

@@ -148,7 +148,7 @@ fn the_harmless_part_of_npmrc_shows_in_its_place(scene: &mut Scene) {
     needs_namespaces();
     let settings = format!("ignore-scripts=true\n//npm.test/:_authToken={SECRET}\n");
     scene.put("../home/.npmrc", &settings);
-    let seen = scene.sh("", "cat ~/.npmrc; echo more >> ~/.npmrc").ok();
+    let seen = scene.sh("", "cat ~/.npmrc; ! echo more >> ~/.npmrc").ok();
     assert_eq!(seen, "ignore-scripts=true");
     assert_eq!(scene.text("../home/.npmrc"), settings);
     scene

@@ -131,7 +131,7 @@ fn npm_keeps_the_registry_of_a_hidden_npmrc_and_not_its_token(scene: &mut Scene)
     scene.needs_tool("npm --version");
     let settings = format!("registry=https://npm.test/\n//npm.test/:_authToken={SECRET}\n");
     scene.put("../home/.npmrc", settings);
-    let script = "npm config get registry; cat $npm_config_userconfig";
+    let script = "npm config get registry; cat ${npm_config_userconfig:-~/.npmrc}";
     assert_eq!(
         works(scene, script).ok(),
         "https://npm.test/\nregistry=https://npm.test/"

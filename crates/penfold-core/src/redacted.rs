@@ -1,0 +1,33 @@
+//! Writing the copies of settings files that commands get without the logins.
+
+use std::fs;
+use std::io;
+
+use penfold_policy::{Error, Policy, Secrets};
+
+/// Makes the folder of a policy's copies, unless an earlier run has. The store must be leased.
+///
+/// No command can write beside that folder or in it, so one that exists is as it was made.
+pub fn write_redacted_copies(policy: &Policy) -> Result<(), Error> {
+    let Secrets { folder, copies, .. } = &policy.secrets;
+    if copies.is_empty() || folder.is_dir() {
+        return Ok(());
+    }
+    let write = || -> io::Result<()> {
+        let draft = tempfile::tempdir_in(policy.store.folder())?;
+        for copy in copies {
+            let path = draft.path().join(&copy.name);
+            fs::create_dir_all(path.parent().unwrap_or(draft.path()))?;
+            let mut file = fs::File::create_new(path)?;
+            io::Write::write_all(&mut file, copy.contents.as_bytes())?;
+            // After a power cut, an empty copy would send a tool to the public registry.
+            file.sync_all()?;
+        }
+        // Another run may have made the same folder meanwhile.
+        fs::rename(draft.path(), folder).or_else(|error| folder.is_dir().then_some(()).ok_or(error))
+    };
+    write().map_err(|source| Error::State {
+        path: folder.clone(),
+        source,
+    })
+}
