@@ -89,6 +89,10 @@ fn kernel_step(step: &[&str]) -> Option<Reply> {
         ["inject", text] => silent(sys::inject_line(text, 0)),
         // The kernel ignores the upper half of the request, and a careless filter does not.
         ["inject-wide", text] => silent(sys::inject_line(text, 1 << 32)),
+        #[cfg(target_arch = "x86_64")]
+        ["call32", number, first, second] => {
+            Ok(sys::call32(parse(number), parse(first), parse(second)).to_string())
+        }
         ["keyring"] => silent(sys::make_own_keyring()),
         ["bpf"] => silent(sys::reaches_bpf()),
         ["io-uring"] => silent(sys::make_io_uring()),

@@ -179,3 +179,24 @@ pub fn answer_next(
     // SAFETY: the request reads one `seccomp_notif_resp`.
     check(unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &response) })
 }
+
+/// Makes a call in the i386 convention, as syscall(2) gives it, and returns the raw result. The
+/// third and later arguments are zero.
+#[cfg(target_arch = "x86_64")]
+pub fn call32(number: i32, first: i32, second: i32) -> i32 {
+    let result;
+    // SAFETY: the suite passes no valid address and no call that changes this process. LLVM
+    // reserves `rbx`, so it is swapped back, and kernels before 4.17 clear `r8` to `r11`.
+    unsafe {
+        std::arch::asm!(
+            "xchg {first}, rbx",
+            "int 0x80",
+            "xchg {first}, rbx",
+            first = inout(reg) i64::from(first) => _,
+            inout("eax") number => result,
+            in("ecx") second, in("edx") 0, in("esi") 0, in("edi") 0,
+            out("r8") _, out("r9") _, out("r10") _, out("r11") _,
+        );
+    }
+    result
+}

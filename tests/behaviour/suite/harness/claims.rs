@@ -4,9 +4,9 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
-use super::{Scene, skip};
+use super::{Scene, skip, skip_part};
 
-fn default_plan() -> &'static Value {
+pub(super) fn default_plan() -> &'static Value {
     static PLAN: OnceLock<Value> = OnceLock::new();
     PLAN.get_or_init(|| Scene::new().plan(""))
 }
@@ -21,25 +21,30 @@ fn level(guarantee: &str) -> &'static str {
         .unwrap()
 }
 
+fn describe(guarantee: &str) -> String {
+    format!("`{guarantee}` is {} on {}", level(guarantee), backend())
+}
+
+/// For a check that only holds without a gap. Where there is one, the case counts as skipped.
 pub fn is_enforced(guarantee: &str) -> bool {
-    level(guarantee) == "enforced"
+    let is_enforced = level(guarantee) == "enforced";
+    if !is_enforced {
+        skip_part(describe(guarantee));
+    }
+    is_enforced
 }
 
 /// Skips a case that lies outside every stated gap, if the guarantee is absent.
 pub fn needs(guarantee: &str) {
     if level(guarantee) == "absent" {
-        skip(format!("`{guarantee}` is absent on {}", backend()));
+        skip(describe(guarantee));
     }
 }
 
 /// Skips a case that may lie in a gap, unless there is none.
 pub fn needs_enforced(guarantee: &str) {
     if !is_enforced(guarantee) {
-        skip(format!(
-            "`{guarantee}` is {} on {}",
-            level(guarantee),
-            backend()
-        ));
+        skip(describe(guarantee));
     }
 }
 

@@ -101,11 +101,13 @@ impl Scene {
         let planned = self.cli(("plan", &flags));
         if super::backend() != "linux" && planned.status.code() == Some(125) {
             planned.fails_in_one_line(125, &[]);
-            skip(format!(
-                "{} refuses {}",
-                super::backend(),
-                flags.texts().join(" ")
-            ));
+            let mut names = flags.texts();
+            names.retain(|word| word.starts_with("--"));
+            names.dedup();
+            if names.is_empty() {
+                names.push("the case's config".to_owned());
+            }
+            skip(format!("{} refuses {}", super::backend(), names.join(" ")));
         }
     }
 }

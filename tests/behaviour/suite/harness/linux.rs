@@ -96,7 +96,7 @@ impl Scene {
     pub fn needs_tool(&self, tool: impl Words) {
         let output = self.command(&tool).stdin(Stdio::null()).output();
         if !output.is_ok_and(|output| output.status.success()) {
-            skip(format!("needs {}", tool.texts()[0]));
+            skip(format!("needs {}", tool.texts().join(" ")));
         }
     }
 

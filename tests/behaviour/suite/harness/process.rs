@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+use super::settings::patience;
 
 /// Waits for something that gives no notice when it happens.
 #[track_caller]
@@ -20,10 +20,12 @@ pub fn eventually(what: &str, condition: impl FnMut() -> bool) {
 fn comes_true(mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > patience() {
             return false;
         }
-        thread::sleep((start.elapsed() / 8).clamp(Duration::from_millis(1), PATIENCE / 1000));
+        thread::sleep(
+            (start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(60)),
+        );
     }
     true
 }
@@ -63,7 +65,7 @@ impl Stream {
                 let taken: Vec<u8> = self.unread.drain(..start + text.len()).collect();
                 return Ok(String::from_utf8_lossy(&taken[..start]).into());
             }
-            match self.chunks.recv_timeout(PATIENCE) {
+            match self.chunks.recv_timeout(patience()) {
                 Ok(chunk) => self.unread.extend(chunk),
                 Err(_) => return Err(String::from_utf8_lossy(&self.unread).into()),
             }
@@ -73,7 +75,7 @@ impl Stream {
     #[track_caller]
     pub fn rest(&mut self) -> Vec<u8> {
         loop {
-            match self.chunks.recv_timeout(PATIENCE) {
+            match self.chunks.recv_timeout(patience()) {
                 Ok(chunk) => self.unread.extend(chunk),
                 Err(RecvTimeoutError::Disconnected) => return std::mem::take(&mut self.unread),
                 Err(RecvTimeoutError::Timeout) => {

@@ -109,7 +109,8 @@ pub fn free_port() -> u16 {
         let port = u16::try_from(10_000 + offset % 20_000).unwrap();
         if let Ok(trial) = TcpListener::bind(("127.0.0.1", port)) {
             // A child that another case is just starting holds a copy, which would go on listening.
-            let _not_on_windows = socket2::SockRef::from(&trial).shutdown(std::net::Shutdown::Read);
+            // Windows refuses to shut a listener down, and copies none.
+            let _ = socket2::SockRef::from(&trial).shutdown(std::net::Shutdown::Read);
             return port;
         }
     }

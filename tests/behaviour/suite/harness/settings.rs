@@ -2,6 +2,7 @@
 
 use std::env::{self, consts::EXE_SUFFIX};
 use std::path::{self, PathBuf};
+use std::time::Duration;
 
 /// The executable under test.
 pub fn penfold_path() -> PathBuf {
@@ -45,4 +46,10 @@ pub fn asked_backend() -> Option<String> {
 /// Whether every run gets `--explain`.
 pub fn is_explaining() -> bool {
     env::var_os("PENFOLD_TEST_EXPLAIN").is_some()
+}
+
+/// How long a case waits for an event before it fails.
+pub fn patience() -> Duration {
+    let seconds = env::var("PENFOLD_TEST_PATIENCE").map_or(60, |text| text.parse().unwrap());
+    Duration::from_secs(seconds)
 }

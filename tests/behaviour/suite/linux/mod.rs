@@ -3,6 +3,8 @@
 mod cache_upkeep;
 mod caches;
 mod explaining;
+#[cfg(target_arch = "x86_64")]
+mod foreign_calls;
 mod git;
 mod git_tampering;
 mod host_changes;

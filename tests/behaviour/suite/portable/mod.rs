@@ -5,6 +5,7 @@ mod arguments;
 mod asking;
 mod bad_input;
 mod config;
+mod declared;
 mod environment;
 mod exit_codes;
 mod explaining;
