@@ -1,58 +1,45 @@
 //! Penfold's two Windows backends.
 //!
-//! Every decision is made in [`plan`], which builds and is tested on every system. `sys` wraps each
-//! Windows object in an owning type and holds all of the crate's `unsafe`. The rest joins the two.
+//! Each module uses only those that come before it here.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`plan`] | Every decision, as pure code that builds and is tested on every system |
+//! | [`protocol`] | The messages between the launcher and the runner |
+//! | `sys` | An owning type for each Windows object, and all of the crate's `unsafe` |
+//! | [`provision`] | `penfold-provision.exe`, which makes the accounts and the filters |
+//! | `error`, `state_file` | The launcher's errors and its own small files |
+//! | `acl` | Changing, journalling, guarding and restoring ACLs |
+//! | `session` | An open sandbox and its processes, in either tier |
+//! | `elevated`, `unelevated` | The launcher's part of each tier |
+//! | `runner` | `penfold-runner.exe`, which starts commands as a sandbox account |
+//! | `backend` | The choice of tier, its proof, and the implementation of the backend traits |
 
+#[cfg(windows)]
+mod acl;
 #[cfg(windows)]
 mod backend;
 #[cfg(windows)]
-mod child;
-#[cfg(windows)]
-mod command;
-#[cfg(windows)]
-mod console;
+mod compat;
 #[cfg(windows)]
 mod elevated;
 #[cfg(windows)]
 mod error;
-#[cfg(windows)]
-mod guard;
-#[cfg(windows)]
-mod journal;
-#[cfg(windows)]
-mod linked;
-#[cfg(windows)]
-mod maintenance;
-#[cfg(windows)]
-mod marking;
-#[cfg(windows)]
-mod placeholder;
 pub mod plan;
-#[cfg(windows)]
-mod progress;
-#[cfg(windows)]
-mod proof;
+pub mod protocol;
 pub mod provision;
 #[cfg(windows)]
-mod proxy;
-#[cfg(windows)]
-mod remembered;
 pub mod runner;
+#[cfg(windows)]
+mod session;
 #[cfg(windows)]
 mod state_file;
 #[cfg(windows)]
 pub mod sys;
 #[cfg(windows)]
-mod target;
-#[cfg(windows)]
 mod unelevated;
 
 #[cfg(windows)]
-pub use {
-    backend::{Plan, prepare_for, spawn},
-    child::Child,
-    elevated::Error as ElevatedError,
-    error::Error,
-    maintenance::{forget, repair, setup, status, uninstall},
-    plan::shell,
-};
+pub use backend::Windows;
+#[cfg(windows)]
+pub use compat::*;

@@ -2,17 +2,23 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use penfold_core::state::{remove_tree, replace_file};
+use penfold_policy::Store;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::Error;
+use crate::error::Error;
 use crate::plan::elevated::{decode, encode};
 
 /// Far more than any of them takes. A larger one is cut short, and so counts as damaged.
 const LARGEST: u64 = 16 << 20;
+
+/// The real user's own files for `windows-elevated`.
+pub(crate) fn elevated_folder(store: &Store) -> PathBuf {
+    store.folder().join("elevated")
+}
 
 /// Unlike `fs::read`, this has a limit, and does not first ask for the file's size and ID.
 pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {

@@ -11,13 +11,14 @@ use penfold_policy::{Store, paths};
 
 use super::ownership;
 use super::set_up::SetUp;
-use crate::journal::Journal;
-use crate::marking::Marker;
+use crate::acl::journal::Journal;
+use crate::acl::marking::Marker;
+use crate::acl::target;
+use crate::error::Error;
 use crate::plan::elevated::{Account, Arrivals, Identities, Owned, Settled, companions_shown_by};
 use crate::plan::{Node, Record, Role, Sid};
 use crate::sys::changes::{Change, Changes};
 use crate::sys::{Object, owner};
-use crate::{Error, target};
 
 /// How often the changes are fetched, so that Windows has room for more.
 const GLANCE: Duration = Duration::from_millis(100);

@@ -15,13 +15,15 @@ use serde::Serialize;
 use windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
 
 use super::disk::LocalDisk;
-use super::set_up::{SetUp, state_folder};
-use crate::marking::{self, Marker};
+use super::set_up::SetUp;
+use crate::acl::marking::{self, Marker};
+use crate::error::Error;
 use crate::plan::elevated::{Assignment, Identities, Progress, caller, decode};
 use crate::plan::{Edit, Invocation};
+use crate::state_file;
+use crate::state_file::elevated_folder;
 use crate::state_file::in_place_of_a_folder;
 use crate::sys::{Object, detached, system};
-use crate::{Error, state_file};
 
 /// The runner's argument for this work. The store's folder follows it.
 pub(crate) const FLAG: &str = "--background";
@@ -43,7 +45,7 @@ const SYSTEM_FOLDERS: [&str; 4] = [
 /// What has been done for this group. What was done for an earlier one is of no use.
 pub(super) fn progress(store: &Store, who: &Identities) -> Progress {
     Some(state_file::load::<Progress>(
-        &state_folder(store).join(PROGRESS),
+        &elevated_folder(store).join(PROGRESS),
     ))
     .filter(|stored| stored.group == Some(who.group))
     .unwrap_or_default()
@@ -68,7 +70,7 @@ pub(super) fn start(
     store: &Store,
     closed: &[PathBuf],
 ) -> Result<(), Error> {
-    let folder = state_folder(store);
+    let folder = elevated_folder(store);
     if is_locked(&folder, WORKING) || is_locked(&folder, PAUSED) {
         return Ok(());
     }
@@ -149,7 +151,7 @@ pub(super) fn journal_lost_edits(
 /// Does the work that [`start`] has assigned.
 pub(crate) fn work(store: &Path) -> Result<(), Error> {
     let store = Store::at(store.to_owned());
-    let (folder, marker) = (state_folder(&store), Marker::new(&store));
+    let (folder, marker) = (elevated_folder(&store), Marker::new(&store));
     let failed = Error::file("work in", &folder);
     // The folder is not made again, should uninstall have removed it meanwhile.
     let mut options = File::options();
@@ -205,7 +207,7 @@ pub(super) struct Pause {
 
 impl Pause {
     pub fn begin(store: &Store) -> Result<Self, Error> {
-        let folder = state_folder(store);
+        let folder = elevated_folder(store);
         let lock = |name| state_file::lock(&folder, name).map_err(Error::file("lock", &folder));
         let paused = lock(PAUSED)?;
         drop(lock(WORKING)?);
@@ -231,7 +233,7 @@ pub(super) fn expire(store: &Store, who: &Identities) -> Result<(), Error> {
 
 pub(super) fn status(store: &Store, who: &Identities) -> Vec<StatusItem> {
     let done = progress(store, who);
-    let (health, detail) = match (is_locked(&state_folder(store), WORKING), done.finished) {
+    let (health, detail) = match (is_locked(&elevated_folder(store), WORKING), done.finished) {
         (true, _) => (Health::Pending, "being granted in the background"),
         (false, None) => (
             Health::Pending,
@@ -269,7 +271,7 @@ fn is_locked(folder: &Path, name: &str) -> bool {
 }
 
 fn save(store: &Store, name: &str, contents: &impl Serialize) -> Result<(), Error> {
-    let path = state_folder(store).join(name);
+    let path = elevated_folder(store).join(name);
     let _turn = Marker::new(store).journal.wait_for_turn()?;
     state_file::save(&path, contents)
 }

@@ -11,11 +11,13 @@ use penfold_policy::{Store, paths};
 use serde::{Deserialize, Serialize};
 
 use super::arrivals;
-use super::set_up::{SetUp, state_folder};
-use crate::marking::Marker;
+use super::set_up::SetUp;
+use crate::acl::marking::Marker;
+use crate::error::Error;
 use crate::plan::Edit;
 use crate::plan::elevated::{Account, Guard, Reach};
-use crate::{Error, state_file};
+use crate::state_file;
+use crate::state_file::elevated_folder;
 
 /// Twice what one run can have. To drop one costs only another look.
 const MOST: usize = 2000;
@@ -80,5 +82,5 @@ impl Unchecked {
 }
 
 fn file(store: &Store) -> PathBuf {
-    state_folder(store).join("checked.json")
+    elevated_folder(store).join("checked.json")
 }

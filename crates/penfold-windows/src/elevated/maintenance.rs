@@ -8,21 +8,21 @@ use std::time::Duration;
 use penfold_core::{Health, Launch, SetupOptions, StatusItem, Stream};
 use penfold_policy::{Environment, Host, Store, paths};
 
-use super::Error::{NotHandedBack, RunnerSilent, TrialFailed};
 use super::background::{self, Pause};
 use super::provisioner::{self, change, provision};
 use super::remote::{self, Runner};
 use super::set_up::{self, SetUp};
 use super::tree::{Confined, Stage};
 use super::{arrivals, open_runs, ownership};
-use crate::Error;
-use crate::child::Tree;
-use crate::command::Command;
+use crate::error::ElevatedError::{NotHandedBack, RunnerSilent, TrialFailed};
+use crate::error::Error;
 use crate::plan::elevated::{
     Account, Identities, Loopback, announcement, command_token, companions,
 };
 use crate::plan::{Ace, Dacl, shell};
 use crate::provision::{Item, Report, Request, Verb};
+use crate::session::Command;
+use crate::session::Tree;
 use crate::sys::system;
 
 const TIER: &str = "windows-elevated";
@@ -207,7 +207,10 @@ impl<'a> Maintenance<'a> {
     }
 
     /// Names what stays closed to the user. The error says why, if an account could not be asked.
-    fn hand_back(&self, roots: &[PathBuf]) -> (Vec<StatusItem>, Option<super::Error>) {
+    fn hand_back(
+        &self,
+        roots: &[PathBuf],
+    ) -> (Vec<StatusItem>, Option<crate::error::ElevatedError>) {
         let Some(who) = &self.identities else {
             return (Vec::new(), None);
         };

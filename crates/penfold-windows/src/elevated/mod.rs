@@ -3,20 +3,18 @@
 mod arrivals;
 pub(crate) mod background;
 mod checked;
-pub(crate) mod descent;
 mod disk;
-mod error;
-mod launch;
+mod facts;
 pub(crate) mod maintenance;
 mod open_runs;
 mod ownership;
 mod provisioner;
 mod remote;
+mod session;
 mod set_up;
 mod streams;
 mod tree;
 
-pub use error::Error;
-pub(crate) use launch::{Planned, spawn};
+pub(crate) use facts::{Facts, Planned};
 pub(crate) use open_runs::OpenRun;
-pub(crate) use set_up::state_folder;
+pub(crate) use session::open;

@@ -18,11 +18,13 @@ use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ
 
 use super::arrivals::{self, Mending};
 use super::checked::{Checked, Unchecked};
-use super::set_up::{SetUp, state_folder};
-use crate::maintenance::is_unmounted;
+use super::set_up::SetUp;
+use crate::acl::target::is_unmounted;
+use crate::error::Error;
 use crate::plan::Edit;
-use crate::plan::elevated::{Account, Elevated, Reach, decode, encode};
-use crate::{Error, state_file};
+use crate::plan::elevated::{Account, Reach, decode, encode};
+use crate::state_file;
+use crate::state_file::elevated_folder;
 
 /// This run's file, which its launcher keeps open for writing.
 pub(crate) struct OpenRun {
@@ -188,13 +190,10 @@ impl Other {
     }
 }
 
-/// Corrects a plan's guarantees for the runs that are alive now.
-pub(super) fn admit_overlap(policy: &Policy, plan: &mut Elevated) -> Result<(), Error> {
-    let reach = Reach::new(policy, plan.account);
-    if (others(&policy.store.store())?.iter()).any(|other| other.undermines(&reach)) {
-        Reach::admit_overlap(&mut plan.guarantees);
-    }
-    Ok(())
+/// Where the runs that are alive now may write.
+pub(super) fn live_reaches(store: &Store) -> Result<Vec<Reach>, Error> {
+    let alive = others(store)?.into_iter().filter(|other| other.is_alive);
+    Ok(alive.filter_map(|other| other.reach).collect())
 }
 
 /// Settles the roots of the runs that were killed, and these too.
@@ -237,12 +236,12 @@ fn mend(
 }
 
 fn folder(store: &Store) -> PathBuf {
-    state_folder(store).join("runs")
+    elevated_folder(store).join("runs")
 }
 
 /// No run starts while another mends.
 fn wait_for_turn(store: &Store) -> Result<File, Error> {
-    let folder = state_folder(store);
+    let folder = elevated_folder(store);
     state_file::lock(&folder, "runs.lock").map_err(Error::file("lock", &folder))
 }
 

@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use penfold_core::{Health, StatusItem};
 
-use super::descent::each_below;
 use super::disk::LocalDisk;
 use super::remote::{self, Runner};
 use super::set_up::SetUp;
-use crate::Error;
+use crate::acl::descent::each_below;
+use crate::acl::target;
+use crate::error::Error;
 use crate::plan::elevated::{Account, Disk, Identities};
 use crate::plan::{Node, utf16};
-use crate::runner::protocol::{Event, Order};
+use crate::protocol::{Event, Order};
 use crate::sys::{Object, owner};
-use crate::target;
 
 /// As deep as repositories are protected.
 const DEEPEST_REPOSITORY: usize = 2;

@@ -12,7 +12,7 @@ use penfold_core::StatusItem;
 use windows_sys::Win32::System::Threading::DETACHED_PROCESS;
 
 use super::set_up;
-use crate::Error;
+use crate::error::Error;
 use crate::plan::Node;
 use crate::plan::elevated::{PROVISIONER, RUNNER, is_exposed};
 use crate::provision::{self, Item, Report, Request};

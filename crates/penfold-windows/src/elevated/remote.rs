@@ -3,20 +3,21 @@
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::windows::io::{AsHandle, BorrowedHandle};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use penfold_policy::Environment;
 
-use super::Error::{
+use super::set_up::SetUp;
+use crate::error::ElevatedError::{
     FiltersMissing, Logon, Runner as RunnerFailed, RunnerDied, RunnerOutdated, RunnerSilent,
 };
-use super::set_up::SetUp;
-use crate::Error;
+use crate::error::Error;
 use crate::plan::elevated::{Account, Identities, LogonFault, desktop_dacl, session_grants};
 use crate::plan::{Ace, Dacl, environment_block};
-use crate::runner::protocol::{self, Event, Failure, Order, Release};
+use crate::protocol::{self, Event, Failure, Order, Release};
+use crate::session::locked;
 use crate::sys::{Desktop, Process, logon, security, session, system};
 
 /// How long a runner may take to answer. A virus scanner can hold a new program for many seconds.
@@ -176,10 +177,6 @@ pub(super) fn unexpected(event: Event) -> Error {
         Event::Failed(Failure::Step { message }) => RunnerFailed(message).into(),
         _ => protocol::Error::Malformed.into(),
     }
-}
-
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A pipe cannot be read with a timeout, so a thread reads it until the runner's end.

@@ -8,19 +8,15 @@ use data_encoding::HEXLOWER;
 use penfold_policy::Store;
 use sha2::{Digest, Sha256};
 
-use super::Error::{Damaged, RefusedBefore, Unfinished};
-use crate::Error;
+use crate::error::ElevatedError::{Damaged, RefusedBefore, Unfinished};
+use crate::error::Error;
 use crate::plan::Sid;
 use crate::plan::elevated::{
     Account, Installation, Names, Password, Passwords, Record, Unusable, decode,
 };
+use crate::state_file::elevated_folder;
 use crate::sys::{Token, registry, secret};
 use crate::{provision, state_file};
-
-/// The real user's own files for this tier.
-pub(crate) fn state_folder(store: &Store) -> PathBuf {
-    store.folder().join("elevated")
-}
 
 pub(super) fn real_user() -> Result<Sid, Error> {
     let identity = Token::current().and_then(|token| token.identity());
@@ -61,7 +57,7 @@ impl SetUp {
         let record = read_record(&installation)?;
         Ok(Self {
             sealed: sealed.ok_or(Unfinished)?,
-            state: state_folder(store),
+            state: elevated_folder(store),
             installation,
             record,
         })
@@ -100,7 +96,7 @@ impl SetUp {
 
 /// For when set-up has just tried both passwords itself.
 pub(super) fn forget_refusals(store: &Store) -> Result<(), Error> {
-    let paths = Account::BOTH.map(|account| refusal(&state_folder(store), account));
+    let paths = Account::BOTH.map(|account| refusal(&elevated_folder(store), account));
     paths.iter().try_for_each(|path| {
         penfold_core::state::remove_tree(path).map_err(Error::file("remove", path))
     })

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use penfold_core::Stream;
 
 use super::remote::{Orders, Runner};
-use crate::command;
-use crate::runner::protocol::{Order, Size, Terminal};
+use crate::protocol::{Order, Size, Terminal};
+use crate::session::command;
 use crate::sys::logon::give;
 use crate::sys::terminal::{self, RawConsole};
 

@@ -1,27 +1,21 @@
-//! A command under a runner, from its order to what it leaves behind.
+//! A command under a runner.
 
-use std::collections::BTreeSet;
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
-use std::{io, mem};
 
 use penfold_core::Stream;
-use penfold_policy::{Environment, Guarantees, Store};
+use penfold_policy::Environment;
 
-use super::arrivals::{self, Watch};
-use super::open_runs::OpenRun;
-use super::ownership;
-use super::remote::{self, PATIENCE, Runner, locked};
+use super::remote::{self, PATIENCE, Runner};
 use super::set_up::SetUp;
 use super::streams::Streams;
-use crate::Error;
-use crate::child::Tree;
-use crate::command::Command;
+use crate::error::Error;
 use crate::plan::elevated::{Account, PROBE_PORTS, desktop_dacl};
 use crate::plan::{TokenShape, environment_block, utf16};
-use crate::runner::protocol::{Event, Failure, Order, Start};
+use crate::protocol::{Event, Failure, Order, Start};
+use crate::session::{Command, Tree, locked};
 use crate::sys::{Desktop, terminal};
 
 /// What a command's start needs of the launcher. It is made while the runner loads.
@@ -103,7 +97,6 @@ impl Confined<'_> {
             streams: Mutex::new(Some(streams)),
             id: 0,
             exit_code: OnceLock::new(),
-            aftermath: Mutex::new(None),
             notices: Vec::new(),
         };
         match tree.runner.ask(&order, PATIENCE)? {
@@ -127,37 +120,6 @@ impl Confined<'_> {
     }
 }
 
-/// What is looked after once the command's processes are gone.
-pub(super) struct Aftermath {
-    pub set_up: SetUp,
-    pub store: Store,
-    pub account: Account,
-    pub watch: Watch,
-    pub open: OpenRun,
-    pub repositories: BTreeSet<PathBuf>,
-}
-
-impl Aftermath {
-    /// Returns what the user should know.
-    fn clear_up(mut self) -> Vec<String> {
-        let (roots, who) = (self.watch.end(), &self.set_up.record.identities);
-        let mut notices = mem::take(&mut self.open.notices);
-        notices.extend(
-            match arrivals::settle(&self.set_up, &self.store, &roots, &[self.account]) {
-                Ok(mending) => {
-                    if mending.is_complete {
-                        self.open.close();
-                    }
-                    mending.faults()
-                }
-                Err(error) => vec![format!("{error}; the next run tries again")],
-            },
-        );
-        notices.extend((self.repositories.iter()).filter_map(|one| ownership::notice(one, who)));
-        notices
-    }
-}
-
 /// A command under a runner. The order of the fields ends the runner before the relays.
 pub(super) struct RemoteTree {
     runner: Runner,
@@ -165,14 +127,7 @@ pub(super) struct RemoteTree {
     streams: Mutex<Option<Streams>>,
     id: u32,
     exit_code: OnceLock<u32>,
-    aftermath: Mutex<Option<Aftermath>>,
-    pub notices: Vec<String>,
-}
-
-impl RemoteTree {
-    pub fn leave(&self, aftermath: Aftermath) {
-        *locked(&self.aftermath) = Some(aftermath);
-    }
+    notices: Vec<String>,
 }
 
 impl Tree for RemoteTree {
@@ -203,14 +158,7 @@ impl Tree for RemoteTree {
         Ok(())
     }
 
-    fn correct(&self, guarantees: &mut Guarantees) {
-        if let Some(aftermath) = locked(&self.aftermath).as_ref() {
-            aftermath.open.correct(guarantees);
-        }
-    }
-
     fn notices(&self) -> Vec<String> {
-        let found = locked(&self.aftermath).take().map(Aftermath::clear_up);
-        [self.notices.clone(), found.unwrap_or_default()].concat()
+        self.notices.clone()
     }
 }

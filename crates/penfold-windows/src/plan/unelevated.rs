@@ -8,8 +8,8 @@ use penfold_policy::{
 };
 use serde::Serialize;
 
-use super::program::DEFAULT_EXTENSIONS;
-use super::{Edit, Identity, Marks, Refusal, TokenShape, Variables};
+use super::command::DEFAULT_EXTENSIONS;
+use super::{Edit, Identity, Marks, Refusal, RootIds, TokenShape, Variables};
 
 /// The discard port, where nothing listens.
 const DEAD_PROXY: &str = "http://127.0.0.1:9";
@@ -44,9 +44,9 @@ impl Unelevated {
         "@echo penfold: %~n0 is switched off with the network; add --net 1>&2\r\n@exit /b 1\r\n";
 
     /// Plans a run for the user with this identity.
-    pub fn new(policy: &Policy, identity: &Identity) -> Result<Self, Refusal> {
+    pub fn new(policy: &Policy, identity: &Identity, ids: &RootIds) -> Result<Self, Refusal> {
         refuse_what_cannot_be_honoured(policy)?;
-        let Marks { edits, sids } = Marks::new(policy)?;
+        let Marks { edits, sids } = Marks::new(policy, ids)?;
         let mut variables = Variables::new(policy, Backend::WindowsUnelevated);
         let denybin = (!policy.network.all).then(|| policy.store.folder().join("denybin"));
         if let Some(folder) = &denybin {

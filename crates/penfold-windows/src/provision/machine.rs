@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::plan::elevated::{Fence, Filter, Password};
+use crate::plan::elevated::{Fence, Filter, Installed, Password};
 use crate::plan::{Dacl, Sid};
 
 /// A local account or group.
@@ -26,15 +26,6 @@ pub struct Named {
     pub name: String,
     /// Whether it is a user, as opposed to a group or a service.
     pub is_a_user: bool,
-}
-
-/// What the filter engine holds under a key.
-#[derive(Clone, Debug)]
-pub enum Installed {
-    /// A persistent filter that is in force.
-    Filter(Filter),
-    /// One that is disabled, will not survive a restart, or has parts that penfold never uses.
-    Unrecognised,
 }
 
 /// A Windows machine.

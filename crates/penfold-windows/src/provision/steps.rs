@@ -2,10 +2,10 @@
 
 use std::io;
 
-use super::{Error, Finding, Installed, Item, Machine, Report, Step, Verb};
+use super::{Error, Finding, Item, Machine, Report, Step, Verb};
 use crate::plan::Sid;
 use crate::plan::elevated::{
-    Account, Fence, Identities, Installation, Loopback, Names, Record, Unusable, decode,
+    Account, Fence, Identities, Installation, Installed, Loopback, Names, Record, Unusable, decode,
 };
 
 /// The SID of the person whom a request is about.

@@ -11,8 +11,8 @@ use penfold_policy::paths;
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_OPEN_REPARSE_POINT;
 use zeroize::Zeroizing;
 
-use super::{Installed, Machine, Named, Principal};
-use crate::plan::elevated::{Fence, Filter, Password};
+use super::{Machine, Named, Principal};
+use crate::plan::elevated::{Fence, Filter, Installed, Password};
 use crate::plan::{Dacl, Node, Sid};
 use crate::sys::rights::SecurityPolicy;
 use crate::sys::wfp::Engine;

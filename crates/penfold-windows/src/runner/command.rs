@@ -15,8 +15,8 @@ use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_NOT_SUPPORTED};
 use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW};
 
 use super::program::{failed, lock, tell};
-use super::protocol::{self, Event, Failure, Order, Start};
 use crate::plan::elevated::{Probed, with_logons_denied};
+use crate::protocol::{self, Event, Failure, Order, Start};
 use crate::sys::conpty::{self, Pseudoconsole};
 use crate::sys::logon::{self, Gifts};
 use crate::sys::{Job, Process, Spawn, Stdio, Token};

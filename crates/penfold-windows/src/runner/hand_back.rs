@@ -8,10 +8,10 @@ use std::os::windows::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use super::program::{failed, lock};
-use super::protocol::{Failure, Wide};
-use crate::elevated::descent::each_below;
+use crate::acl::descent::each_below;
 use crate::plan::elevated::handed_back;
 use crate::plan::{Node, Sid};
+use crate::protocol::{Failure, Wide};
 use crate::sys::{Object, Token, owner};
 
 /// Returns how many objects were changed. What the account cannot open is not its own to give.

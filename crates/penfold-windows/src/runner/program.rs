@@ -7,11 +7,11 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, io};
 
-use super::protocol::{self, Event, Failure, Order, Release};
 use super::{command, hand_back};
 use crate::elevated::background;
 use crate::plan::Identity;
 use crate::plan::elevated::runner_aces;
+use crate::protocol::{self, Event, Failure, Order, Release};
 use crate::sys::{Token, lockdown};
 
 /// Serves one launcher on standard input and output. As the real user's background process, it

@@ -11,7 +11,7 @@ use windows_sys::Win32::System::Console::{
 
 use super::late::{KERNEL32, late};
 use super::{check, check_hresult, console};
-use crate::runner::protocol::{Signal, Size};
+use crate::protocol::{Signal, Size};
 
 /// A console whose screen and keyboard are two pipes.
 #[derive(Debug)]

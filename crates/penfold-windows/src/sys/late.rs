@@ -38,7 +38,7 @@ macro_rules! late {
 pub(super) use late;
 
 /// Loads one of the system's DLLs for good, and never one that lies beside the program.
-pub fn load(dll: &str) -> io::Result<HMODULE> {
+fn load(dll: &str) -> io::Result<HMODULE> {
     let name = wide(dll);
     // SAFETY: the name ends in NUL, and the reserved handle is null.
     let module =

@@ -16,7 +16,7 @@ mod desktop;
 pub mod detached;
 pub mod elevate;
 mod job;
-pub mod late;
+mod late;
 pub mod lockdown;
 pub mod logon;
 mod object;

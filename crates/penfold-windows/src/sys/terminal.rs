@@ -19,7 +19,7 @@ use windows_sys::Win32::System::Threading::WaitForSingleObject;
 use windows_sys::core::BOOL;
 
 use super::{check, length, milliseconds};
-use crate::runner::protocol::{Signal, Size};
+use crate::protocol::{Signal, Size};
 
 /// Whether a handle is a console's, which means nothing in a process that is not attached to it.
 /// `IsTerminal` would also take the pipes of Git Bash's terminal.

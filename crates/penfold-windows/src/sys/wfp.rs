@@ -12,8 +12,7 @@ use windows_sys::core::GUID;
 
 use super::{Buffer, check_code, length, unless, wide};
 use crate::plan::Dacl;
-use crate::plan::elevated::{Condition, Fence, Filter, Layer, filter_descriptor};
-use crate::provision::Installed;
+use crate::plan::elevated::{Condition, Fence, Filter, Installed, Layer, filter_descriptor};
 
 /// A session with the filter engine. Closing it aborts a transaction that is still open.
 #[derive(Debug)]

@@ -10,7 +10,7 @@ use penfold_policy::{Access, Host, Mode, Placeholder, Policy, Request, Survey};
 use penfold_windows::plan::elevated::{
     self, Arrivals, Assignment, Elevated, Identities, Progress, Situation,
 };
-use penfold_windows::plan::{Edit, Node, Place, Sweep, TokenShape, Unelevated};
+use penfold_windows::plan::{Edit, Node, Place, RootIds, Sweep, TokenShape, Unelevated};
 use tempfile::TempDir;
 
 use crate::disk::ModelDisk;
@@ -184,6 +184,7 @@ impl Machine {
         let stores = WINDOWS_STORES.map(|store| policy.home.join(store));
         let plan = |machine: &Self| {
             let now = Situation {
+                root_ids: &RootIds::new(),
                 record: &record,
                 progress: &machine.progress,
                 credential_stores: &stores,
@@ -287,7 +288,7 @@ impl Sandbox for Machine {
             Tier::Unelevated => {
                 let user = stock::user_token();
                 let Unelevated { edits, token, .. } =
-                    Unelevated::new(&policy, &translate::identity(&user)).ok()?;
+                    Unelevated::new(&policy, &translate::identity(&user), &RootIds::new()).ok()?;
                 (Confining { edits, token }, user)
             }
         };

@@ -250,6 +250,15 @@ impl Fence {
     }
 }
 
+/// What the filter engine holds under a key.
+#[derive(Clone, Debug)]
+pub enum Installed {
+    /// A persistent filter that is in force.
+    Filter(Filter),
+    /// One that is disabled, will not survive a restart, or has parts that penfold never uses.
+    Unrecognised,
+}
+
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;

@@ -14,6 +14,7 @@ mod reach;
 mod reads;
 mod refusal;
 mod run;
+mod snapshot;
 mod stray;
 #[cfg(test)]
 mod tests;
@@ -25,7 +26,9 @@ pub use arrivals::{Arrivals, Owned, Settled};
 pub use background::{Assignment, Progress};
 pub use descriptor::{filter_descriptor, owner_descriptor, owner_in};
 pub use disk::{Disk, Sighting};
-pub use filters::{Condition, Fence, Filter, HIGH_PORTS, Layer, Loopback, PROBE_PORTS, Probed};
+pub use filters::{
+    Condition, Fence, Filter, HIGH_PORTS, Installed, Layer, Loopback, PROBE_PORTS, Probed,
+};
 pub use identity::{Account, Identities, Names};
 pub use installation::{
     Installation, PROVISIONER, Password, Passwords, RUNNER, Record, Unusable, announcement, decode,
@@ -35,6 +38,7 @@ pub use logon::{LogonFault, SECONDARY_LOGON_DISABLED};
 pub use reach::{Guard, Reach};
 pub use refusal::Refused;
 pub use run::{Elevated, Situation};
+pub use snapshot::Snapshot;
 pub use stray::is_exposed;
 pub use token::{command_token, runner_aces, with_logons_denied};
 pub use tools::caller;

@@ -15,11 +15,13 @@ use super::token::command_token;
 use super::{
     Account, Disk, Identities, Loopback, Progress, Record, Refused, aces, is_exposed, tools,
 };
-use crate::plan::{Ace, Edit, Marks, Role, Sid, TokenShape, Variables};
+use crate::plan::{Ace, Edit, Marks, Role, RootIds, Sid, TokenShape, Variables};
 
 /// What planning knows of the machine, besides its disk.
 #[derive(Clone, Copy, Debug)]
 pub struct Situation<'a> {
+    /// What the roots are.
+    pub root_ids: &'a RootIds,
     /// What set-up recorded.
     pub record: &'a Record,
     /// What the background work has done for this group.
@@ -70,7 +72,7 @@ impl Elevated {
         let profile = Profile::new(&policy.home, &closed);
         let new_reads = || Reads::new(&profile, who, disk, now.progress.finished.is_some());
 
-        let mut marks = Marks::new(policy)?;
+        let mut marks = Marks::new(policy, now.root_ids)?;
         add_the_accounts(&mut marks, policy, who);
         let Marks { edits, mut sids } = marks;
         let mut hidden = new_reads();

@@ -5,7 +5,7 @@ use std::path::Path;
 use penfold_policy::FileId;
 
 use super::{Identities, aces};
-use crate::plan::inherit::undercuts;
+use crate::plan::acl::undercuts;
 use crate::plan::{Ace, AceKind, Dacl, Edit, NodeFacts, Place, Role, Sid, Sweep, rights};
 
 const CREATOR_OWNER: Sid = Sid::new(3, &[0]);

@@ -138,6 +138,7 @@ fn plan_in(
     Elevated::new(
         policy,
         Situation {
+            root_ids: &crate::plan::RootIds::new(),
             record,
             progress,
             credential_stores,

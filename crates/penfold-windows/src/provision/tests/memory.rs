@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::plan::elevated::{Fence, Filter, Password};
+use crate::plan::elevated::{Fence, Filter, Installed, Password};
 use crate::plan::{Dacl, Sid};
-use crate::provision::{Installed, Machine, Named, Principal};
+use crate::provision::{Machine, Named, Principal};
 
 pub const USER: Sid = Sid::new(5, &[21, 1, 2, 3, 1001]);
 

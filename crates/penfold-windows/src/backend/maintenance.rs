@@ -1,0 +1,60 @@
+//! Listing, mending and undoing what penfold has changed on this machine.
+
+use std::path::Path;
+
+use penfold_core::StatusItem;
+use penfold_core::backend::Maintenance as Task;
+use penfold_policy::Host;
+
+use crate::acl::ledger::Ledger;
+use crate::elevated::maintenance::{Maintenance, setup};
+use crate::error::Error;
+
+pub(super) fn perform(host: &Host, task: Task<'_>) -> Result<Vec<StatusItem>, Error> {
+    match task {
+        Task::Setup(options, announce) => setup(host, options, announce),
+        Task::Status => status(host),
+        Task::Repair => repair(host),
+        Task::Forget(workspace) => forget(host, workspace),
+        Task::Uninstall => uninstall(host),
+    }
+}
+
+/// Lists every change and its state. Changes nothing.
+fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
+    let tier = Maintenance::read(host)?;
+    Ok([
+        tier.status(),
+        Ledger::read(host, &tier.companions())?.status()?,
+    ]
+    .concat())
+}
+
+/// Mends set-up, rebuilds the journal, finishes interrupted walks, and mends files that did not
+/// inherit.
+fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
+    let tier = Maintenance::begin(host)?;
+    let items = [
+        tier.repair(),
+        Ledger::read(host, &tier.companions())?.repair()?,
+    ];
+    tier.end()?;
+    Ok(items.concat())
+}
+
+/// Undoes every change in a folder, and every one elsewhere that only its runs have needed.
+fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
+    let tier = Maintenance::begin(host)?;
+    Ledger::read(host, &tier.companions())?
+        .forget(workspace, |trees| tier.before_forgetting(workspace, trees))
+}
+
+/// Undoes every change. The prompt comes first, so that declining it leaves all as it was.
+fn uninstall(host: &Host) -> Result<Vec<StatusItem>, Error> {
+    let tier = Maintenance::begin(host)?;
+    Ok([
+        tier.uninstall()?,
+        Ledger::read(host, &tier.companions())?.undo_all()?,
+    ]
+    .concat())
+}

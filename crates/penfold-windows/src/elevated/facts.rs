@@ -1,0 +1,133 @@
+//! Reading what a plan needs to know of the machine, and making the plan from that alone.
+
+use std::path::PathBuf;
+
+use penfold_core::Launch;
+use penfold_policy::{Action, Policy, Question, Rule, Verdict};
+use serde::Serialize;
+
+use super::disk::LocalDisk;
+use super::set_up::{self, SetUp};
+use super::{background, open_runs};
+use crate::acl::journal::Journal;
+use crate::error::{ElevatedError, Error};
+use crate::plan::elevated::{Disk, Elevated, Progress, Reach, Record, Situation, Snapshot, caller};
+use crate::plan::{Edit, RootIds};
+use crate::session::Command;
+
+/// The machine, as far as one plan depends on it.
+#[derive(Debug)]
+pub(crate) struct Facts {
+    root_ids: RootIds,
+    record: Record,
+    fingerprint: String,
+    progress: Progress,
+    credential_stores: Vec<PathBuf>,
+    earlier: Vec<Edit>,
+    live_runs: Vec<Reach>,
+    program: Option<PathBuf>,
+    disk: Snapshot,
+}
+
+/// A plan, and the set-up that it was made for.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub(crate) struct Planned {
+    pub plan: Elevated,
+    /// Empty where there is no usable set-up.
+    #[serde(skip)]
+    pub fingerprint: String,
+}
+
+impl Facts {
+    /// Without set-up there is still a plan to show, with example SIDs for the accounts.
+    pub fn read(
+        policy: &Policy,
+        root_ids: RootIds,
+        launch: Option<&Launch>,
+    ) -> Result<Self, Error> {
+        let store = policy.store.store();
+        let (record, fingerprint) = match SetUp::load(&store) {
+            Ok(set_up) => (set_up.record.clone(), set_up.fingerprint()),
+            Err(_) => (Record::before_set_up(set_up::real_user()?), String::new()),
+        };
+        // A survey's default rules name every store, until an explicit rule takes one's place.
+        let mut credential_stores = Vec::new();
+        if policy.own_paths.is_empty() || policy.rules.iter().any(|rule| rule.origin.is_explicit())
+        {
+            credential_stores = caller(policy).credential_stores();
+        }
+        // A program that cannot be found is reported when it is started.
+        let command = launch.and_then(|it| Command::new(it, &policy.cwd, &policy.environment).ok());
+        let facts = Self {
+            root_ids,
+            progress: background::progress(&store, &record.identities),
+            record,
+            fingerprint,
+            credential_stores,
+            earlier: earlier_edits(policy)?,
+            live_runs: open_runs::live_reaches(&store)?,
+            program: command.map(|command| command.program),
+            disk: Snapshot::default(),
+        };
+        // This only fills the snapshot. A refusal comes again from `plan`.
+        let _ = facts.decide(policy, &facts.disk.recording(&LocalDisk));
+        Ok(facts)
+    }
+
+    pub fn plan(self, policy: &Policy) -> Result<Planned, Error> {
+        let plan = self.decide(policy, &self.disk.replaying())?;
+        let fingerprint = self.fingerprint;
+        Ok(Planned { plan, fingerprint })
+    }
+
+    fn decide(&self, policy: &Policy, disk: &impl Disk) -> Result<Elevated, Error> {
+        let situation = Situation {
+            root_ids: &self.root_ids,
+            record: &self.record,
+            progress: &self.progress,
+            credential_stores: &self.credential_stores,
+            earlier: &self.earlier,
+        };
+        let mut plan = Elevated::new(policy, situation, disk)?;
+        if let Some(program) = &self.program {
+            let reads = plan.reads_for_program(policy, program, disk)?;
+            plan.reads.extend(reads);
+        }
+        let reach = Reach::new(policy, plan.account);
+        if self.live_runs.iter().any(|other| other.undermines(&reach)) {
+            Reach::admit_overlap(&mut plan.guarantees);
+        }
+        Ok(plan)
+    }
+}
+
+impl Planned {
+    pub fn steps(&self) -> Vec<String> {
+        let missing = "refuse to run until `penfold setup` has made the accounts; their SIDs below are examples";
+        let missing = self.fingerprint.is_empty().then(|| missing.to_owned());
+        missing.into_iter().chain(self.plan.steps()).collect()
+    }
+
+    pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
+        Ok(self.plan.why(policy, question, &LocalDisk)?)
+    }
+
+    /// Says why no command can run, if that is plain before any is tried.
+    pub fn require_set_up(&self, policy: &Policy) -> Result<(), Error> {
+        match self.fingerprint.is_empty() {
+            true => SetUp::load(&policy.store.store()).and(Err(ElevatedError::SetUpChanged.into())),
+            false => Ok(()),
+        }
+    }
+}
+
+/// All that the journal holds, if the policy hides a path by name. Nothing else needs it.
+pub(super) fn earlier_edits(policy: &Policy) -> Result<Vec<Edit>, Error> {
+    let hides = |rule: &Rule| rule.origin.is_explicit() && rule.action == Action::Hide;
+    if !policy.rules.iter().any(hides) {
+        return Ok(Vec::new());
+    }
+    let records = Journal::of(&policy.store.store()).contents()?.records;
+    Ok(records.iter().map(|record| record.edit()).collect())
+}

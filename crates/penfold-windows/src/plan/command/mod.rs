@@ -1,0 +1,10 @@
+//! A command's program, command line and variables.
+
+mod invocation;
+mod program;
+mod variables;
+
+pub use invocation::{Invocation, environment_block, shell, utf16};
+pub(super) use program::DEFAULT_EXTENSIONS;
+pub use program::Search;
+pub use variables::Variables;

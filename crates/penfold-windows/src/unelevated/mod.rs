@@ -1,0 +1,153 @@
+//! The launcher's part of `windows-unelevated`.
+
+mod console;
+
+use std::fs;
+use std::os::windows::io::AsHandle;
+use std::path::Path;
+use std::time::Duration;
+
+use penfold_core::Launch;
+use penfold_policy::{Environment, Guarantees, Policy};
+
+use crate::acl::guard::Guards;
+use crate::elevated::OpenRun;
+use crate::error::Error;
+use crate::plan::{Dacl, Unelevated, environment_block};
+use crate::session::{Command, Launcher, Sandbox, Tree, command, proxy};
+use crate::state_file;
+use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token};
+use console::Console;
+
+/// The exit code of a killed command, as with the standard library.
+const KILLED: u32 = 1;
+
+/// The order of the fields ends the processes before their console and their desktop.
+struct LocalTree {
+    process: Process,
+    job: Job,
+    console: Console,
+    _desktop: Desktop,
+}
+
+struct LocalLauncher {
+    token: Token,
+    desktop_dacl: Dacl,
+    /// Its note among the runs of the other tier.
+    open: Option<OpenRun>,
+}
+
+/// Puts a plan in force. `foreground` allows a progress bar.
+pub(crate) fn open(policy: &Policy, plan: Unelevated, foreground: bool) -> Result<Sandbox, Error> {
+    // The token comes first: where it cannot be had, nothing has been changed.
+    let token = Token::current().and_then(|own| own.restricted(&plan.token));
+    let token = token.map_err(Error::confinement("make a write-restricted token"))?;
+
+    let mut environment = policy.environment.clone();
+    plan.variables.apply(&mut environment);
+    plan.denybin.as_deref().map(fill_denybin).transpose()?;
+    let mut open = OpenRun::begin_in_the_other_tier(policy)?;
+    let guards = Guards::raise(policy, &plan.edits, foreground)?;
+    if let Some(open) = &mut open {
+        open.check_guards(policy, &plan.edits)?;
+    }
+    let gateway = plan.proxy.then(|| proxy::start(policy, &mut environment));
+    Ok(Sandbox {
+        gateway: gateway.transpose()?,
+        unobserved: plan.unobserved(),
+        launcher: Box::new(LocalLauncher {
+            token,
+            desktop_dacl: Dacl::new(plan.token.default_dacl),
+            open,
+        }),
+        guards,
+        environment,
+        cwd: policy.cwd.clone(),
+        guarantees: plan.guarantees,
+    })
+}
+
+fn fill_denybin(folder: &Path) -> Result<(), Error> {
+    for name in Unelevated::DENIED_PROGRAMS {
+        let (path, script) = (
+            folder.join(format!("{name}.cmd")),
+            Unelevated::DENIAL_SCRIPT,
+        );
+        if !state_file::read(&path).is_ok_and(|found| found == script.as_bytes()) {
+            let write = || state_file::in_place_of_a_folder(&path, |path| fs::write(path, script));
+            let written = fs::create_dir_all(folder).and_then(|()| write());
+            written.map_err(Error::file("write", &path))?;
+        }
+    }
+    Ok(())
+}
+
+impl Launcher for LocalLauncher {
+    fn start(
+        &mut self,
+        command: &Command,
+        environment: &Environment,
+        launch: Launch,
+    ) -> Result<Box<dyn Tree>, Error> {
+        let desktop = Desktop::create(&self.desktop_dacl);
+        let desktop = desktop.map_err(Error::system("make the command's desktop"))?;
+        let job = Job::new(0).map_err(Error::system("make the command's job"))?;
+        let mut handles = command::handles(launch.streams);
+        let console = Console::choose(&mut handles, launch.foreground);
+        let console = console.map_err(Error::system("give the command a console"))?;
+        let process = Process::spawn(&Spawn {
+            token: &self.token,
+            invocation: &command.invocation,
+            environment: &environment_block(environment),
+            cwd: &command.cwd,
+            desktop: desktop.name(),
+            job: &job,
+            stdio: Stdio {
+                handles: handles
+                    .each_ref()
+                    .map(|handle| handle.as_ref().map(AsHandle::as_handle)),
+                pseudoconsole: console.pseudoconsole(),
+            },
+            flags: 0,
+        });
+        Ok(Box::new(LocalTree {
+            process: process.map_err(command.failure())?,
+            job,
+            console,
+            _desktop: desktop,
+        }))
+    }
+
+    fn finish(self: Box<Self>, guarantees: &mut Guarantees) -> Vec<String> {
+        self.open.iter().for_each(|open| open.correct(guarantees));
+        self.open
+            .iter()
+            .flat_map(|open| open.notices.clone())
+            .collect()
+    }
+}
+
+impl Tree for LocalTree {
+    fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    fn wait(&self, timeout: Option<Duration>) -> Result<Option<u32>, Error> {
+        self.process
+            .wait(timeout)
+            .map_err(Error::system("wait for the command"))
+    }
+
+    fn kill(&self) -> Result<(), Error> {
+        self.job
+            .terminate(KILLED)
+            .map_err(Error::system("end the command's processes"))?;
+        self.console
+            .take_back()
+            .map_err(Error::system("discard the keys left in the console"))
+    }
+
+    fn notices(&self) -> Vec<String> {
+        Vec::from_iter(self.console.notice())
+    }
+}
