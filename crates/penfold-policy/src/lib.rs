@@ -40,7 +40,7 @@ pub use grant::Grant;
 pub use guarantee::{Guarantee, Guarantees, Level};
 pub use host::Host;
 pub use hosts::{Destination, HostName, HostPattern};
-pub use locate::{Located, locate, locate_in};
+pub use locate::{Located, locate, locate_in, read_untrusted};
 pub use os::FileId;
 pub use policy::{Network, Policy};
 pub use rule::{Access, Action, Object, Origin, Placeholder, Rule};

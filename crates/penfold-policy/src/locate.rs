@@ -217,7 +217,7 @@ impl Object {
 }
 
 /// Reads a file that a command may have written: only a regular one, and only up to a size.
-pub(crate) fn read_untrusted(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
+pub fn read_untrusted(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
     let file = os::open_without_waiting(path)?;
     let (found, limit) = (file.metadata()?, limit_mib << 20);
     if !found.is_file() {
