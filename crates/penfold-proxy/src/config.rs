@@ -5,8 +5,8 @@ use std::fmt;
 use constant_time_eq::constant_time_eq;
 use penfold_policy::Policy;
 
-use crate::Error;
 use crate::dial::{self, Resolver};
+use crate::error::Error;
 use crate::upstream::Upstreams;
 
 /// The settings of one proxy.

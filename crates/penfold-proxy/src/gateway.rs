@@ -1,24 +1,22 @@
-//! The thread that serves a run's listeners, behind a synchronous face.
+//! The thread that serves a run's listeners, behind a blocking interface.
 
 use std::net::{self, SocketAddr};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 use std::{fmt, io};
 
-use socket2::{SockRef, Socket};
-use tokio::net::{TcpListener, TcpStream};
+use socket2::Socket;
 use tokio::runtime::{self, Runtime};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot, watch};
-use tokio::time;
+use tokio::sync::oneshot;
 
-use crate::findings::Recorder;
+use crate::acceptor::{Acceptor, Service};
+use crate::config::ProxyConfig;
+use crate::error::Error;
+use crate::findings::Findings;
+use crate::limits;
 use crate::proxy::Proxy;
 use crate::relay::Relay;
-use crate::{Error, Findings, ProxyConfig, dial, limits};
-
-/// How long to wait for a descriptor to come free.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+use crate::shared::Shared;
 
 /// A running set of proxies and relays. Dropping it stops them at once.
 #[derive(Debug)]
@@ -33,28 +31,6 @@ pub struct Gateway {
 pub struct GatewayBuilder {
     services: Vec<(net::TcpListener, Service)>,
     shared: Arc<Shared>,
-}
-
-enum Service {
-    Proxy(Arc<Proxy>),
-    Relay(Arc<Relay>),
-}
-
-/// What all of a gateway's connections share.
-#[derive(Debug, Default)]
-pub(crate) struct Shared {
-    pub(crate) recorder: Recorder,
-    /// Changes when the command has ended.
-    ended: watch::Sender<()>,
-}
-
-/// Held while bytes that the command sent may still be on their way out.
-pub(crate) type Unflushed = watch::Receiver<()>;
-
-impl Shared {
-    pub(crate) fn unflushed(&self) -> Unflushed {
-        self.ended.subscribe()
-    }
 }
 
 impl Gateway {
@@ -141,8 +117,7 @@ impl GatewayBuilder {
         drop(report);
         runtime.block_on(async {
             if stop.await.is_ok() {
-                shared.ended.send_replace(());
-                let _ = time::timeout(limits::FLUSH, shared.ended.closed()).await;
+                shared.flush().await;
             }
         });
         // A lookup cannot be cancelled, and must not hold up the end of the run.
@@ -160,16 +135,8 @@ impl GatewayBuilder {
             .build()?;
         let context = runtime.enter();
         for (listener, service) in self.services {
-            listener.set_nonblocking(true)?;
-            // Listening again only lengthens the backlog, which a burst of clients would overrun.
-            SockRef::from(&listener).listen(limits::CONNECTIONS.into())?;
-            let door = Door {
-                listener: TcpListener::from_std(listener)?,
-                places: Arc::new(Semaphore::new(limits::CONNECTIONS.into())),
-                shared: Arc::clone(&self.shared),
-                service,
-            };
-            runtime.spawn(door.serve(self.shared.unflushed()));
+            let acceptor = Acceptor::new(listener, service, Arc::clone(&self.shared))?;
+            runtime.spawn(acceptor.serve(self.shared.flush_guard()));
         }
         drop(context);
         Ok(runtime)
@@ -181,76 +148,4 @@ impl fmt::Debug for GatewayBuilder {
         let listeners = self.services.iter().map(|(listener, _)| listener);
         f.debug_list().entries(listeners).finish()
     }
-}
-
-/// One listener, and what is done with its clients.
-struct Door {
-    listener: TcpListener,
-    places: Arc<Semaphore>,
-    shared: Arc<Shared>,
-    service: Service,
-}
-
-impl Door {
-    async fn serve(self, mut unflushed: Unflushed) -> io::Result<()> {
-        loop {
-            tokio::select! {
-                Some((client, place)) = self.accept() => self.admit(client, place),
-                _ = unflushed.changed() => break,
-            }
-        }
-        // The command may have connected, written and ended before its turn came.
-        while let Ok(place) = Arc::clone(&self.places).try_acquire_owned()
-            && let Ok((client, _)) = SockRef::from(&self.listener).accept()
-        {
-            client.set_nonblocking(true)?;
-            self.admit(TcpStream::from_std(client.into())?, place);
-        }
-        Ok(())
-    }
-
-    async fn accept(&self) -> Option<(TcpStream, OwnedSemaphorePermit)> {
-        if self.places.available_permits() == 0 {
-            self.shared.recorder.notice(format_args!(
-                "{} connections were open at once, so further ones had to wait",
-                limits::CONNECTIONS
-            ));
-        }
-        let place = Arc::clone(&self.places).acquire_owned().await.ok()?;
-        loop {
-            use io::ErrorKind::{ConnectionAborted, ConnectionReset};
-            match self.listener.accept().await {
-                Ok((client, _)) => return Some((client, place)),
-                Err(error) if matches!(error.kind(), ConnectionAborted | ConnectionReset) => {}
-                Err(error) => {
-                    self.shared.recorder.notice(format_args!(
-                        "cannot accept a connection: {error}; raise the limit on open files"
-                    ));
-                    time::sleep(ACCEPT_PAUSE).await;
-                }
-            }
-        }
-    }
-
-    /// A connection's error concerns its two ends alone, and they have seen it.
-    fn admit(&self, client: TcpStream, place: OwnedSemaphorePermit) {
-        if let Ok(peer) = client.peer_addr() {
-            dial::tune(&SockRef::from(&client), peer);
-        }
-        let unflushed = self.shared.unflushed();
-        match &self.service {
-            Service::Proxy(proxy) => spawn_in(place, Arc::clone(proxy).serve(client, unflushed)),
-            Service::Relay(relay) => {
-                let shared = Arc::clone(&self.shared);
-                spawn_in(place, Arc::clone(relay).serve(client, shared, unflushed));
-            }
-        }
-    }
-}
-
-fn spawn_in(place: OwnedSemaphorePermit, connection: impl Future<Output: Send> + Send + 'static) {
-    tokio::spawn(async move {
-        connection.await;
-        drop(place);
-    });
 }

@@ -23,22 +23,23 @@
 
 #![forbid(unsafe_code)]
 
+mod acceptor;
 mod address;
 mod config;
 mod dial;
 mod error;
 mod findings;
-mod forward;
 mod gateway;
-mod http;
 mod limits;
-mod metered;
 mod proxy;
 mod relay;
+mod server;
+mod shared;
 mod socks;
 mod splice;
 #[cfg(test)]
 mod tests;
+mod tunnel;
 mod upstream;
 mod variables;
 

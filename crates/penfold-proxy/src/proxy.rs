@@ -5,23 +5,23 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hyper::body::Bytes;
 use hyper::http::uri::Scheme;
 use penfold_policy::{Denial, Destination, Grant, HostName, Operation};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 
+use crate::config::ProxyConfig;
 use crate::error::Failure;
-use crate::gateway::{Shared, Unflushed};
+use crate::shared::{FlushGuard, Shared};
+use crate::tunnel::TunnelEnd;
 use crate::upstream::Upstream;
-use crate::{ProxyConfig, address, dial, http, limits, socks, splice};
+use crate::{address, dial, limits, splice};
 
 pub(crate) struct Proxy {
     pub(crate) config: ProxyConfig,
     pub(crate) shared: Arc<Shared>,
     /// Behind an upstream proxy the local resolver may never answer, so each name is asked for once.
-    advice: Mutex<BTreeMap<Destination, Arc<OnceCell<Vec<SocketAddr>>>>>,
+    lookups: Mutex<BTreeMap<Destination, Arc<OnceCell<Vec<SocketAddr>>>>>,
 }
 
 /// How an admitted destination is reached.
@@ -31,64 +31,40 @@ pub(crate) enum Route {
     Through(Box<Upstream>),
 }
 
-/// One end of a tunnel, and the bytes that were read from it along with its handshake.
-pub(crate) struct End {
-    pub(crate) stream: TcpStream,
-    pub(crate) early: Bytes,
-}
-
-impl From<TcpStream> for End {
-    fn from(stream: TcpStream) -> Self {
-        let early = Bytes::new();
-        Self { stream, early }
-    }
-}
-
 impl Proxy {
     pub(crate) fn new(config: ProxyConfig, shared: Arc<Shared>) -> Self {
         Self {
             config,
             shared,
-            advice: Mutex::default(),
-        }
-    }
-
-    /// Serves one client. No HTTP request begins with SOCKS5's version byte.
-    pub(crate) async fn serve(
-        self: Arc<Self>,
-        client: TcpStream,
-        unflushed: Unflushed,
-    ) -> io::Result<()> {
-        let mut first = [0];
-        dial::within(limits::HANDSHAKE, client.peek(&mut first)).await?;
-        match first {
-            // A SOCKS client sends nothing of its own before it has been answered.
-            [socks::VERSION] => {
-                drop(unflushed);
-                socks::serve(&self, client).await
-            }
-            _ => http::serve(&self, client, unflushed).await,
+            lookups: Mutex::default(),
         }
     }
 
     /// Keeps the gateway going for a moment after the command has ended.
-    pub(crate) fn unflushed(&self) -> Unflushed {
-        self.shared.unflushed()
+    pub(crate) fn flush_guard(&self) -> FlushGuard {
+        self.shared.flush_guard()
     }
 
     /// Checks a destination, and connects to it.
-    pub(crate) async fn open_tunnel(&self, destination: &Destination) -> Result<End, Failure> {
+    pub(crate) async fn open_tunnel(
+        &self,
+        destination: &Destination,
+    ) -> Result<TunnelEnd, Failure> {
         let route = self.route(destination, Scheme::HTTPS).await?;
         self.connect(destination, &route).await
     }
 
     /// Carries a tunnel's bytes until both ends have closed.
-    pub(crate) async fn join(&self, mut client: End, mut server: End) -> io::Result<()> {
-        let unflushed = self.unflushed();
+    pub(crate) async fn join(
+        &self,
+        mut client: TunnelEnd,
+        mut server: TunnelEnd,
+    ) -> io::Result<()> {
+        let flush_guard = self.flush_guard();
         server.stream.write_all(&client.early).await?;
         client.stream.write_all(&server.early).await?;
         drop((client.early, server.early));
-        splice::join(&client.stream, &server.stream, unflushed).await
+        splice::join(&client.stream, &server.stream, flush_guard).await
     }
 
     /// Checks a destination. The scheme chooses among the upstream proxies.
@@ -120,13 +96,17 @@ impl Proxy {
     }
 
     /// Opens a stream of bytes to a destination, along the route that was found for it.
-    pub(crate) async fn connect(&self, to: &Destination, route: &Route) -> Result<End, Failure> {
+    pub(crate) async fn connect(
+        &self,
+        to: &Destination,
+        route: &Route,
+    ) -> Result<TunnelEnd, Failure> {
         match route {
             Route::Direct(addresses) => {
                 let connecting = dial::connect(addresses, &dial::own_socket);
                 let stream = dial::within(limits::CONNECT, connecting).await;
                 stream
-                    .map(End::from)
+                    .map(TunnelEnd::from)
                     .map_err(|source| Failure::Unreachable {
                         destination: to.clone(),
                         source,
@@ -135,13 +115,13 @@ impl Proxy {
             Route::Through(upstream) => {
                 let tunnel = upstream.tunnel(to, self.config.resolver);
                 let end = dial::within(limits::CONNECT, tunnel).await;
-                end.map_err(|source| self.blame(upstream, source))
+                end.map_err(|source| self.upstream_failed(upstream, source))
             }
         }
     }
 
     /// Records that an upstream proxy failed.
-    pub(crate) fn blame(&self, upstream: &Upstream, source: io::Error) -> Failure {
+    pub(crate) fn upstream_failed(&self, upstream: &Upstream, source: io::Error) -> Failure {
         let failure = Failure::Upstream {
             proxy: upstream.address.clone(),
             variable: upstream.variable,
@@ -186,8 +166,8 @@ impl Proxy {
         if !matches!(destination.host, HostName::Name(_)) {
             return Vec::new();
         }
-        let advice = {
-            let mut all = self.advice.lock().unwrap_or_else(PoisonError::into_inner);
+        let lookup = {
+            let mut all = self.lookups.lock().unwrap_or_else(PoisonError::into_inner);
             if all.len() >= limits::ADVISED_NAMES {
                 all.clear();
             }
@@ -199,7 +179,7 @@ impl Proxy {
                 .await
                 .unwrap_or_default()
         };
-        advice.get_or_init(look_up).await.clone()
+        lookup.get_or_init(look_up).await.clone()
     }
 
     fn deny(&self, denial: Denial) -> Failure {

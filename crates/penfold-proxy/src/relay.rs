@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::net::TcpStream;
 
 use crate::dial::{self, Sockets};
-use crate::gateway::{Shared, Unflushed};
+use crate::shared::{FlushGuard, Shared};
 use crate::{limits, splice};
 
 pub(crate) struct Relay {
@@ -21,13 +21,13 @@ impl Relay {
         self: Arc<Self>,
         client: TcpStream,
         shared: Arc<Shared>,
-        unflushed: Unflushed,
+        flush_guard: FlushGuard,
     ) -> io::Result<()> {
         let sockets = self.inward.as_deref().unwrap_or(&dial::own_socket);
         let server = dial::within(limits::CONNECT, dial::connect(&self.targets, sockets)).await;
         match (server, &self.inward) {
-            (Ok(server), None) => splice::join(&client, &server, unflushed).await,
-            (Ok(server), Some(_)) => splice::join(&server, &client, unflushed).await,
+            (Ok(server), None) => splice::join(&client, &server, flush_guard).await,
+            (Ok(server), Some(_)) => splice::join(&server, &client, flush_guard).await,
             (Err(error), inward) => {
                 // A browser that comes before the command's server is up is no fault.
                 if let (None, Some(target)) = (inward, self.targets.first()) {

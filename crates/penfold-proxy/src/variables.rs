@@ -100,7 +100,8 @@ fn ends_in(name: &str, endings: &[&str]) -> bool {
     endings.iter().any(|ending| name.ends_with(ending))
 }
 
-/// Each `user:password@` in the caller's own proxy variables.
+/// Each `user:password@` in the caller's own proxy variables. No URL parser reads them, since a
+/// password must also leave a value that one would reject.
 fn callers_logins(environment: &Environment) -> Vec<String> {
     pairs(environment)
         .filter(|(name, _)| ends_in(name, &URL_ENDINGS))

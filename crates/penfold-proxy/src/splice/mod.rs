@@ -1,5 +1,6 @@
 //! Carrying bytes between two sockets. An idle connection holds no buffer.
 
+mod deliver;
 #[cfg(target_os = "linux")]
 mod pipe;
 
@@ -11,28 +12,22 @@ use socket2::SockRef;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
-use crate::gateway::Unflushed;
+use self::deliver::{Step, deliver};
+use crate::shared::FlushGuard;
 
 /// A peer that does not read keeps a buffer for as long as it likes, so few are large.
 static LARGE_BUFFERS: Semaphore = Semaphore::const_new(16);
 const LARGE_BUFFER_BYTES: usize = 256 * 1024;
 const SMALL_BUFFER_BYTES: usize = 16 * 1024;
 
-/// What became of the bytes that a socket had ready.
-enum Step {
-    Moved,
-    SourceClosed,
-    SinkClosed,
-}
-
 /// Joins a socket of the command to one outside, until both directions have ended.
 pub(crate) async fn join(
     inside: &TcpStream,
     outside: &TcpStream,
-    unflushed: Unflushed,
+    flush_guard: FlushGuard,
 ) -> io::Result<()> {
     let outward = async {
-        let _unflushed = unflushed;
+        let _flush_guard = flush_guard;
         pump(inside, outside).await
     };
     let result = tokio::try_join!(outward, pump(outside, inside));
@@ -81,24 +76,4 @@ async fn step(source: &TcpStream, sink: &TcpStream) -> io::Result<Step> {
         sink.try_write(&buffer[length - left..])
     })
     .await)
-}
-
-/// Calls `write` with the count of bytes left, until there are none.
-async fn deliver(
-    length: usize,
-    sink: &TcpStream,
-    mut write: impl FnMut(usize) -> io::Result<usize>,
-) -> Step {
-    if length == 0 {
-        return Step::SourceClosed;
-    }
-    let mut left = length;
-    while left > 0 {
-        match sink.writable().await.and_then(|()| write(left)) {
-            Ok(written @ 1..) => left -= written,
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-            _ => return Step::SinkClosed,
-        }
-    }
-    Step::Moved
 }

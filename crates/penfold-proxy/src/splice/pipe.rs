@@ -8,7 +8,7 @@ use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-use super::{Step, deliver};
+use super::deliver::{Step, deliver};
 
 /// Each takes two descriptors, so all of a gateway's connections share a few.
 const PIPES: usize = 2;

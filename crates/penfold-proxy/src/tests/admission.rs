@@ -155,7 +155,11 @@ async fn a_client_that_never_finishes_its_handshake_is_dropped() {
         send(&mut client, start);
         let (accepted, _) = listener.accept().unwrap();
         accepted.set_nonblocking(true).unwrap();
-        let serving = Arc::clone(&proxy).serve(accepted.try_into().unwrap(), proxy.unflushed());
+        let serving = crate::server::serve(
+            Arc::clone(&proxy),
+            accepted.try_into().unwrap(),
+            proxy.flush_guard(),
+        );
         let ended = tokio::time::timeout(3 * crate::limits::HANDSHAKE, serving).await;
         assert!(matches!(ended, Ok(Err(_))), "{start:?}");
     }

@@ -5,7 +5,9 @@ use penfold_policy::Destination;
 use tokio::io::join;
 
 use super::*;
-use crate::{http, socks};
+use crate::server::socks::read_request;
+use crate::server::target;
+use crate::upstream::socks::ask_to_connect;
 
 const ROUNDS: usize = 20_000;
 
@@ -34,6 +36,13 @@ fn assert_normal(destination: &Destination) {
     assert_eq!(&reread, destination);
 }
 
+/// A quarter of the inputs are unchanged seeds. Mutants must reach the assertions too, and be refused.
+#[track_caller]
+fn assert_both_outcomes_are_common(accepted: usize) {
+    let expected = ROUNDS * 28 / 100..ROUNDS * 3 / 4;
+    assert!(expected.contains(&accepted), "{accepted} of {ROUNDS}");
+}
+
 #[tokio::test]
 async fn a_socks_request_is_refused_or_yields_a_normal_destination() {
     let seeds: [&[u8]; 3] = [
@@ -46,7 +55,7 @@ async fn a_socks_request_is_refused_or_yields_a_normal_destination() {
     for _ in 0..ROUNDS {
         let input = mutant(&mut rng, &seeds);
         let mut client = join(&input[..], Vec::new());
-        let Ok(destination) = socks::read_request(&mut client, &config).await else {
+        let Ok(destination) = read_request(&mut client, &config).await else {
             continue;
         };
         accepted += 1;
@@ -54,14 +63,14 @@ async fn a_socks_request_is_refused_or_yields_a_normal_destination() {
         assert!(input.windows(3).any(|bytes| bytes == b"\x02pw"));
 
         let mut server = join(&b"\x05\x02\x01\0\x05\0\0\x01\0\0\0\0\0\0"[..], Vec::new());
-        let login = ("u".to_owned(), "pw".to_owned());
-        let asking = socks::ask_to_connect(&mut server, &destination, Some(&login));
+        let login = (b"u".to_vec(), b"pw".to_vec());
+        let asking = ask_to_connect(&mut server, &destination, Some(&login));
         asking.await.unwrap();
         let mut client = join(&server.writer()[..], Vec::new());
-        let reread = socks::read_request(&mut client, &config).await;
+        let reread = read_request(&mut client, &config).await;
         assert_eq!(reread.unwrap(), destination);
     }
-    assert!((ROUNDS / 4..ROUNDS / 2).contains(&accepted), "{accepted}");
+    assert_both_outcomes_are_common(accepted);
 }
 
 #[tokio::test]
@@ -71,12 +80,15 @@ async fn a_socks_reply_opens_a_tunnel_only_if_it_says_success() {
         b"\x05\0\x05\0\0\x03\x01a\0\x01",
     ];
     let (mut rng, to) = (Rng::with_seed(2), "a.test:1".parse().unwrap());
+    let mut accepted = 0;
     for _ in 0..ROUNDS {
         let input = mutant(&mut rng, &seeds);
-        let result = socks::ask_to_connect(&mut join(&input[..], Vec::new()), &to, None).await;
+        let result = ask_to_connect(&mut join(&input[..], Vec::new()), &to, None).await;
         assert!(result.is_err() || input.starts_with(b"\x05\0\x05\0"));
         assert!(result.is_ok() || !seeds.contains(&&input[..]));
+        accepted += usize::from(result.is_ok());
     }
+    assert_both_outcomes_are_common(accepted);
 }
 
 #[test]
@@ -86,16 +98,18 @@ fn the_host_header_of_any_url_means_the_checked_destination() {
         b"http://[::1]:8/",
         b"http://a.test",
     ];
-    let mut rng = Rng::with_seed(3);
+    let (mut rng, mut accepted) = (Rng::with_seed(3), 0);
     for _ in 0..ROUNDS {
         let Ok(uri) = hyper::Uri::try_from(mutant(&mut rng, &seeds)) else {
             continue;
         };
-        if let Ok(destination) = http::destination(&uri, Some(80)) {
+        if let Ok(destination) = target::destination(&uri, Some(80)) {
             assert_normal(&destination);
-            let header = http::host_and_port(&uri);
+            let header = target::host_and_port(&uri);
             let means = |text: &str| text.parse().is_ok_and(|d: Destination| d == destination);
             assert!(means(header) || means(&format!("{header}:80")), "{uri}");
+            accepted += 1;
         }
     }
+    assert_both_outcomes_are_common(accepted);
 }

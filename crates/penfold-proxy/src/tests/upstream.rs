@@ -112,6 +112,19 @@ fn an_upstream_needs_no_scheme() {
 }
 
 #[test]
+fn an_upstream_may_be_written_in_any_valid_way() {
+    for (url, address) in [
+        ("HTTP://a.test", "a.test:80"),
+        ("http://a.test:/", "a.test:80"),
+        ("socks5h://user@[2001:db8::1]", "[2001:db8::1]:1080"),
+        ("user:a:b%2F@a.test:3128/path", "a.test:3128"),
+    ] {
+        let named = crate::callers_proxies(&policy(&[], &[("https_proxy", url)]).environment);
+        assert_eq!(named, [("https_proxy", address.parse().unwrap())], "{url}");
+    }
+}
+
+#[test]
 fn an_unusable_upstream_is_refused_without_being_shown() {
     for (url, problem) in [
         ("https://user:secret@a.test", "TLS"),

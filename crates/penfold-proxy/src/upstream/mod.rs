@@ -1,26 +1,35 @@
 //! The caller's own proxy, which admitted traffic goes on through.
 
+pub(crate) mod socks;
+
 use std::io;
 
+use data_encoding::BASE64;
+use fluent_uri::Uri;
+use fluent_uri::pct_enc::{EStr, encoder::Userinfo};
 use http_body_util::Empty;
 use hyper::body::Bytes;
 use hyper::client::conn::http1;
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::http::uri::Scheme;
-use hyper::{Request, StatusCode, Uri};
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper::{Request, StatusCode};
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use penfold_policy::{Destination, Environment};
+use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
 
+use self::socks::Login;
 use crate::dial::{self, Resolver};
-use crate::proxy::End;
-use crate::{Error, socks};
+use crate::error::Error;
+use crate::tunnel::{TunnelEnd, upgraded_end};
 
 // In curl's order of precedence.
 const FOR_HTTP: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 const FOR_HTTPS: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
 const EXCEPTIONS: [&str; 2] = ["no_proxy", "NO_PROXY"];
+
+const NOT_A_PROXY: &str = "it is not a proxy's URL";
 
 /// The proxies for plain HTTP and for tunnels.
 pub(crate) struct Upstreams {
@@ -40,7 +49,7 @@ pub(crate) struct Upstream {
 #[derive(Clone)]
 pub(crate) enum Protocol {
     Http { authorization: Option<HeaderValue> },
-    Socks { login: Option<(String, String)> },
+    Socks { login: Option<Login> },
 }
 
 /// Each of the caller's proxies, with the variable that names it.
@@ -98,23 +107,24 @@ impl Upstreams {
 }
 
 impl Upstream {
-    fn parse(variable: &'static str, url: &str) -> Result<Self, &'static str> {
-        let scheme = if url.contains("://") { "" } else { "http://" };
-        let matcher = Matcher::builder()
-            .all(format!("{scheme}{url}"))
-            .build_lossy();
-        let parsed = matcher.intercept(&Uri::from_static("http://any"));
-        let parsed = parsed.ok_or("it is not a proxy's URL")?;
-        // A bare `#` or `/` ends the URL early, and a bare `@` the login.
-        let logins = usize::from(parsed.basic_auth().is_some() || parsed.raw_auth().is_some());
-        if url.matches('@').count() > logins {
+    fn parse(variable: &'static str, text: &str) -> Result<Self, &'static str> {
+        let scheme = if text.contains("://") { "" } else { "http://" };
+        let url = Uri::parse(format!("{scheme}{text}")).ok();
+        let authority = url.as_ref().and_then(Uri::authority);
+        let userinfo = authority.and_then(|authority| authority.userinfo());
+        // A bare `#` or `/` ends the authority early, and would make the user name the host.
+        if text.contains('@') && userinfo.is_none() {
             return Err("its password must be percent-encoded");
         }
-        let (protocol, default_port) = Protocol::of(&parsed)?;
-        let address = crate::http::destination(parsed.uri(), Some(default_port));
+        let (url, authority) = url.as_ref().zip(authority).ok_or(NOT_A_PROXY)?;
+        let (protocol, default_port) = Protocol::of(url.scheme().as_str(), userinfo.map(login))?;
+        let address = authority.port_to_u16().ok().and_then(|port| {
+            let (host, port) = (authority.host(), port.unwrap_or(default_port));
+            format!("{host}:{port}").parse().ok()
+        });
         Ok(Self {
             variable,
-            address: address.map_err(|_| "its host or port is not valid")?,
+            address: address.ok_or("its host or port is not valid")?,
             protocol,
         })
     }
@@ -125,7 +135,11 @@ impl Upstream {
         dial::connect(&addresses, &dial::own_socket).await
     }
 
-    pub(crate) async fn tunnel(&self, to: &Destination, resolver: Resolver) -> io::Result<End> {
+    pub(crate) async fn tunnel(
+        &self,
+        to: &Destination,
+        resolver: Resolver,
+    ) -> io::Result<TunnelEnd> {
         let mut stream = self.connect(resolver).await?;
         match &self.protocol {
             Protocol::Http { authorization } => ask_to_connect(stream, to, authorization).await,
@@ -138,20 +152,29 @@ impl Upstream {
 }
 
 impl Protocol {
-    fn of(proxy: &Intercept) -> Result<(Self, u16), &'static str> {
-        match proxy.uri().scheme_str() {
-            Some("http") => {
-                let authorization = proxy.basic_auth().cloned();
+    /// Returns the scheme's default port too.
+    fn of(scheme: &str, login: Option<Login>) -> Result<(Self, u16), &'static str> {
+        match scheme.to_ascii_lowercase().as_str() {
+            "http" => {
+                let authorization = login.and_then(|(user, password)| {
+                    let encoded = BASE64.encode(&[user, password].join(&b':'));
+                    HeaderValue::try_from(format!("Basic {encoded}")).ok()
+                });
                 Ok((Self::Http { authorization }, 80))
             }
-            Some("socks5" | "socks5h") => {
-                let own = |(user, password): (&str, &str)| (user.into(), password.into());
-                let login = proxy.raw_auth().map(own);
-                Ok((Self::Socks { login }, 1080))
+            "socks5" | "socks5h" => Ok((Self::Socks { login }, 1080)),
+            "https" | "socks4" | "socks4a" => {
+                Err("proxies that speak TLS or SOCKS4 are not supported")
             }
-            _ => Err("proxies that speak TLS or SOCKS4 are not supported"),
+            _ => Err(NOT_A_PROXY),
         }
     }
+}
+
+fn login(userinfo: &EStr<Userinfo>) -> Login {
+    let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, EStr::EMPTY));
+    let decode = |text: &EStr<Userinfo>| percent_decode_str(text.as_str()).collect();
+    (decode(user), decode(password))
 }
 
 /// The error for an upstream proxy's refusal.
@@ -168,7 +191,7 @@ async fn ask_to_connect(
     stream: TcpStream,
     to: &Destination,
     authorization: &Option<HeaderValue>,
-) -> io::Result<End> {
+) -> io::Result<TunnelEnd> {
     let mut request = Request::connect(to.to_string()).header(HOST, to.to_string());
     if let Some(authorization) = authorization {
         request = request.header(PROXY_AUTHORIZATION, authorization);
@@ -186,5 +209,5 @@ async fn ask_to_connect(
     if !response.status().is_success() {
         return Err(refusal(response.status(), to));
     }
-    crate::http::into_end::<TcpStream>(hyper::upgrade::on(response)).await
+    upgraded_end::<TcpStream>(hyper::upgrade::on(response)).await
 }

@@ -12,36 +12,36 @@ use tokio::net::TcpStream;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// The connections that read as much as hyper asks for.
-static UNMETERED: Semaphore = Semaphore::const_new(4);
+static FULL_READS: Semaphore = Semaphore::const_new(4);
 
 /// Just under the size of hyper's first buffer.
 const SHORT_READ_BYTES: usize = 8000;
 
-pub(crate) struct Metered {
+pub(crate) struct ShortReads {
     stream: TcpStream,
-    unmetered: Option<SemaphorePermit<'static>>,
+    full_reads: Option<SemaphorePermit<'static>>,
 }
 
-impl From<TcpStream> for Metered {
+impl From<TcpStream> for ShortReads {
     fn from(stream: TcpStream) -> Self {
-        let unmetered = UNMETERED.try_acquire().ok();
-        Self { stream, unmetered }
+        let full_reads = FULL_READS.try_acquire().ok();
+        Self { stream, full_reads }
     }
 }
 
-impl From<Metered> for TcpStream {
-    fn from(metered: Metered) -> Self {
-        metered.stream
+impl From<ShortReads> for TcpStream {
+    fn from(socket: ShortReads) -> Self {
+        socket.stream
     }
 }
 
-impl AsyncRead for Metered {
+impl AsyncRead for ShortReads {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.unmetered.is_some() {
+        if self.full_reads.is_some() {
             return Pin::new(&mut self.stream).poll_read(context, buffer);
         }
         let length = buffer.remaining().min(SHORT_READ_BYTES);
@@ -53,7 +53,7 @@ impl AsyncRead for Metered {
     }
 }
 
-impl AsyncWrite for Metered {
+impl AsyncWrite for ShortReads {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -12,9 +12,10 @@ use hyper_util::rt::TokioIo;
 use penfold_policy::Destination;
 use tokio::net::TcpStream;
 
+use super::reply::Reply;
+use super::short_reads::ShortReads;
+use super::target::host_and_port;
 use crate::error::Failure;
-use crate::http::{Reply, host_and_port};
-use crate::metered::Metered;
 use crate::proxy::{Proxy, Route};
 use crate::upstream::{self, Protocol, Upstream};
 use crate::{dial, limits};
@@ -64,13 +65,13 @@ pub(crate) async fn exchange(
     let failure = match (origin.sender.send_request(request).await, &origin.via) {
         // The server closed an idle connection. A client that sees the same knows whether to retry.
         (Err(error), _) if is_reused => return Err(error),
-        (Err(error), Some(via)) => proxy.blame(via, io::Error::other(error)),
+        (Err(error), Some(via)) => proxy.upstream_failed(via, io::Error::other(error)),
         (Err(error), None) => unanswered(&origin.destination, error),
         (Ok(response), Some(via))
             if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED =>
         {
             let refusal = upstream::refusal(response.status(), &origin.destination);
-            proxy.blame(via, refusal)
+            proxy.upstream_failed(via, refusal)
         }
         (Ok(mut response), _) => {
             remove_hop_by_hop(response.headers_mut());
@@ -88,7 +89,10 @@ impl Origin {
             Route::Through(via) if matches!(via.protocol, Protocol::Http { .. }) => {
                 let connecting = via.connect(proxy.config.resolver);
                 let stream = dial::within(limits::CONNECT, connecting).await;
-                (stream.map_err(|error| proxy.blame(&via, error))?, Some(via))
+                (
+                    stream.map_err(|error| proxy.upstream_failed(&via, error))?,
+                    Some(via),
+                )
             }
             route => (proxy.connect(&destination, &route).await?.stream, None),
         };
@@ -134,7 +138,7 @@ async fn handshake(stream: TcpStream) -> hyper::Result<SendRequest<Incoming>> {
         .allow_obsolete_multiline_headers_in_responses(true)
         .allow_spaces_after_header_name_in_responses(true)
         .max_headers(limits::RESPONSE_HEADERS)
-        .handshake(TokioIo::new(Metered::from(stream)))
+        .handshake(TokioIo::new(ShortReads::from(stream)))
         .await?;
     tokio::spawn(connection.with_upgrades());
     Ok(sender)

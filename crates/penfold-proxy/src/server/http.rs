@@ -6,57 +6,55 @@ use std::sync::Arc;
 
 use data_encoding::BASE64;
 use http_body_util::{Either, Full};
-use hyper::body::{Body, Bytes, Incoming};
-use hyper::ext::ReasonPhrase;
-use hyper::header::{self, HeaderValue};
+use hyper::body::{Body, Incoming};
+use hyper::header;
 use hyper::http::uri::Scheme;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode, Uri};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use penfold_policy::Destination;
 use socket2::{SockRef, Socket};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use crate::error::Failure;
-use crate::forward::{self, Origin};
-use crate::gateway::Unflushed;
+use super::forward::{self, Origin};
+use super::reply::{Reply, bad_request, challenge, explain};
+use super::short_reads::ShortReads;
+use super::target::destination;
 use crate::limits;
-use crate::metered::Metered;
-use crate::proxy::{End, Proxy};
-
-pub(crate) type Reply = Response<Either<Incoming, Full<Bytes>>>;
+use crate::proxy::Proxy;
+use crate::shared::FlushGuard;
+use crate::tunnel::{TunnelEnd, upgraded_end};
 
 /// One client's connection.
-struct Session {
+struct Connection {
     proxy: Arc<Proxy>,
     /// A copy of the client's socket, only to look at.
     client: Socket,
     /// The server of the last plain request, kept for the next.
     origin: Mutex<Option<Origin>>,
     /// Set by a CONNECT or a WebSocket that was granted, which ends the HTTP part of the connection.
-    tunnel: Mutex<Option<(OnUpgrade, End)>>,
+    tunnel: Mutex<Option<(OnUpgrade, TunnelEnd)>>,
     /// Held until the first request shows whether it has anything to deliver.
-    unread: Mutex<Option<Unflushed>>,
+    unread: Mutex<Option<FlushGuard>>,
 }
 
 pub(crate) async fn serve(
     proxy: &Arc<Proxy>,
     client: TcpStream,
-    unflushed: Unflushed,
+    flush_guard: FlushGuard,
 ) -> io::Result<()> {
-    let session = Session {
+    let state = Connection {
         proxy: Arc::clone(proxy),
         client: SockRef::from(&client).try_clone()?,
         origin: Mutex::default(),
         tunnel: Mutex::default(),
-        unread: Mutex::new(Some(unflushed)),
+        unread: Mutex::new(Some(flush_guard)),
     };
-    session.client.set_nonblocking(true)?;
-    let service = service_fn(|request| Box::pin(session.answer(request)));
+    state.client.set_nonblocking(true)?;
+    let service = service_fn(|request| Box::pin(state.answer(request)));
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(limits::HANDSHAKE)
@@ -69,21 +67,21 @@ pub(crate) async fn serve(
         .with_upgrades();
     // Boxed, so that a tunnel does not go on holding its memory.
     Box::pin(connection).await.map_err(io::Error::other)?;
-    drop((session.origin, session.client));
-    match session.tunnel.into_inner() {
+    drop((state.origin, state.client));
+    match state.tunnel.into_inner() {
         Some((upgrade, server)) => {
             proxy
-                .join(into_end::<TcpStream>(upgrade).await?, server)
+                .join(upgraded_end::<TcpStream>(upgrade).await?, server)
                 .await
         }
         None => Ok(()),
     }
 }
 
-impl Session {
+impl Connection {
     /// An error closes the connection with no answer.
     async fn answer(&self, request: Request<Incoming>) -> hyper::Result<Reply> {
-        let _upload = (!request.body().is_end_stream()).then(|| self.proxy.unflushed());
+        let _flush_guard = (!request.body().is_end_stream()).then(|| self.proxy.flush_guard());
         *self.unread.lock().await = None;
         if !self.proxy.config.accepts(password(&request).as_deref()) {
             return Ok(challenge());
@@ -130,7 +128,7 @@ impl Session {
                     "the server changed to a protocol that it was not asked for",
                 ));
             };
-            match into_end::<Metered>(hyper::upgrade::on(&mut reply)).await {
+            match upgraded_end::<ShortReads>(hyper::upgrade::on(&mut reply)).await {
                 Ok(server) => *self.tunnel.lock().await = Some((client, server)),
                 Err(error) => return Ok(explain(StatusCode::BAD_GATEWAY, error)),
             }
@@ -153,38 +151,6 @@ impl Session {
 
 const USAGE: &str = "this proxy takes an absolute http:// URL, or CONNECT HOST:PORT for all else";
 
-/// The host and port of a URI, which is all that decides where a request goes.
-pub(crate) fn destination(
-    uri: &Uri,
-    default_port: Option<u16>,
-) -> Result<Destination, penfold_policy::Error> {
-    let authority = host_and_port(uri);
-    match default_port.filter(|_| Some(authority) == uri.host()) {
-        Some(port) => format!("{authority}:{port}").parse(),
-        None => authority.parse(),
-    }
-}
-
-/// A URI's authority, less any user name and password.
-pub(crate) fn host_and_port(uri: &Uri) -> &str {
-    let authority = uri.authority().map_or("", |authority| authority.as_str());
-    authority.rsplit('@').next().unwrap_or(authority)
-}
-
-/// Takes back the socket of a connection that has become a tunnel.
-pub(crate) async fn into_end<S>(upgrade: OnUpgrade) -> io::Result<End>
-where
-    S: AsyncRead + AsyncWrite + Unpin + Into<TcpStream> + 'static,
-{
-    let upgraded = upgrade.await.map_err(io::Error::other)?;
-    let parts = upgraded.downcast::<TokioIo<S>>();
-    let parts = parts.map_err(|_| io::ErrorKind::Unsupported)?;
-    Ok(End {
-        stream: parts.io.into_inner().into(),
-        early: parts.read_buf,
-    })
-}
-
 fn password<B>(request: &Request<B>) -> Option<Vec<u8>> {
     let value = request.headers().get(header::PROXY_AUTHORIZATION)?;
     let (scheme, encoded) = value.to_str().ok()?.split_once(' ')?;
@@ -192,39 +158,4 @@ fn password<B>(request: &Request<B>) -> Option<Vec<u8>> {
     let colon = login.iter().position(|&byte| byte == b':')?;
     let is_basic = scheme.eq_ignore_ascii_case("basic");
     is_basic.then(|| login[colon + 1..].to_vec())
-}
-
-fn challenge() -> Reply {
-    let message = "this proxy serves one run; use the URL in HTTPS_PROXY, with its password";
-    let mut reply = explain(StatusCode::PROXY_AUTHENTICATION_REQUIRED, message);
-    let basic = HeaderValue::from_static("Basic realm=\"penfold\"");
-    let headers = reply.headers_mut();
-    headers.insert(header::PROXY_AUTHENTICATE, basic);
-    reply
-}
-
-fn bad_request(message: impl ToString) -> Reply {
-    explain(StatusCode::BAD_REQUEST, message)
-}
-
-impl From<Failure> for Reply {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Denied(_) => explain(StatusCode::FORBIDDEN, failure),
-            _ => explain(StatusCode::BAD_GATEWAY, failure),
-        }
-    }
-}
-
-/// The line is also the reason phrase, which is all that most clients show of a failed CONNECT.
-fn explain(status: StatusCode, message: impl ToString) -> Reply {
-    let line = format!("penfold: {}", message.to_string());
-    let mut reply = Response::new(Either::Right(format!("{line}\n").into()));
-    *reply.status_mut() = status;
-    let text = HeaderValue::from_static("text/plain; charset=utf-8");
-    reply.headers_mut().insert(header::CONTENT_TYPE, text);
-    if let Ok(phrase) = ReasonPhrase::try_from(line) {
-        reply.extensions_mut().insert(phrase);
-    }
-    reply
 }
