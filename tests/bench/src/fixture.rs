@@ -10,15 +10,11 @@ use tempfile::TempDir;
 
 use crate::{Bench, race};
 
-/// The home of someone who works in one language.
-const SMALL_HOME: &str =
-    ".ssh/id_ed25519 .aws/credentials .config/gh/hosts.yml .cargo/registry/entry";
-
-/// That of someone who works in many, with every cache and the common credential stores.
+/// The home of someone who works in many languages, with every cache and the common credential stores.
 const FULL_HOME: &str = ".ssh/id_ed25519 .gnupg/pubring.kbx .aws/credentials .config/gh/hosts.yml \
     .docker/config.json .kube/config .netrc .npmrc .mozilla/firefox/profiles.ini \
     .claude/.credentials.json .cargo/credentials.toml \
-    .cargo/registry/entry .npm/_cacache/entry .cache/pip/entry .cache/uv/entry \
+    .cargo/registry/entry .npm/_cacache/content-v2/entry .cache/pip/entry .cache/uv/entry \
     .cache/go-build/entry go/pkg/mod/entry .m2/repository/entry .gradle/caches/entry \
     .local/share/pnpm/store/entry";
 
@@ -59,24 +55,14 @@ impl Fixture {
         Ok(fixture)
     }
 
-    /// The same with three credential stores and one package cache.
-    pub fn with_a_cache(bench: &Bench) -> Result<Self> {
-        Self::with_home(bench, SMALL_HOME)
-    }
-
     /// The same with a full home, to whose caches an earlier run has added.
     pub fn lived_in(bench: &Bench) -> Result<Self> {
-        let fixture = Self::with_home(bench, FULL_HOME)?;
-        let added = fixture.home.join(".cargo/registry/added");
-        race::time(fixture.penfold("run -- touch").arg(added))?;
-        Ok(fixture)
-    }
-
-    fn with_home(bench: &Bench, files: &str) -> Result<Self> {
         let fixture = Self::repository(bench)?;
-        files
-            .split_whitespace()
-            .try_for_each(|file| put(&fixture.home.join(file)))?;
+        for file in FULL_HOME.split_whitespace() {
+            put(&fixture.home.join(file))?;
+        }
+        let added = fixture.home.join(".npm/_cacache/content-v2/added");
+        race::time(fixture.penfold("run -- install -D /dev/null").arg(added))?;
         Ok(fixture)
     }
 
@@ -119,12 +105,7 @@ impl Fixture {
     }
 
     pub fn bubblewrap(&self, program: &str) -> Command {
-        let mut command = self.with_words("bwrap", "--ro-bind / / --bind");
-        command.args([&self.workspace, &self.workspace]);
-        command
-            .args("--dev /dev --proc /proc --unshare-all".split(' '))
-            .args(program.split(' '));
-        command
+        as_bubblewrap(self.command("bwrap"), &self.workspace, program)
     }
 
     /// Everything that the fixture holds, penfold's state included.
@@ -140,7 +121,16 @@ impl Drop for Fixture {
     }
 }
 
-fn put(file: &Path) -> Result<()> {
+/// Gives `bwrap` the arguments of a sandbox with one writable folder and no network.
+pub fn as_bubblewrap(mut command: Command, workspace: &Path, program: &str) -> Command {
+    command.args("--ro-bind / / --bind".split(' '));
+    command.args([workspace, workspace]);
+    command.args("--dev /dev --proc /proc --unshare-all".split(' '));
+    command.args(program.split(' '));
+    command
+}
+
+pub fn put(file: &Path) -> Result<()> {
     put_bytes(file, b"# made up\n")
 }
 

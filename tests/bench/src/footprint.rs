@@ -141,9 +141,9 @@ pub fn leaks(bench: &Bench) -> Result<()> {
     println!("| {AT_ONCE} | {succeeded} | {ready} |");
 
     let mut command = fixture.penfold("run -- true");
-    // A run that is alone keeps its placeholders in the state folder.
+    // The first run makes the workspace's state.
     race::time(&mut command)?;
-    let (runs, before) = (bench.scaled(5000), census(&fixture)?);
+    let (runs, before) = (bench.scaled(2000), census(&fixture)?);
     (0..runs).try_for_each(|_| race::time(&mut command).map(drop))?;
     heading(&format!("{runs} runs in a row"), &["", "Before", "After"]);
     for ((name, before), (_, after)) in before.into_iter().zip(census(&fixture)?) {

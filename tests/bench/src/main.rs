@@ -5,12 +5,11 @@
 //!
 //! Every speed is a ratio to a peer that took turns with penfold in the same run.
 
-mod embedding;
 mod fixture;
 mod footprint;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod layout;
+mod growth;
 mod network;
+mod peers;
 mod race;
 mod startup;
 mod work;
@@ -41,8 +40,10 @@ struct Arguments {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Section {
-    /// A no-op beside bubblewrap, with a bare home and with a full one
+    /// A no-op from the CLI and the library beside bubblewrap: on all cores, on one, and under load
     Startup,
+    /// What each option adds to a no-op
+    Options,
     /// A no-op beside Codex's sandbox and sandbox-runtime
     Peers,
     /// A no-op in workspaces of 100,000 files
@@ -50,32 +51,34 @@ enum Section {
     /// `tar` over 100,000 files, and 1 GiB through stdout
     Throughput,
     /// A real `cargo build`, with and without --explain
-    Explain,
+    Build,
+    /// 200 new loopback ports, with and without --explain
+    Ports,
+    /// A run's end after it made 200,000 files in a cache
+    Caches,
+    /// A start with 19,800 `protect` rules
+    Rules,
     /// 1 GiB and 500 connections through the proxy
     Proxy,
     /// The size of penfold's own processes
     Memory,
-    /// 64 runs at once, and 5,000 in a row
+    /// 64 runs at once, and 2,000 in a row
     Leaks,
     /// The hook's answer beside a sandboxed no-op
     Hook,
-    /// A spawn through the library beside one through the CLI
-    Library,
 }
 
-/// What is done instead of measuring. The hidden ones run as the benchmark's children.
+/// What the benchmark's children do.
 #[derive(Subcommand)]
 enum Helper {
-    /// Print crates/penfold/start-up.ld, for an executable that has its symbols
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    Layout,
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    #[command(hide = true)]
-    Traced { command: Vec<std::ffi::OsString> },
     #[command(hide = true)]
     Client(network::Client),
     #[command(hide = true)]
-    Embedder { penfold: PathBuf, rounds: usize },
+    NoOps(startup::NoOps),
+    #[command(hide = true)]
+    Ports { count: usize },
+    #[command(hide = true)]
+    Files { folder: PathBuf, count: usize },
 }
 
 /// What every section is given.
@@ -95,10 +98,10 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match &arguments.helper {
         Some(Helper::Client(client)) => return client.run(),
-        Some(Helper::Embedder { penfold, rounds }) => return embedding::embedder(penfold, *rounds),
-        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-        Some(Helper::Traced { command }) => return layout::become_traced(command),
-        _ => {}
+        Some(Helper::NoOps(no_ops)) => return no_ops.run(),
+        Some(Helper::Ports { count }) => return growth::use_ports(*count),
+        Some(Helper::Files { folder, count }) => return growth::make_files(folder, *count),
+        None => {}
     }
     let beside = env::current_exe()?.with_file_name("penfold");
     let penfold = arguments.penfold.unwrap_or(beside);
@@ -113,10 +116,6 @@ fn main() -> Result<()> {
         scratch: arguments.scratch,
         quick: arguments.quick,
     };
-    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-    if let Some(Helper::Layout) = arguments.helper {
-        return layout::print_script(&bench);
-    }
     describe_the_machine(&bench)?;
     let sections = match arguments.sections.as_slice() {
         [] => Section::value_variants(),
@@ -124,15 +123,18 @@ fn main() -> Result<()> {
     };
     sections.iter().try_for_each(|section| match section {
         Section::Startup => startup::beside_bubblewrap(&bench),
-        Section::Peers => startup::beside_agents_sandboxes(&bench),
+        Section::Options => startup::options(&bench),
+        Section::Peers => peers::beside_agents_sandboxes(&bench),
         Section::Large => startup::in_large_workspaces(&bench),
         Section::Throughput => work::throughput(&bench),
-        Section::Explain => work::cargo_build(&bench),
+        Section::Build => work::cargo_build(&bench),
+        Section::Ports => growth::ports(&bench),
+        Section::Caches => growth::cache_files(&bench),
+        Section::Rules => growth::rules(&bench),
         Section::Proxy => network::proxy(&bench),
         Section::Memory => footprint::memory(&bench),
         Section::Leaks => footprint::leaks(&bench),
-        Section::Hook => embedding::hook(&bench),
-        Section::Library => embedding::library(&bench),
+        Section::Hook => startup::hook(&bench),
     })
 }
 

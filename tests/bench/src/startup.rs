@@ -1,9 +1,15 @@
 //! What it costs to start.
 
-use anyhow::Result;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Instant;
+use std::{env, hint, thread};
+
+use anyhow::{Context, Result, ensure};
 
 use crate::Bench;
-use crate::fixture::{Fixture, locate};
+use crate::fixture::{Fixture, as_bubblewrap, locate};
 use crate::race::{self, Race};
 
 const VARIANTS: [&str; 5] = [
@@ -14,12 +20,9 @@ const VARIANTS: [&str; 5] = [
     "--backend linux-landlock",
 ];
 
-const PEERS: [(&str, &str); 2] = [("codex", "sandbox -P :workspace -- true"), ("srt", "true")];
-
 /// The number of entries at each level. The last level holds the files.
-const LAYOUTS: [&[usize]; 7] = [
+const LAYOUTS: [&[usize]; 6] = [
     &[100_000],
-    &[1, 100_000],
     &[100, 1000],
     &[1000, 100],
     &[10, 100, 100],
@@ -27,30 +30,76 @@ const LAYOUTS: [&[usize]; 7] = [
     &[10, 10, 10, 10, 10],
 ];
 
-fn against_bubblewrap(fixture: &Fixture) -> Race<'static> {
-    let mut race = Race::default();
-    race.add_command("`bwrap`", fixture.bubblewrap("true"));
-    race.add_command("`penfold run`", fixture.penfold("run -- true"));
-    race
+/// Races the CLI and the library against bubblewrap. The library takes its home and workspace from
+/// its process, and a restriction to one core is inherited, so a child of the benchmark does this.
+#[derive(clap::Args)]
+pub struct NoOps {
+    penfold: PathBuf,
+    rounds: usize,
+    title: String,
+    #[arg(long)]
+    one_core: bool,
+    /// Keep each core occupied with a thread that only computes
+    #[arg(long)]
+    busy: bool,
+}
+
+impl NoOps {
+    pub fn run(&self) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        if self.one_core {
+            let mut cores = rustix::thread::CpuSet::new();
+            cores.set(rustix::thread::sched_getcpu());
+            rustix::thread::sched_setaffinity(None, &cores)?;
+        }
+        if self.busy {
+            for _ in 0..thread::available_parallelism()?.get() {
+                // They end with this process.
+                thread::spawn(|| {
+                    loop {
+                        hint::black_box(());
+                    }
+                });
+            }
+        }
+        let program = locate("bwrap".as_ref()).context("bwrap is not on PATH")?;
+        let bubblewrap = as_bubblewrap(Command::new(program), &env::current_dir()?, "true");
+        let mut cli = Command::new(&self.penfold);
+        cli.args(["run", "--", "true"]);
+        let mut race = Race::default();
+        race.add_command("`bwrap`", bubblewrap);
+        race.add_command("`penfold run`", cli);
+        race.add("the library", || {
+            let start = Instant::now();
+            let outcome = penfold::Command::new("true").status()?;
+            ensure!(outcome.exit.success(), "{:?}", outcome.exit);
+            Ok(start.elapsed())
+        });
+        race.run(&self.title, self.rounds)
+    }
 }
 
 pub fn beside_bubblewrap(bench: &Bench) -> Result<()> {
-    for (home, fixture) in [
-        ("a bare home", Fixture::repository(bench)?),
-        (
-            "3 credential stores and 1 cache",
-            Fixture::with_a_cache(bench)?,
-        ),
-        ("11 stores and 7 used caches", Fixture::lived_in(bench)?),
+    let (bare, full) = (Fixture::repository(bench)?, Fixture::lived_in(bench)?);
+    for (fixture, flag, rounds, title) in [
+        (&full, "", 500, "a full home, on all cores"),
+        (&full, "--one-core", 500, "a full home, on one core"),
+        (&full, "--busy", 300, "a full home, with every core busy"),
+        (&bare, "", 500, "a bare home, on all cores"),
     ] {
-        let mut race = against_bubblewrap(&fixture);
-        race.add_command("unconfined", fixture.command("true"));
-        race.run(
-            &format!("`true` in a repository, with {home}"),
-            bench.scaled(1000),
-        )?;
+        let mut child = fixture.with_words(env::current_exe()?, &format!("no-ops {flag}"));
+        child.arg(&bench.penfold);
+        child.args([
+            bench.scaled(rounds).to_string(),
+            format!("`true` with {title}"),
+        ]);
+        println!("\n{}", race::output(&mut child)?);
     }
-    let fixture = Fixture::with_a_cache(bench)?;
+    Ok(())
+}
+
+pub fn options(bench: &Bench) -> Result<()> {
+    let fixture = Fixture::lived_in(bench)?;
     let mut race = Race::default();
     for flags in [""].into_iter().chain(VARIANTS) {
         let arguments = format!("run {flags} -- true");
@@ -59,24 +108,33 @@ pub fn beside_bubblewrap(bench: &Bench) -> Result<()> {
             fixture.penfold(&arguments),
         );
     }
-    race.run("What each option adds", bench.scaled(500))
+    race.run("What each option adds", bench.scaled(200))
 }
 
-pub fn beside_agents_sandboxes(bench: &Bench) -> Result<()> {
+pub fn hook(bench: &Bench) -> Result<()> {
     let fixture = Fixture::repository(bench)?;
-    let mut race = against_bubblewrap(&fixture);
-    for (peer, arguments) in PEERS {
-        let mut command = fixture.with_words(peer, arguments);
-        if locate(peer.as_ref()).is_none() {
-            println!("\n`{peer}` is not on PATH.");
-        } else if let Err(error) = race::time(&mut command) {
-            println!("\n`{peer}` does not run here: {error}");
-        } else {
-            let version = race::output(&mut fixture.with_words(peer, "--version"))?;
-            race.add_command(format!("`{peer} {arguments}` ({version})"), command);
-        }
-    }
-    race.run("`true` beside agents' sandboxes", bench.scaled(50))
+    let event = serde_json::json!({
+        "hook_event_name": "PreToolUse",
+        "tool_name": "Bash",
+        "cwd": fixture.workspace,
+        "tool_input": {"command": "cargo test --workspace 2>&1 | tail -n 20"},
+    });
+    let file = fixture.home.join("event.json");
+    fs::write(&file, event.to_string())?;
+    let mut hook = fixture.penfold("hook claude");
+    hook.env("CLAUDE_PROJECT_DIR", &fixture.workspace);
+    let answer = race::output(hook.stdin(File::open(&file)?))?;
+    ensure!(
+        answer.contains("updatedInput"),
+        "the hook rewrote nothing: {answer}"
+    );
+
+    let mut race = Race::default();
+    race.add_command("`penfold run -- true`", fixture.penfold("run -- true"));
+    race.add("`penfold hook claude`", || {
+        race::time(hook.stdin(File::open(&file)?))
+    });
+    race.run("The hook's answer", bench.scaled(500))
 }
 
 pub fn in_large_workspaces(bench: &Bench) -> Result<()> {
@@ -102,7 +160,7 @@ pub fn in_large_workspaces(bench: &Bench) -> Result<()> {
     for (name, fixture) in &fixtures {
         race.add_command(name, fixture.penfold("run -- true"));
     }
-    race.run("`penfold run -- true` by workspace", bench.scaled(200))?;
+    race.run("`penfold run -- true` by workspace", bench.scaled(100))?;
 
     let mut race = Race::default();
     for (name, fixture) in &fixtures {
@@ -111,5 +169,5 @@ pub fn in_large_workspaces(bench: &Bench) -> Result<()> {
             race::time(&mut fixture.penfold("run -- true"))
         });
     }
-    race.run("The same for a workspace's first run", bench.scaled(20))
+    race.run("The same for a workspace's first run", bench.scaled(11))
 }

@@ -49,12 +49,12 @@ pub fn throughput(bench: &Bench) -> Result<()> {
         // Writing them out would otherwise take a share of the rounds.
         race::time(&mut fixture.with_words("sync", "-f ."))?;
         let title = format!("`tar` over {} files of {size} bytes", folders * 1000);
-        three_ways(&fixture, "tar", "cf - 0").run(&title, bench.scaled(41))?;
+        three_ways(&fixture, "tar", "cf - 0").run(&title, bench.scaled(21))?;
     }
     let fixture = Fixture::repository(bench)?;
     let arguments = format!("if=/dev/zero bs=1M count={mebibytes} status=none");
     three_ways(&fixture, "dd", &arguments)
-        .run(&format!("{mebibytes} MiB through stdout"), bench.scaled(21))
+        .run(&format!("{mebibytes} MiB through stdout"), bench.scaled(11))
 }
 
 /// Builds one of this project's dependencies from nothing, with the sources in the user's cache.
@@ -91,6 +91,6 @@ pub fn cargo_build(bench: &Bench) -> Result<()> {
     }
     race.run(
         &format!("A clean `cargo build -p {package}`"),
-        bench.scaled(15),
+        bench.scaled(5),
     )
 }
