@@ -31,11 +31,15 @@ jobs:
           persist-credentials: false
       - run: >-
           rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-          --component clippy,rustfmt --target x86_64-pc-windows-gnu
+          --component clippy,rustfmt
+          --target x86_64-pc-windows-gnu,x86_64-unknown-linux-musl,aarch64-unknown-linux-musl
       - run: sudo apt-get update && sudo apt-get install --yes gcc-mingw-w64-x86-64
       - run: cargo fmt --all --check
       - run: cargo clippy --locked --workspace --all-targets -- -D warnings
       - run: cargo clippy --locked --workspace --all-targets --target x86_64-pc-windows-gnu -- -D warnings
+      - run: >-
+          cargo clippy --locked -p penfold
+          --target x86_64-unknown-linux-musl --target aarch64-unknown-linux-musl -- -D warnings
 
   behaviour:
     name: ${{ matrix.backend }} on ${{ matrix.os }}
@@ -54,6 +58,7 @@ jobs:
     timeout-minutes: 60
     env:
       PENFOLD_TEST_BACKEND: ${{ matrix.backend }}
+      PENFOLD_TEST_CONFIGURATION: hosted-${{ matrix.backend }}
     steps:
       - uses: actions/checkout@v4
         with:
@@ -92,6 +97,19 @@ jobs:
         env:
           PENFOLD_TEST_DISPOSABLE: "1"
         run: cargo test --locked -p penfold-behaviour -- --test-threads 1 portable::upkeep
+
+  vm:
+    name: older kernels and arm64
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      # The rig makes its disk images in a user namespace.
+      - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: scripts/test vm
 
   wine:
     name: the model and Wine
