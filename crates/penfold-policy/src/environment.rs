@@ -1,22 +1,24 @@
 //! The command's variables, less those whose names mark them as secrets.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
 
-use crate::{Error, data, os};
+use crate::{Error, data};
 
 /// A set of variables. Only names are ever printed or serialised.
 #[derive(Clone, Default, Serialize)]
 pub struct Environment {
+    /// Each name as it is spelt and its value, by [`key`].
     #[serde(skip)]
-    variables: Vec<(OsString, OsString)>,
+    variables: BTreeMap<OsString, (OsString, OsString)>,
     /// The names that a flag, a config file or the embedding program has set or passed.
     #[serde(skip)]
-    chosen: Vec<OsString>,
+    chosen: BTreeSet<OsString>,
     /// The caller's variables that the command does not get.
     pub withheld: BTreeSet<String>,
 }
@@ -27,15 +29,14 @@ impl Environment {
 
     /// The value of a variable.
     pub fn get(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
-        self.iter()
-            .find(|(own, _)| os::same_variable(own, name.as_ref()))
-            .map(|(_, value)| value)
+        let (_, value) = self.variables.get(&*key(name.as_ref()))?;
+        Some(value)
     }
 
     /// The value of a variable that was not merely inherited.
     pub(crate) fn chosen(&self, name: &str) -> Option<&OsStr> {
-        let is_it = |own: &OsString| os::same_variable(own, name.as_ref());
-        self.chosen.iter().any(is_it).then(|| self.get(name))?
+        let is_chosen = self.chosen.contains(&*key(name.as_ref()));
+        self.get(name).filter(|_| is_chosen)
     }
 
     /// A value that any command may learn, as a part of a path.
@@ -48,37 +49,38 @@ impl Environment {
     /// Sets a variable, replacing every spelling that this system treats as the same name.
     pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
         let name = name.into();
-        self.remove(&name);
-        self.variables.push((name, value.into()));
+        self.variables
+            .insert(key(&name).into_owned(), (name, value.into()));
     }
 
     /// Removes a variable.
     pub fn remove(&mut self, name: impl AsRef<OsStr>) {
-        self.variables
-            .retain(|(own, _)| !os::same_variable(own, name.as_ref()));
+        self.variables.remove(&*key(name.as_ref()));
     }
 
     /// Every name and value.
     pub fn iter(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
         self.variables
-            .iter()
+            .values()
             .map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
     /// Withholds the caller's proxies that hold a login, for a run that could not use them anyway.
     pub(crate) fn withhold_proxy_logins(&mut self, entries: &[String]) {
-        let has_login = |(name, value): &mut (OsString, OsString)| {
+        let passed: BTreeSet<&str> = entries
+            .iter()
+            .filter_map(|it| it.split('=').next())
+            .collect();
+        self.variables.retain(|_, (name, value)| {
             let name = name.to_string_lossy();
-            let is_passed = entries
-                .iter()
-                .any(|entry| entry.split('=').next() == Some(&name));
-            name.to_ascii_uppercase().ends_with("_PROXY")
+            let has_login = name.to_ascii_uppercase().ends_with("_PROXY")
                 && value.as_encoded_bytes().contains(&b'@')
-                && !is_passed
-        };
-        let withheld = self.variables.extract_if(.., has_login);
-        self.withheld
-            .extend(withheld.map(|(name, _)| name.to_string_lossy().into_owned()));
+                && !passed.contains(&*name);
+            if has_login {
+                self.withheld.insert(name.into_owned());
+            }
+            !has_login
+        });
     }
 
     /// What the command gets of the caller's variables, given the `NAME[=VALUE]` entries.
@@ -88,7 +90,7 @@ impl Environment {
         changes: &[(OsString, Option<OsString>)],
     ) -> Result<Self, Error> {
         let mut result = self.clone();
-        result.variables.retain(|(name, _)| !is_secret(name));
+        result.variables.retain(|name, _| !is_secret(name));
         let entries = entries.iter().map(|entry| match entry.split_once('=') {
             Some((name, value)) => (OsStr::new(name), Some(OsStr::new(value))),
             None => (OsStr::new(entry), self.get(entry)),
@@ -102,7 +104,7 @@ impl Environment {
             if name.is_empty() || holds(name, b'=') || has_nul {
                 return Err(Error::BadVariable(name.to_owned()));
             }
-            result.chosen.push(name.to_owned());
+            result.chosen.insert(key(name).into_owned());
             match value {
                 Some(value) => result.set(name, value),
                 None => result.remove(name),
@@ -119,11 +121,14 @@ impl Environment {
 
 impl<N: Into<OsString>, V: Into<OsString>> FromIterator<(N, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
-        let own = |(name, value): (N, V)| (name.into(), value.into());
-        Self {
-            variables: pairs.into_iter().map(own).collect(),
-            ..Self::default()
+        let mut all = Self::default();
+        for (name, value) in pairs {
+            let name = name.into();
+            // Of two entries with one name, getenv(3) finds the first.
+            let entry = all.variables.entry(key(&name).into_owned());
+            entry.or_insert((name, value.into()));
         }
+        all
     }
 }
 
@@ -134,7 +139,16 @@ impl fmt::Debug for Environment {
     }
 }
 
-fn is_secret(name: &OsStr) -> bool {
+/// One spelling for all the names that this system treats as the same.
+fn key(name: &OsStr) -> Cow<'_, OsStr> {
+    match cfg!(windows) {
+        true => name.to_ascii_uppercase().into(),
+        false => name.into(),
+    }
+}
+
+/// Whether a variable's name marks it as a secret.
+pub(crate) fn is_secret(name: &OsStr) -> bool {
     let name = name.to_string_lossy().to_ascii_uppercase();
     let marks_a_secret = |word: &str| {
         data::SECRET_WORDS.contains(&word)
@@ -163,6 +177,15 @@ mod tests {
         for name in ordinary.split_whitespace() {
             assert!(!is_secret(name.as_ref()), "{name}");
         }
+    }
+
+    #[test]
+    fn very_many_entries_are_all_applied() {
+        let entries: Vec<String> = (0..300_000).map(|n| format!("V{n}_PROXY=a@{n}")).collect();
+        let mut result = Environment::default().for_command(&entries, &[]).unwrap();
+        result.withhold_proxy_logins(&entries);
+        assert_eq!(result.iter().count(), entries.len());
+        assert_eq!(result.chosen("V7_PROXY"), Some("a@7".as_ref()));
     }
 
     #[test]

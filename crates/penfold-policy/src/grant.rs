@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serializer;
 
-use crate::{HostPattern, Mode, Settings};
+use crate::{HostPattern, Mode, Settings, quote};
 
 /// One flag that widens a policy.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,16 +78,11 @@ impl Grant {
 /// Prints the flag, with its value in single quotes unless every shell would take it as it is.
 impl fmt::Display for Grant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_plain =
-            |c: char| c.is_alphanumeric() || "-_./:".contains(c) || (cfg!(windows) && c == '\\');
-        let quote = if cfg!(windows) { "''" } else { r"'\''" };
-        let words = self
+        let words: Vec<_> = self
             .arguments()
-            .into_iter()
-            .map(|word| match word.chars().all(is_plain) {
-                true => word,
-                false => format!("'{}'", word.replace('\'', quote)),
-            });
-        f.write_str(&words.collect::<Vec<_>>().join(" "))
+            .iter()
+            .map(|it| quote::native_word(it))
+            .collect();
+        f.write_str(&words.join(" "))
     }
 }

@@ -21,6 +21,7 @@ mod locate;
 mod os;
 pub mod paths;
 mod policy;
+pub mod quote;
 mod resolve;
 mod roots;
 mod rule;

@@ -61,6 +61,8 @@ impl Policy {
                 .environment
                 .withhold_proxy_logins(&survey.settings.env);
         }
+        // This opens parts of hidden folders, so it comes before any question about access.
+        survey.secrets.add_to(&mut policy);
         if policy.access(&policy.cwd) == Access::None {
             return Err(Error::BadPath {
                 role: "the starting folder",
@@ -88,7 +90,6 @@ impl Policy {
             list.dedup();
         }
 
-        survey.secrets.add_to(&mut policy);
         survey.caches.add_to(&mut policy);
         Ok(policy)
     }

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Host, Request, Survey};
+use crate::{Host, Request, Survey, data};
 
 /// A home with the workspace `ws` in it. `~` in a value stands for the home.
 struct Home {

@@ -58,10 +58,6 @@ pub fn after<'a>(folder: &Path, path: &'a Path) -> &'a Path {
     Path::new(OsStr::from_bytes(&rest[separators..]))
 }
 
-pub fn same_variable(left: &OsStr, right: &OsStr) -> bool {
-    left == right
-}
-
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }

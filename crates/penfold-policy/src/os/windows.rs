@@ -50,10 +50,6 @@ fn folded(name: &OsStr) -> impl Iterator<Item = u8> {
     name.as_encoded_bytes().iter().map(u8::to_ascii_uppercase)
 }
 
-pub fn same_variable(left: &OsStr, right: &OsStr) -> bool {
-    left.eq_ignore_ascii_case(right)
-}
-
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     String::from_utf8_lossy(bytes).into_owned().into()
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use crate::locate::{Locator, read_untrusted};
-use crate::{Host, Located, Object, data, paths};
+use crate::{Host, Located, Object, Settings, data, paths};
 
 const HIDDEN_HERE: &[&str] = if cfg!(windows) {
     data::HIDDEN_ON_WINDOWS
@@ -16,12 +16,14 @@ const LIMIT_MIB: u64 = 1;
 /// What is at each path that may hold a secret.
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
+    home: PathBuf,
+    workspace: PathBuf,
     stores: Vec<(Located, bool)>,
     pub(super) npmrc: Option<(PathBuf, String)>,
 }
 
 impl Facts {
-    pub fn gather(host: &Host, locator: &mut Locator<'_>) -> Self {
+    pub fn gather(host: &Host, workspace: &Path, _: &Settings, locator: &mut Locator<'_>) -> Self {
         let listed = listed_paths(host).into_iter();
         let stores = listed.filter_map(|(path, named)| Some((locator.locate(&path).ok()?, named)));
         let stores = stores.collect();
@@ -32,11 +34,19 @@ impl Facts {
             let text = text.trim_start_matches('\u{feff}');
             Some((it.path, super::npmrc::harmless_part(text)))
         });
-        Self { stores, npmrc }
+        Self {
+            home: host.home.clone(),
+            workspace: workspace.to_owned(),
+            stores,
+            npmrc,
+        }
     }
 
     /// The paths that are hidden unless a rule of the user's opens them.
-    pub fn to_hide(&self, home: &Path, workspace: &Path) -> Vec<Located> {
+    pub fn to_hide(&self) -> Vec<Located> {
+        let Self {
+            home, workspace, ..
+        } = self;
         let is_wanted = |(found, is_from_a_variable): &&(Located, bool)| {
             // A variable may be set to `/dev/null`, or to a folder that holds much else.
             let is_too_wide = paths::contains(&found.path, home)
@@ -52,7 +62,12 @@ impl Facts {
 impl Host {
     /// Every default credential store, present or absent, with links resolved.
     pub fn credential_stores(&self) -> Vec<PathBuf> {
-        let facts = Facts::gather(self, &mut Locator::default());
+        let facts = Facts::gather(
+            self,
+            &self.home,
+            &Settings::default(),
+            &mut Locator::default(),
+        );
         let stores = facts.stores.into_iter().map(|(found, _)| found.path);
         stores
             .filter(|path| !paths::contains(path, &self.home))

@@ -80,11 +80,14 @@ impl Survey {
         surveyor.find_workspace()?;
         surveyor.read_layers()?;
         surveyor.guard_own_folders()?;
-        surveyor.survey.secrets = secrets::Facts::gather(host, &mut surveyor.locator);
         let Survey {
-            secrets, workspace, ..
+            workspace,
+            settings,
+            ..
         } = &surveyor.survey;
-        for found in secrets.to_hide(&host.home, workspace) {
+        surveyor.survey.secrets =
+            secrets::Facts::gather(host, workspace, settings, &mut surveyor.locator);
+        for found in surveyor.survey.secrets.to_hide() {
             surveyor.restrict(found, Action::Hide, Origin::Credentials, None);
         }
         match surveyor.protect_roots() {

@@ -2,6 +2,8 @@
 
 use std::env;
 
+use penfold_policy::quote;
+
 /// Carries the command where an argument cannot: Windows PowerShell drops an argument's quotes,
 /// and Git Bash rewrites its backslashes and whatever looks like a path.
 const CARRIER: &str = "PENFOLD_COMMAND";
@@ -31,11 +33,11 @@ impl Dialect {
         match self {
             Self::Posix(program) => {
                 let start = posix_call(penfold, arguments);
-                let (program, command) = (posix_word(program), posix_quote(command));
+                let (program, command) = (quote::posix_word(program), quote::posix(command));
                 format!("{start} -- {program} -c -- {command}")
             }
             Self::GitBash => {
-                let (start, command) = (posix_call(penfold, arguments), posix_quote(command));
+                let (start, command) = (posix_call(penfold, arguments), quote::posix(command));
                 format!(
                     "MSYS2_ENV_CONV_EXCL={CARRIER} {CARRIER}={command} \
                      {start} -- \"$BASH\" -c 'eval -- \"${CARRIER}\"'"
@@ -55,7 +57,7 @@ impl Dialect {
                     &script,
                 ];
                 let call = powershell_call(penfold, &[arguments, &inner].concat());
-                format!("$env:{CARRIER} = {}; {call}", powershell_quote(command))
+                format!("$env:{CARRIER} = {}; {call}", quote::powershell(command))
             }
         }
     }
@@ -64,8 +66,8 @@ impl Dialect {
 /// The program is quoted even when it need not be: PowerShell then refuses the whole line, where
 /// it would otherwise take it and misread the quoting.
 pub fn posix_call(program: &str, arguments: &[&str]) -> String {
-    let arguments = arguments.iter().map(|argument| posix_word(argument));
-    let words: Vec<_> = [posix_quote(program)]
+    let arguments = arguments.iter().map(|argument| quote::posix_word(argument));
+    let words: Vec<_> = [quote::posix(program)]
         .into_iter()
         .chain(arguments)
         .collect();
@@ -75,40 +77,8 @@ pub fn posix_call(program: &str, arguments: &[&str]) -> String {
 pub fn powershell_call(program: &str, arguments: &[&str]) -> String {
     let word = |text: &&str| match text.bytes().all(|byte| byte.is_ascii_alphabetic()) {
         true => (*text).to_owned(),
-        false => powershell_quote(text),
+        false => quote::powershell(text),
     };
     let words: Vec<_> = arguments.iter().map(word).collect();
-    format!("& {} {}", powershell_quote(program), words.join(" "))
-}
-
-fn posix_word(text: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte);
-    match !text.is_empty() && text.bytes().all(is_plain) {
-        true => text.to_owned(),
-        false => posix_quote(text),
-    }
-}
-
-/// Double quotes carry the apostrophes, since zsh's `rc_quotes` gives `''` a meaning of its own.
-fn posix_quote(text: &str) -> String {
-    let parts: Vec<_> = text.split('\'').collect();
-    let quoted = parts
-        .iter()
-        .map(|part| match part.is_empty() && parts.len() > 1 {
-            true => String::new(),
-            false => format!("'{part}'"),
-        });
-    quoted.collect::<Vec<_>>().join("\"'\"")
-}
-
-/// PowerShell takes the typographic single quotes for `'` as well.
-fn powershell_quote(text: &str) -> String {
-    let mut quoted = String::from("'");
-    for character in text.chars() {
-        if matches!(character, '\'' | '\u{2018}'..='\u{201b}') {
-            quoted.push(character);
-        }
-        quoted.push(character);
-    }
-    quoted + "'"
+    format!("& {} {}", quote::powershell(program), words.join(" "))
 }
