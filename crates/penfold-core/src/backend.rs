@@ -117,6 +117,8 @@ pub struct Findings {
     pub notices: Vec<String>,
     /// Lower guarantees than the plan's, where another run opened a gap meanwhile.
     pub guarantees: Option<Guarantees>,
+    /// What git wrote where only some writes may land, for [`Audit::after`](crate::git::Audit::after).
+    pub staged: crate::git::Staged,
 }
 
 /// A task on what a backend keeps.

@@ -4,6 +4,7 @@
 
 pub mod backend;
 mod check;
+pub mod git;
 mod launch;
 mod outcome;
 mod redacted;

@@ -10,7 +10,7 @@ use super::tree::size_of;
 use super::{Lease, remove_tree, replace_file};
 
 /// What the backends keep beside the workspaces.
-const OTHER_ENTRIES: [&str; 3] = ["elevated", "journal", "proof"];
+const OTHER_ENTRIES: [&str; 4] = ["elevated", "git", "journal", "proof"];
 
 /// Replaces a list of paths in one step.
 pub fn write_list(store: &WorkspaceStore, name: &str, paths: &[PathBuf]) -> Result<(), Error> {

@@ -83,6 +83,7 @@ impl Session {
             unobserved: sandbox.unobserved,
             notices,
             guarantees: (guarantees != sandbox.guarantees).then_some(guarantees),
+            ..Findings::default()
         }
     }
 }

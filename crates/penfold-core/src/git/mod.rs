@@ -1,0 +1,24 @@
+//! Git under `--git-write`: what may land in its config and in protected files, on any backend.
+//!
+//! Everything that a command could write is untrusted here: objects, refs, the index and pointers.
+
+mod audit;
+mod checkout;
+mod config;
+mod disarm;
+mod files;
+mod gitlinks;
+mod harmless;
+mod history;
+mod landing;
+mod live_worktree;
+mod objects;
+mod reader;
+mod record;
+mod refs;
+mod staged;
+
+pub use audit::{Audit, Conclusion};
+pub use config::{ConfigRefusal, check_config};
+pub use files::Content;
+pub use staged::{Staged, folders_to_stage};
