@@ -22,7 +22,7 @@ pub struct GitDir {
     pub kind: GitDirKind,
     /// Its working tree, which may be absent. `None` where no file names one.
     pub worktree: Option<PathBuf>,
-    /// Whether rules protect its config and pointers. They do not for a linked worktree other than
-    /// the workspace's, which git must be able to move and remove.
+    /// Whether rules protect the config and pointers in it. They do not for a linked worktree other
+    /// than the workspace's, which git must be able to move and remove.
     pub is_guarded: bool,
 }

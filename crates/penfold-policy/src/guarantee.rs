@@ -121,9 +121,8 @@ pub struct Guarantees {
 impl Guarantees {
     /// The gap in `protect` that `--git-write` opens on every backend.
     pub const GIT_WRITE_GAP: &str = "with --git-write, refs, objects, the index and rebase scripts \
-        can be rewritten, a repository, submodule or worktree made during the run has unguarded \
-        hooks and config, and a bare or reftable repository, or one with its tree elsewhere, can be \
-        given a commondir";
+        can be rewritten, harmless config and your own commits' versions of protected files can \
+        land, and a planted repository or pointer is disarmed only when the command has ended";
 
     /// The level of one guarantee.
     pub fn level(&self, guarantee: Guarantee) -> &Level {

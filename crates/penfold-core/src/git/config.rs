@@ -140,7 +140,7 @@ impl fmt::Display for Entry {
     }
 }
 
-fn parse(text: &[u8]) -> Option<Vec<Entry>> {
+pub(super) fn parse(text: &[u8]) -> Option<Vec<Entry>> {
     let file = File::from_bytes_no_includes(text, Metadata::api(), Default::default()).ok()?;
     let mut entries = Vec::new();
     for section in file.sections() {

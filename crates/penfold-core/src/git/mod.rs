@@ -6,6 +6,7 @@ mod audit;
 mod checkout;
 mod config;
 mod disarm;
+mod excludes;
 mod files;
 mod gitlinks;
 mod harmless;
@@ -17,8 +18,11 @@ mod reader;
 mod record;
 mod refs;
 mod staged;
+#[cfg(all(test, unix))]
+mod tests;
 
 pub use audit::{Audit, Conclusion};
 pub use config::{ConfigRefusal, check_config};
+pub use excludes::{Excludes, is_a_placeholder};
 pub use files::Content;
 pub use staged::{Staged, folders_to_stage};

@@ -221,7 +221,10 @@ impl Surveyor {
                 self.pin_link(link.clone(), Origin::GitControl);
             }
         }
-        if repository.dot_git.object == Object::File && is_guarded(&repository.gitdir.path) {
+        // Git must be able to move and remove the other submodules and worktrees.
+        let gitdir = repository.gitdir.path.as_path();
+        let stays = kind_of(gitdir) == GitDirKind::Main || own_gitdir == Some(gitdir);
+        if repository.dot_git.object == Object::File && stays {
             self.restrict(
                 repository.dot_git.clone(),
                 Action::Protect,
