@@ -13,6 +13,7 @@ use crate::state::ensure_folder;
 
 /// The largest file that is read whole.
 pub const LIMIT_MIB: u64 = 64;
+const MOST_COMPONENTS: usize = 256;
 
 /// A file or a link, as git would store it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,12 +107,17 @@ pub fn now(folder: &Path) -> SystemTime {
 
 /// Where a path leads from a folder, unless a command could later make it lead elsewhere.
 pub fn resolve(policy: &Policy, from: &Path, path: &Path) -> Option<PathBuf> {
-    let is_a_name = |part: &Component<'_>| matches!(part, Component::Normal(_));
-    let mut after_a_name = path.components().skip_while(|part| !is_a_name(part));
-    if after_a_name.any(|part| part == Component::ParentDir) {
-        return None;
+    let (mut way, mut has_entered_a_root) = (from.to_owned(), false);
+    for part in path.components().take(MOST_COMPONENTS) {
+        // A command could put a link in the place of the folder that `..` leaves.
+        if part == Component::ParentDir && has_entered_a_root {
+            return None;
+        }
+        way = real(way.join(part));
+        has_entered_a_root |= matches!(part, Component::Normal(_)) && policy.is_below_a_root(&way);
     }
-    let found = locate(&from.join(path)).ok()?;
+    let is_short = path.components().count() <= MOST_COMPONENTS;
+    let found = is_short.then(|| locate(&from.join(path)).ok())??;
     // The links in /proc differ from one process to the next; see proc(5).
     let is_fixed = |link: &PathBuf| !is_writable(policy, link) && !link.starts_with("/proc");
     found.links.iter().all(is_fixed).then_some(found.path)

@@ -18,7 +18,8 @@ mod reader;
 mod record;
 mod refs;
 mod staged;
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests;
 
 pub use audit::{Audit, Conclusion};
