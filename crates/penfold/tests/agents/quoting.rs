@@ -1,5 +1,5 @@
-//! Any text stays text on its way through the agent's shell. zsh and PowerShell are tried where
-//! they are installed.
+//! Any text stays text on its way through the agent's shell. The tests of zsh and PowerShell are
+//! ignored unless they are asked for, as `scripts/test` does where those shells are installed.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -25,19 +25,7 @@ fn texts(seed: u64, count: usize) -> Vec<String> {
     random.chain([pieces.concat()]).collect()
 }
 
-fn is_installed(fixture: &Fixture, shell: &str) -> bool {
-    let is_found = fixture
-        .bash(&format!("command -v {shell}"))
-        .status
-        .success();
-    if !is_found {
-        // Past the test harness's capture.
-        let _ = writeln!(std::io::stderr(), "skipped: {shell} is not installed");
-    }
-    is_found
-}
-
-/// A placeholder for the inner shell, which prints what it was given.
+/// A fake of the inner shell, which prints what it was given.
 fn recorder(fixture: &Fixture, name: &str, body: &str) -> PathBuf {
     let path = fixture.root.path().join(name);
     put(&path, &format!("#!/bin/sh\n{body}\n"));
@@ -52,6 +40,16 @@ fn rewrite_for(fixture: &Fixture, shell: &Path, text: &str) -> String {
 
 #[test]
 fn posix_shells_hand_on_the_exact_text() {
+    hand_on_the_exact_text(&["bash", "bash -H", "dash"]);
+}
+
+#[test]
+#[ignore = "needs zsh"]
+fn zsh_hands_on_the_exact_text() {
+    hand_on_the_exact_text(&["zsh -f", "zsh -f -o rc_quotes"]);
+}
+
+fn hand_on_the_exact_text(shells: &[&str]) {
     let fixture = Fixture::new();
     let inner = recorder(&fixture, "sh", r#"printf '%s\0' "$3""#);
     let texts = texts(1, 30);
@@ -59,33 +57,30 @@ fn posix_shells_hand_on_the_exact_text() {
         .iter()
         .map(|text| rewrite_for(&fixture, &inner, text))
         .collect();
-    for shell in ["bash", "bash -H", "dash", "zsh -f", "zsh -f -o rc_quotes"] {
+    for shell in shells {
         let words: Vec<_> = shell.split(' ').collect();
-        if is_installed(&fixture, words[0]) {
-            let mut outer = fixture.command(words[0]);
-            let output = outer
-                .args(&words[1..])
-                .args(["-c", &lines.join("\n")])
-                .output();
-            assert_eq!(
-                succeeded(&output.unwrap()),
-                texts.join("\0") + "\0",
-                "{shell}"
-            );
-        }
+        let mut outer = fixture.command(words[0]);
+        let output = outer
+            .args(&words[1..])
+            .args(["-c", &lines.join("\n")])
+            .output();
+        assert_eq!(
+            succeeded(&output.unwrap()),
+            texts.join("\0") + "\0",
+            "{shell}"
+        );
     }
     assert!(!fixture.workspace.join(CANARY).exists());
 }
 
 #[test]
-fn the_inner_shell_is_the_agents_own() {
+#[ignore = "needs zsh"]
+fn the_inner_shell_is_zsh_only_if_the_agents_is() {
     let fixture = Fixture::new();
-    if is_installed(&fixture, "zsh") {
-        let event = fixture.event("claude", "echo ${ZSH_NAME:-bash}");
-        for (shell, expected) in [("zsh", "zsh\n"), ("/usr/bin/fish", "bash\n")] {
-            let line = rewritten(&answer(fixture.hook("claude").env("SHELL", shell), &event));
-            assert_eq!(succeeded(&fixture.bash(&line)), expected);
-        }
+    let event = fixture.event("claude", "echo ${ZSH_NAME:-bash}");
+    for (shell, expected) in [("zsh", "zsh\n"), ("/usr/bin/fish", "bash\n")] {
+        let line = rewritten(&answer(fixture.hook("claude").env("SHELL", shell), &event));
+        assert_eq!(succeeded(&fixture.bash(&line)), expected);
     }
 }
 
@@ -95,27 +90,24 @@ fn powershell(fixture: &Fixture, script: &str) -> Output {
 }
 
 #[test]
+#[ignore = "needs pwsh"]
 fn powershell_hands_on_the_exact_text() {
     let fixture = Fixture::new();
-    if is_installed(&fixture, "pwsh") {
-        let inner = recorder(&fixture, "pwsh", r#"printf '%s\0' "$PENFOLD_COMMAND""#);
-        let texts = texts(2, 30);
-        let lines: Vec<_> = texts
-            .iter()
-            .map(|text| rewrite_for(&fixture, &inner, text))
-            .collect();
-        let output = powershell(&fixture, &lines.join("\n"));
-        assert_eq!(succeeded(&output), texts.join("\0") + "\0");
-        assert!(!fixture.workspace.join(CANARY).exists());
-    }
+    let inner = recorder(&fixture, "pwsh", r#"printf '%s\0' "$PENFOLD_COMMAND""#);
+    let texts = texts(2, 30);
+    let lines: Vec<_> = texts
+        .iter()
+        .map(|text| rewrite_for(&fixture, &inner, text))
+        .collect();
+    let output = powershell(&fixture, &lines.join("\n"));
+    assert_eq!(succeeded(&output), texts.join("\0") + "\0");
+    assert!(!fixture.workspace.join(CANARY).exists());
 }
 
 #[test]
+#[ignore = "needs pwsh"]
 fn a_powershell_command_is_confined_and_keeps_its_status() {
     let fixture = Fixture::new();
-    if !is_installed(&fixture, "pwsh") {
-        return;
-    }
     for (script, expected) in [
         ("'it''s' + \" $(1 + 1)\" # a comment", "it's 2\n0\n"),
         ("sh -c 'exit 7'", "7\n"),
