@@ -1,25 +1,25 @@
 //! Writing the copies of settings files that commands get without the logins.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 
-use penfold_policy::{Error, Policy, Secrets};
+use penfold_policy::{Error, Policy};
 
 /// Makes the folder of a policy's copies, unless an earlier run has. The store must be leased.
 ///
 /// No command can write beside that folder or in it, so one that exists is as it was made.
 pub fn write_redacted_copies(policy: &Policy) -> Result<(), Error> {
-    let Secrets { folder, copies, .. } = &policy.secrets;
-    if copies.is_empty() || folder.is_dir() {
+    let (secrets, folder) = (&policy.secrets, &policy.secrets.folder);
+    if secrets.copies.is_empty() || folder.is_dir() {
         return Ok(());
     }
     let write = || -> io::Result<()> {
         let draft = tempfile::tempdir_in(policy.store.folder())?;
-        for copy in copies {
-            let path = draft.path().join(&copy.name);
+        for (name, text) in secrets.files() {
+            let path = draft.path().join(name);
             fs::create_dir_all(path.parent().unwrap_or(draft.path()))?;
             let mut file = fs::File::create_new(path)?;
-            io::Write::write_all(&mut file, copy.contents.as_bytes())?;
+            file.write_all(text.as_bytes())?;
             // After a power cut, an empty copy would send a tool to the public registry.
             file.sync_all()?;
         }

@@ -2,108 +2,79 @@
 //!
 //! [`Facts::gather`] makes every disk read. The rest is pure.
 
+mod copies;
 mod facts;
-mod npmrc;
-
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
-
-use data_encoding::BASE32_DNSSEC;
-use sha2::{Digest, Sha256};
+mod hide;
+mod neighbours;
+mod places;
+mod redact;
+mod substitutes;
+mod tools;
 
 pub(crate) use facts::Facts;
+pub use substitutes::{RedactedCopy, Secrets};
 
-use crate::{Access, Action, Object, Origin, Policy, Rule, ToolVariable, data, paths};
+use std::path::{Path, PathBuf};
 
-/// What a command gets in place of hidden files.
-#[derive(Clone, Debug, Default)]
-pub struct Secrets {
-    /// The folder for the copies, which commands can read and not write. Its name is a digest of
-    /// them, so it never changes once it is made.
-    pub folder: PathBuf,
-    /// The settings files that hold a login, less that login.
-    pub copies: Vec<RedactedCopy>,
-    variables: Vec<ToolVariable>,
-}
+use facts::Kind;
+use hide::is_hidden_by_default;
 
-/// A settings file without its login.
-#[derive(Clone, Debug)]
-pub struct RedactedCopy {
-    /// The hidden file, with links resolved.
-    pub original: PathBuf,
-    /// The copy's path below [`Secrets::folder`].
-    pub name: PathBuf,
-    /// The copy's text.
-    pub contents: String,
-}
-
-impl Secrets {
-    /// What points tools at the copies, on a backend that cannot show one at its original's path.
-    pub fn variables(&self) -> Vec<ToolVariable> {
-        self.variables.clone()
-    }
-}
+use crate::Policy;
 
 impl Facts {
-    /// Gives a policy whose rules are decided its copies.
+    /// Completes a policy whose rules and environment are decided.
     pub fn add_to(self, policy: &mut Policy) {
-        let Some((original, contents)) = self.npmrc.filter(|(path, _)| is_default(policy, path))
-        else {
-            return;
-        };
-        let digest = BASE32_DNSSEC.encode(&Sha256::digest(&contents)[..10]);
-        let folder = policy.store.folder().join(format!("redacted-{digest}"));
-        let name = "npm_config_userconfig";
-        let is_pointer = |(own, _): (&OsStr, _)| own.eq_ignore_ascii_case(name);
-        let variable = (!policy.environment.iter().any(is_pointer)).then(|| ToolVariable {
-            name,
-            value: folder.join("npmrc").display().to_string(),
-            extends_the_users: false,
+        self.open_agent_resources(policy);
+        copies::add(&self, policy);
+        let is_hidden = |path: &&PathBuf| is_hidden_by_default(policy, path);
+        // Programs look for a `.env` in each folder above their own, and stop at one they may not read.
+        let logins = self.hidden_stores().filter(|store| match store.kind {
+            Kind::EnvFile => store.found.path.parent() == Some(&self.home),
+            kind => kind == Kind::Login,
         });
-        let_commands_read(policy, &folder);
-        policy.secrets = Secrets {
-            folder,
-            copies: vec![RedactedCopy {
-                original,
-                name: "npmrc".into(),
-                contents,
-            }],
-            variables: variable.into_iter().collect(),
-        };
+        let unwritten = self
+            .settings_files
+            .iter()
+            .filter(|it| it.is_for_logins() && it.text.is_none());
+        let found = logins
+            .map(|it| &it.found)
+            .chain(unwritten.map(|it| &it.found));
+        let absent = found
+            .map(|it| &it.path)
+            .filter(is_hidden)
+            .cloned()
+            .collect();
+        let nowhere = policy.store.temp().join("no-login");
+        let redirected = self
+            .login_variables
+            .iter()
+            .filter(|(_, path)| is_hidden(&path));
+        let redirected: Vec<_> = redirected
+            .map(|(name, _)| (*name, nowhere.join(name)))
+            .collect();
+        policy.secrets.absent = absent;
+        policy.secrets.pointers.extend(redirected);
+        policy.notices.extend(self.crowded.map(|folder| {
+            format!(
+                "{} has more than {} entries, so .env files of other projects in it may be readable; name them with --hide",
+                folder.display(),
+                neighbours::MOST_ENTRIES
+            )
+        }));
     }
-}
-
-/// Whether a path is hidden by default, and not at the user's wish.
-fn is_default(policy: &Policy, path: &Path) -> bool {
-    let rule = policy.rule_for(path);
-    rule.is_some_and(|rule| rule.access == Access::None && rule.origin == Origin::Credentials)
-}
-
-fn let_commands_read(policy: &mut Policy, folder: &Path) {
-    let rule = Rule {
-        path: folder.to_owned(),
-        action: Action::Read,
-        origin: Origin::Penfold,
-        access: Access::Read,
-        surrounding: policy.access(folder),
-        object: Object::Folder,
-        id: None,
-        placeholder: None,
-    };
-    let is_before = |rule: &Rule| paths::compare(&rule.path, folder).is_lt();
-    let place = policy.rules.partition_point(is_before);
-    policy.rules.insert(place, rule);
 }
 
 /// The copy that a backend shows in place of a hidden file, if it can.
 pub fn harmless_copy(policy: &Policy, hidden: &Path) -> Option<PathBuf> {
-    let mut copies = policy.secrets.copies.iter();
-    let copy = copies.find(|copy| copy.original == hidden)?;
-    Some(policy.secrets.folder.join(&copy.name))
+    Some(
+        policy
+            .secrets
+            .folder
+            .join(&policy.secrets.copy_of(hidden)?.name),
+    )
 }
 
-/// Whether a hidden file had better seem absent than unreadable.
+/// Whether a hidden file had better seem absent than unreadable, and a hidden folder empty.
 pub fn seems_absent(policy: &Policy, hidden: &Path) -> bool {
-    let name = hidden.file_name().and_then(OsStr::to_str);
-    name.is_some_and(|name| data::SEEM_ABSENT.contains(&name)) && is_default(policy, hidden)
+    policy.secrets.absent.iter().any(|path| path == hidden)
 }

@@ -12,6 +12,7 @@ mod inheritance;
 mod isolation;
 mod links;
 mod locking;
+mod logins;
 mod old_kernels;
 mod package_tools;
 mod signals;

@@ -15,6 +15,7 @@ mod nesting;
 mod network;
 mod placeholders;
 mod protecting;
+mod secrets;
 mod stdio;
 mod temp;
 mod timeout;

@@ -1,0 +1,59 @@
+//! From the templates of the data file to paths.
+
+use std::path::PathBuf;
+
+use crate::{Host, data, paths};
+
+/// A path that a template stands for, as it is spelt.
+pub struct Place {
+    pub path: PathBuf,
+    /// A variable may have been set by a workspace's `.env`, and to anything.
+    pub is_from_a_variable: bool,
+}
+
+/// Expands templates for one host.
+pub struct Places<'a> {
+    host: &'a Host,
+    /// The template of each folder that a variable has moved, and where to.
+    moved: Vec<(&'static str, PathBuf)>,
+}
+
+impl<'a> Places<'a> {
+    pub fn new(host: &'a Host) -> Self {
+        let moved =
+            pairs(data::MOVED_FOLDERS).filter_map(|(from, to)| Some((from, host.expand(to)?)));
+        Self {
+            host,
+            moved: moved.collect(),
+        }
+    }
+
+    /// The usual place of each template, and after it any that a variable gives it.
+    pub fn of(&self, templates: &[&str]) -> Vec<Place> {
+        let mut places = Vec::new();
+        for template in templates {
+            places.extend(self.host.expand(template).map(|path| Place {
+                path,
+                is_from_a_variable: template.starts_with('$'),
+            }));
+            places.extend(self.moved.iter().filter_map(|(from, to)| {
+                let rest = template.strip_prefix(from)?;
+                let rest = if rest.is_empty() {
+                    rest
+                } else {
+                    rest.strip_prefix('/')?
+                };
+                Some(Place {
+                    path: paths::join_template(to, rest),
+                    is_from_a_variable: true,
+                })
+            }));
+        }
+        places
+    }
+}
+
+/// The entries of a list of `LEFT=RIGHT`.
+pub fn pairs(list: &'static [&'static str]) -> impl Iterator<Item = (&'static str, &'static str)> {
+    list.iter().filter_map(|entry| entry.split_once('='))
+}
