@@ -3,16 +3,19 @@
 #![forbid(unsafe_code)]
 
 pub mod backend;
-mod check;
 pub mod git;
 mod launch;
 mod outcome;
+pub mod placeholder;
 mod redacted;
+pub mod self_test;
 pub mod state;
 mod status;
+mod variables;
 
-pub use check::{Attempt, Check};
 pub use launch::{Launch, Stream};
 pub use outcome::{Exit, Outcome};
 pub use redacted::write_redacted_copies;
+pub use self_test::{Attempt, Check};
 pub use status::{Health, SetupOptions, StatusItem};
+pub use variables::Variables;

@@ -8,12 +8,12 @@
 //! | [`protocol`] | The messages between the launcher and the runner |
 //! | `sys` | An owning type for each Windows object, and all of the crate's `unsafe` |
 //! | [`provision`] | `penfold-provision.exe`, which makes the accounts and the filters |
-//! | `error`, `state_file` | The launcher's errors and its own small files |
+//! | `error` | The launcher's errors |
 //! | `acl` | Changing, journalling, guarding and restoring ACLs |
-//! | `session` | An open sandbox and its processes, in either tier |
-//! | `elevated`, `unelevated` | The launcher's part of each tier |
+//! | `session` | An open sandbox and its processes, in either backend |
+//! | `elevated`, `unelevated` | The launcher's part of each backend |
 //! | `runner` | `penfold-runner.exe`, which starts commands as a sandbox account |
-//! | `backend` | The choice of tier, its proof, and the implementation of the backend traits |
+//! | `backend` | The choice of backend, its proof, and the implementation of the backend traits |
 
 #[cfg(windows)]
 mod acl;
@@ -32,8 +32,6 @@ pub mod provision;
 pub mod runner;
 #[cfg(windows)]
 mod session;
-#[cfg(windows)]
-mod state_file;
 #[cfg(windows)]
 pub mod sys;
 #[cfg(windows)]

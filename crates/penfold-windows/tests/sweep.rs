@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use penfold_policy::FileId;
 use penfold_windows::plan::{
-    Ace, Dacl, Node, NodeFacts, Place, Sid, Sweep, Tally, WalkError, rights,
+    Ace, Dacl, Node, NodeFacts, Place, Sid, Sweep, WalkError, WalkStats, rights,
 };
 
 /// Names that start with `d` are folders.
@@ -122,8 +122,8 @@ impl Disk {
     }
 
     /// Stops after this many batches.
-    fn walk(&self, sweep: Sweep<'_>, top: &str, mut batches: u32) -> Result<Tally, WalkError> {
-        let lock = |_: &Tally| {
+    fn walk(&self, sweep: Sweep<'_>, top: &str, mut batches: u32) -> Result<WalkStats, WalkError> {
+        let lock = |_: &WalkStats| {
             batches
                 .checked_sub(1)
                 .map(|left| batches = left)
@@ -132,7 +132,7 @@ impl Disk {
         sweep.run(Open(self, top.into()), top.as_ref(), lock)
     }
 
-    fn apply(&self, (top, ace): &(&str, Ace), batches: u32) -> Result<Tally, WalkError> {
+    fn apply(&self, (top, ace): &(&str, Ace), batches: u32) -> Result<WalkStats, WalkError> {
         let aces = std::slice::from_ref(ace);
         self.edit(top, |dacl| dacl.with(aces));
         self.walk(Sweep::apply(aces), top, batches)
@@ -166,7 +166,8 @@ fn the_nearest_edit_decides_in_any_order_and_undoing_is_exact() {
         let before = disk.dacls.borrow().clone();
         random.shuffle(&mut edits);
         for edit in &edits {
-            let _interrupted = disk.apply(edit, random.u32(..4));
+            // This walk may be interrupted.
+            let _ = disk.apply(edit, random.u32(..4));
         }
         random.shuffle(&mut edits);
         for edit in &edits {
@@ -199,9 +200,9 @@ fn a_resumed_walk_writes_each_object_once() {
     let [root, ..] = edits();
     assert!(disk.apply(&root, 2).is_err());
     let written_first = disk.writes.get();
-    let tally = disk.apply(&root, u32::MAX).unwrap();
-    assert!(written_first > 0 && tally.changed > 0);
-    assert_eq!(disk.writes.get(), tally.visited);
+    let stats = disk.apply(&root, u32::MAX).unwrap();
+    assert!(written_first > 0 && stats.changed > 0);
+    assert_eq!(disk.writes.get(), stats.visited);
 }
 
 #[test]

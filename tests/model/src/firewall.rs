@@ -20,7 +20,7 @@ const FWP_CONDITION_FLAG_IS_LOOPBACK: u128 = 0x1;
 
 /// The moment at which an application layer is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
+pub enum StartResources {
     /// `ALE_RESOURCE_ASSIGNMENT`
     Bind,
     /// `ALE_AUTH_LISTEN`
@@ -35,7 +35,7 @@ pub enum Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layer {
     /// When it is asked.
-    pub stage: Stage,
+    pub resources: StartResources,
     /// Whether it sees IPv6 instead of IPv4.
     pub is_v6: bool,
 }
@@ -43,18 +43,18 @@ pub struct Layer {
 impl Layer {
     /// The layer that has this GUID in `fwpmu.h`.
     pub fn from_key(key: u128) -> Option<Self> {
-        let (stage, is_v6) = match key {
-            0x1247d66d_0b60_4a15_8d44_7155d0f53a0c => (Stage::Bind, false),
-            0x55a650e1_5f0a_4eca_a653_88f53b26aa8c => (Stage::Bind, true),
-            0x88bb5dad_76d7_4227_9c71_df0a3ed7be7e => (Stage::Listen, false),
-            0x7ac9de24_17dd_4814_b4bd_a9fbc95a321b => (Stage::Listen, true),
-            0xc38d57d1_05a7_4c33_904f_7fbceee60e82 => (Stage::Connect, false),
-            0x4a72393b_319f_44bc_84c3_ba54dcb3b6b4 => (Stage::Connect, true),
-            0xe1cd9fe7_f4b5_4273_96c0_592e487b8650 => (Stage::Accept, false),
-            0xa3b42c97_9f04_4672_b87e_cee9c483257f => (Stage::Accept, true),
+        let (resources, is_v6) = match key {
+            0x1247d66d_0b60_4a15_8d44_7155d0f53a0c => (StartResources::Bind, false),
+            0x55a650e1_5f0a_4eca_a653_88f53b26aa8c => (StartResources::Bind, true),
+            0x88bb5dad_76d7_4227_9c71_df0a3ed7be7e => (StartResources::Listen, false),
+            0x7ac9de24_17dd_4814_b4bd_a9fbc95a321b => (StartResources::Listen, true),
+            0xc38d57d1_05a7_4c33_904f_7fbceee60e82 => (StartResources::Connect, false),
+            0x4a72393b_319f_44bc_84c3_ba54dcb3b6b4 => (StartResources::Connect, true),
+            0xe1cd9fe7_f4b5_4273_96c0_592e487b8650 => (StartResources::Accept, false),
+            0xa3b42c97_9f04_4672_b87e_cee9c483257f => (StartResources::Accept, true),
             _ => return None,
         };
-        Some(Self { stage, is_v6 })
+        Some(Self { resources, is_v6 })
     }
 }
 
@@ -117,7 +117,7 @@ pub struct Filter {
 #[derive(Clone, Copy, Debug)]
 pub struct Flow<'a> {
     /// What this end is doing.
-    pub stage: Stage,
+    pub resources: StartResources,
     /// The IP protocol number.
     pub protocol: u8,
     /// This end.
@@ -133,7 +133,7 @@ impl<'a> Flow<'a> {
     pub fn connect(token: &'a Token, remote: SocketAddr) -> Self {
         let remote = SocketAddr::new(remote.ip().to_canonical(), remote.port());
         Self {
-            stage: Stage::Connect,
+            resources: StartResources::Connect,
             protocol: TCP,
             local: SocketAddr::new(remote.ip(), 50_000),
             remote,
@@ -176,7 +176,7 @@ impl<'a> Flow<'a> {
             let mut tests = filter.conditions.iter().filter(|(on, _)| *on == field);
             tests.any(|(_, test)| self.passes(field, test))
         };
-        (filter.layer.stage, filter.layer.is_v6) == (self.stage, self.local.is_ipv6())
+        (filter.layer.resources, filter.layer.is_v6) == (self.resources, self.local.is_ipv6())
             && (filter.conditions.iter()).all(|(field, _)| field_passes(*field))
     }
 

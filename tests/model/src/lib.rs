@@ -21,9 +21,6 @@ pub mod trial;
 #[cfg(unix)]
 mod volume;
 
-use std::io::{self, Write};
-use std::thread;
-
 pub use descriptor::{Ace, Descriptor, Effect, flags};
 pub use file::{Entry, Kind, Operation};
 pub use sid::Sid;
@@ -35,11 +32,3 @@ pub use volume::Volume;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("malformed {0}")]
 pub struct Malformed(pub &'static str);
-
-/// Says that the running test is skipped, and what it needs.
-pub fn report_skip(needed: &str) {
-    let thread = thread::current();
-    let test = thread.name().unwrap_or_default();
-    // Unlike `eprintln!`, this is shown for a test that passes.
-    drop(writeln!(io::stderr(), "skipped {test}: it needs {needed}"));
-}

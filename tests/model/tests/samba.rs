@@ -22,19 +22,8 @@ const PEOPLE: [Sid; 5] = [
     Sid::new(4, &[1, 2, 3]),
 ];
 
-/// Samba's answer to each question, or `None` where it is not installed.
-fn ask(questions: &[String]) -> Option<Vec<String>> {
-    let found = Command::new(PYTHON)
-        .args(["-c", "import samba.security"])
-        .output();
-    if !found.is_ok_and(|found| found.status.success()) {
-        assert!(
-            std::env::var_os("PENFOLD_RIG").is_none(),
-            "the rig has Samba"
-        );
-        penfold_model::report_skip("python3-samba");
-        return None;
-    }
+/// Samba's answer to each question.
+fn ask(questions: &[String]) -> Vec<String> {
     let mut samba = Command::new(PYTHON)
         .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ask_samba.py"))
         .stdin(Stdio::piped())
@@ -44,7 +33,7 @@ fn ask(questions: &[String]) -> Option<Vec<String>> {
     writeln!(samba.stdin.take().unwrap(), "{}", questions.join("\n")).unwrap();
     let answers = String::from_utf8(samba.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(answers.lines().count(), questions.len());
-    Some(answers.lines().map(str::to_owned).collect())
+    answers.lines().map(str::to_owned).collect()
 }
 
 fn unpack(hex: &str) -> Descriptor {
@@ -74,6 +63,7 @@ fn random_descriptor(random: &mut Rng, special: Sid) -> Descriptor {
 }
 
 #[test]
+#[ignore = "needs python3-samba; scripts/test-windows runs it"]
 fn one_pass_grants_what_samba_grants() {
     let random = &mut Rng::with_seed(1);
     let case = |_| {
@@ -86,9 +76,7 @@ fn one_pass_grants_what_samba_grants() {
         let sids: Vec<_> = sids.iter().map(Sid::to_string).collect();
         format!("check {descriptor} {}", sids.join(","))
     };
-    let Some(answers) = ask(&cases.iter().map(question).collect::<Vec<_>>()) else {
-        return;
-    };
+    let answers = ask(&cases.iter().map(question).collect::<Vec<_>>());
     for ((descriptor, sids), answer) in cases.iter().zip(answers) {
         let mut token = stock::token(sids[0], &[], Sid::logon(1));
         let deny_only = false;
@@ -99,6 +87,7 @@ fn one_pass_grants_what_samba_grants() {
 }
 
 #[test]
+#[ignore = "needs python3-samba; scripts/test-windows runs it"]
 fn a_new_object_inherits_what_it_does_in_samba() {
     let random = &mut Rng::with_seed(2);
     let kinds = [(Kind::File, "file"), (Kind::Folder, "folder")];
@@ -106,9 +95,7 @@ fn a_new_object_inherits_what_it_does_in_samba() {
     let cases: Vec<_> = (0..10_000).map(case).collect();
     let question =
         |(folder, (_, kind)): &(_, (_, _))| format!("inherit {folder} {} {kind}", stock::ANN);
-    let Some(answers) = ask(&cases.iter().map(question).collect::<Vec<_>>()) else {
-        return;
-    };
+    let answers = ask(&cases.iter().map(question).collect::<Vec<_>>());
     let mut creator = stock::user_token();
     creator.default_dacl.clear();
     let mut inheriting = 0;
@@ -125,13 +112,14 @@ fn a_new_object_inherits_what_it_does_in_samba() {
 }
 
 #[test]
+#[ignore = "needs python3-samba; scripts/test-windows runs it"]
 fn the_text_and_binary_forms_agree_with_sambas() {
     let random = &mut Rng::with_seed(3);
     let cases: Vec<_> = (0..1000)
         .map(|_| random_descriptor(random, Sid::SYSTEM))
         .collect();
     let questions: Vec<_> = cases.iter().map(|it| format!("pack {it}")).collect();
-    for (descriptor, answer) in cases.iter().zip(ask(&questions).unwrap_or_default()) {
+    for (descriptor, answer) in cases.iter().zip(ask(&questions)) {
         assert_eq!(unpack(&answer), *descriptor);
         assert_eq!(Descriptor::of(&descriptor.to_string()), *descriptor);
         assert_eq!(

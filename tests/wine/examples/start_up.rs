@@ -37,7 +37,7 @@ mod linux {
     "#;
 
     pub fn main() -> Result<(), Box<dyn Error>> {
-        let rig = Rig::without_programs().ok_or("this needs scripts/wine-rig")?;
+        let rig = Rig::without_programs();
         let mut commands = commands(&rig);
         for (_, command) in &mut commands {
             rig.run(command.args(ARGUMENTS)).success();

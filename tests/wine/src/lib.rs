@@ -4,7 +4,7 @@
 //! of `fakes/`, which hands those calls to a [`Machine`] in the test's own process. The machine
 //! answers from `penfold-model`, keeps a record, and can fail any call or kill its caller.
 //!
-//! Tests run inside `scripts/wine-rig`. Outside it, [`Rig::start`] says that they were skipped.
+//! Tests run inside `scripts/wine-rig`. Outside it, the build script has them ignored.
 
 #![cfg(target_os = "linux")]
 #![forbid(unsafe_code)]

@@ -30,26 +30,23 @@ pub struct Rig {
 
 impl Rig {
     /// A machine with the programs that skip their proof.
-    pub fn start() -> Option<Self> {
+    pub fn start() -> Self {
         Self::with(Build::SkipProof)
     }
 
     /// A machine with the programs of one build.
-    pub fn with(build: Build) -> Option<Self> {
-        let rig = Self::without_programs()?;
+    pub fn with(build: Build) -> Self {
+        let rig = Self::without_programs();
         for program in build.programs() {
             rig.write(rig.programs().join(&program.name), program.with_fakes());
         }
-        Some(rig)
+        rig
     }
 
-    /// A machine with nothing installed. Outside `scripts/wine-rig`, this reports a skip.
-    pub fn without_programs() -> Option<Self> {
-        let Some(rig) = env::var_os("PENFOLD_RIG") else {
-            penfold_model::report_skip("scripts/wine-rig");
-            return None;
-        };
-        Some(Self::create(Path::new(&rig)).expect("a scratch machine can be made"))
+    /// A machine with nothing installed.
+    pub fn without_programs() -> Self {
+        let rig = env::var_os("PENFOLD_RIG").expect("this runs inside scripts/wine-rig");
+        Self::create(Path::new(&rig)).expect("a scratch machine can be made")
     }
 
     fn create(rig: &Path) -> io::Result<Self> {
@@ -198,7 +195,8 @@ impl Rig {
             .stderr(Stdio::piped())
             .spawn()
             .expect("wine starts");
-        let _input_stays_open = started.stdin.take();
+        // Its input stays open.
+        let _stdin = started.stdin.take();
         let ended = started.wait_with_output().expect("its output can be read");
         self.edit(Machine::settle);
         self.assert_no_misuse();

@@ -19,7 +19,7 @@ static SUITE: LazyLock<Vec<Program>> = LazyLock::new(|| {
 });
 
 fn passes(backend: &str, topic: &str) {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let suite = SUITE.iter().find(|it| it.name.starts_with("behaviour"));
     rig.write(
         rig.programs().join("behaviour.exe"),
@@ -32,6 +32,10 @@ fn passes(backend: &str, topic: &str) {
         rig.set_variable(name, &rig.windows_path(rig.programs().join(program)));
     }
     rig.set_variable("PENFOLD_TEST_BACKEND", backend);
+    rig.set_variable(
+        "PENFOLD_TEST_CONFIGURATION",
+        &backend.replace("windows", "wine"),
+    );
     if backend == "windows-elevated" {
         // The user's own temp folder is closed to the accounts.
         let scratch = rig.drive().join("scratch");
@@ -43,25 +47,29 @@ fn passes(backend: &str, topic: &str) {
     suite.args(["--test-threads", "1", &format!("portable::{topic}::")]);
     let report = rig.run(&mut suite);
     print!("{}", report.success().stdout);
-    assert!(!report.stdout.contains(" 0 passed"), "no case ran");
+    assert!(
+        !report.stdout.contains(" 0 passed; 0 failed; 0 ignored"),
+        "no case ran"
+    );
 }
 
 macro_rules! topics {
-    ($tier:ident: $($topic:ident)*) => {
-        mod $tier {$(
+    ($backend:ident: $($topic:ident)*) => {
+        mod $backend {$(
             #[test]
+            #[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
             fn $topic() {
-                super::passes(concat!("windows-", stringify!($tier)), stringify!($topic));
+                super::passes(concat!("windows-", stringify!($backend)), stringify!($topic));
             }
         )*}
     };
 }
 
 topics!(elevated:
-    agreement arguments asking bad_input config environment exit_codes explaining hiding lifetime
-    nesting network protecting placeholders stdio temp timeout upkeep writing
+    agreement arguments asking bad_input config declared environment exit_codes explaining hiding
+    lifetime nesting network protecting placeholders stdio temp timeout upkeep writing
 );
 topics!(unelevated:
-    agreement arguments asking bad_input config environment exit_codes explaining hiding lifetime
-    nesting network protecting placeholders stdio temp timeout upkeep writing
+    agreement arguments asking bad_input config declared environment exit_codes explaining hiding
+    lifetime nesting network protecting placeholders stdio temp timeout upkeep writing
 );

@@ -5,10 +5,10 @@
 
 use penfold_wine::{Fault, Output, Rig, Who};
 
-fn start() -> Option<Rig> {
-    let rig = Rig::without_programs()?;
+fn start() -> Rig {
+    let rig = Rig::without_programs();
     rig.compile("tests/careless.c");
-    Some(rig)
+    rig
 }
 
 fn run(rig: &Rig, part: &str) -> Output {
@@ -16,8 +16,9 @@ fn run(rig: &Rig, part: &str) -> Output {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn accounts_need_elevation_and_outlast_their_process() {
-    let Some(rig) = start() else { return };
+    let rig = start();
     let before = rig.snapshot();
     assert_eq!(run(&rig, "accounts").stdout, "5 5 ");
     assert_eq!(rig.snapshot(), before);
@@ -31,8 +32,9 @@ fn accounts_need_elevation_and_outlast_their_process() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_call_that_is_made_to_fail_has_no_effect() {
-    let Some(rig) = start() else { return };
+    let rig = start();
     rig.sign_in(Who::ElevatedUser);
     rig.at_call(0, Fault::Fail(8));
     assert_eq!(run(&rig, "accounts").stdout, "8 0 ");
@@ -40,8 +42,9 @@ fn a_call_that_is_made_to_fail_has_no_effect() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_process_can_be_killed_at_a_call() {
-    let Some(rig) = start() else { return };
+    let rig = start();
     rig.sign_in(Who::ElevatedUser);
     rig.at_call(1, Fault::Kill);
     assert_eq!(run(&rig, "accounts").stdout, "0 ");
@@ -49,8 +52,9 @@ fn a_process_can_be_killed_at_a_call() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn arguments_that_the_documentation_forbids_are_caught() {
-    let Some(rig) = start() else { return };
+    let rig = start();
     rig.sign_in(Who::ElevatedUser);
     let output = rig.command("careless").arg("misuse").output().unwrap();
     assert_eq!(output.stdout, b"0 87 87 87 ");
@@ -66,8 +70,9 @@ fn arguments_that_the_documentation_forbids_are_caught() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn wines_own_cmd_is_held_to_the_acls() {
-    let Some(rig) = start() else { return };
+    let rig = start();
     let outside = rig.drive().join("Users/bob/outside");
     run(&rig, "cmd").success();
     assert!(rig.workspace().join("inside").exists());

@@ -51,10 +51,8 @@ fn manifest(image: &[u8]) -> Option<String> {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn every_executable_runs_as_its_invoker_and_takes_long_paths() {
-    let Some(_rig) = Rig::without_programs() else {
-        return;
-    };
     for Program { name, image } in shipped() {
         let manifest = manifest(image).unwrap_or_default();
         assert!(
@@ -68,10 +66,8 @@ fn every_executable_runs_as_its_invoker_and_takes_long_paths() {
 
 /// Windows 10 before 1809 would not load a program that imports one.
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn no_executable_imports_a_pseudoconsole_call() {
-    let Some(_rig) = Rig::without_programs() else {
-        return;
-    };
     for Program { name, image } in shipped() {
         for import in PeFile64::parse(&**image).unwrap().imports().unwrap() {
             let call = String::from_utf8_lossy(import.name());
@@ -81,10 +77,8 @@ fn no_executable_imports_a_pseudoconsole_call() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn no_call_that_wine_only_pretends_to_make_goes_unfaked() {
-    let Some(_rig) = Rig::without_programs() else {
-        return;
-    };
     let prefix = env::var_os("WINEPREFIX").unwrap();
     let fakes =
         fs::read(Path::new(&prefix).join("drive_c/windows/system32/penfold_rig_fake.dll")).unwrap();
@@ -113,10 +107,9 @@ fn no_call_that_wine_only_pretends_to_make_goes_unfaked() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn under_plain_wine_nothing_runs_and_questions_are_answered() {
-    let Some(rig) = Rig::without_programs() else {
-        return;
-    };
+    let rig = Rig::without_programs();
     for program in shipped() {
         rig.write(rig.programs().join(&program.name), &program.image);
     }
@@ -134,11 +127,10 @@ fn under_plain_wine_nothing_runs_and_questions_are_answered() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_proof_refuses_a_machine_that_ignores_restricted_tokens() {
     for backend in BACKENDS {
-        let Some(rig) = Rig::with(Build::Shipped) else {
-            return;
-        };
+        let rig = Rig::with(Build::Shipped);
         rig.edit(|machine| machine.honours_restrictions = false);
         // Set-up ends with a launch, which fails for the same reason.
         rig.penfold(&["setup"]);
@@ -149,11 +141,10 @@ fn the_proof_refuses_a_machine_that_ignores_restricted_tokens() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_proof_passes_once_and_check_agrees_where_the_model_enforces() {
     for backend in BACKENDS {
-        let Some(rig) = Rig::with(Build::Shipped) else {
-            return;
-        };
+        let rig = Rig::with(Build::Shipped);
         rig.set_up_for(backend);
         let (first, has_run) = write_a_file(&rig, backend);
         assert!(has_run, "{}", first.stderr);

@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 
 use penfold_model::Volume;
-use penfold_model::trial::{self, Allowed, Confinement, Sandbox, Wishes};
+use penfold_model::trial::{self, Allowed, Confinement, RunOptions, Sandbox};
 use penfold_wine::Rig;
 use serde_json::Value;
 
@@ -18,11 +18,11 @@ struct Executables {
 }
 
 impl Executables {
-    fn flags(&self, wishes: &Wishes) -> Vec<String> {
+    fn flags(&self, options: &RunOptions) -> Vec<String> {
         let switches = [
-            (wishes.read_only, "--mode=read-only"),
-            (wishes.git_write, "--git-write"),
-            (wishes.net, "--net"),
+            (options.read_only, "--mode=read-only"),
+            (options.git_write, "--git-write"),
+            (options.net, "--net"),
         ];
         let mut flags = vec![format!("--backend={}", self.backend)];
         flags.extend(
@@ -32,11 +32,11 @@ impl Executables {
                 .map(|(_, flag)| flag.to_string()),
         );
         for (flag, paths) in [
-            ("workspace", &vec![wishes.workspace.clone()]),
-            ("write", &wishes.write),
-            ("protect", &wishes.protect),
-            ("hide", &wishes.hide),
-            ("read", &wishes.read),
+            ("workspace", &vec![options.workspace.clone()]),
+            ("write", &options.write),
+            ("protect", &options.protect),
+            ("hide", &options.hide),
+            ("read", &options.read),
         ] {
             flags.extend(
                 paths
@@ -71,12 +71,12 @@ impl Sandbox for Executables {
         self.rig.edit(|machine| task(&mut machine.files))
     }
 
-    fn confine(&mut self, wishes: &Wishes) -> Option<Confinement> {
+    fn confine(&mut self, options: &RunOptions) -> Option<Confinement> {
         let penfold = |verb, rest: &[&str]| {
             let mut command = self.rig.command("penfold");
             let output = self
                 .rig
-                .run(command.arg(verb).args(self.flags(wishes)).args(rest));
+                .run(command.arg(verb).args(self.flags(options)).args(rest));
             print!("{}", output.stderr);
             (output.code != REFUSED).then(|| output.success().stdout.clone())
         };
@@ -98,7 +98,7 @@ impl Sandbox for Executables {
 fn holds_on_random_trees(backend: &'static str) {
     let (mut runs, seeds) = (0, trial::seeds(4));
     for seed in seeds.clone() {
-        let Some(rig) = Rig::start() else { return };
+        let rig = Rig::start();
         let verdict = trial::run(seed, &mut Executables { rig, backend }).unwrap();
         assert!(verdict.breaches.is_empty(), "seed {seed}: {verdict}");
         runs += verdict.runs.len();
@@ -107,11 +107,13 @@ fn holds_on_random_trees(backend: &'static str) {
 }
 
 #[test]
-fn the_unelevated_tier_has_every_property_that_it_claims() {
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn the_unelevated_backend_has_every_property_that_it_claims() {
     holds_on_random_trees("windows-unelevated");
 }
 
 #[test]
-fn the_elevated_tier_has_every_property_that_it_claims() {
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn the_elevated_backend_has_every_property_that_it_claims() {
     holds_on_random_trees("windows-elevated");
 }

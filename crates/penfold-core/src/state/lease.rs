@@ -1,13 +1,14 @@
 //! The lock that keeps a workspace's state from being removed while a run uses it.
 
 use std::fs::{File, TryLockError};
+use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
 use penfold_policy::{Error, WorkspaceStore};
 
-use super::store::failure;
-use super::{ensure_folder, remove_tree, write_list};
+use super::store::{cannot_remove, failure};
+use super::{ensure_folder, file, remove_tree, unless_disk_full, write_list};
 
 /// A run that has just been killed needs a moment to let go.
 const ENDING_RUN_LOOKS: u32 = 25;
@@ -17,6 +18,9 @@ const ENDING_RUN_PAUSE: Duration = Duration::from_millis(10);
 #[derive(Debug)]
 pub struct Lease {
     _lock: File,
+    store: WorkspaceStore,
+    /// The lists for which the disk had no room. They are tried again when the run has ended.
+    deferred: Vec<(&'static str, Vec<PathBuf>)>,
 }
 
 impl Lease {
@@ -28,22 +32,33 @@ impl Lease {
             Ok(lock)
         };
         let mut lock = share()?;
+        let mut lists = store.unwritten_lists().to_vec();
         if store.read_list(WorkspaceStore::RECORD)? != [store.workspace()] {
             // A `forget` that was waited for has removed the locked file.
             lock = share()?;
-            write_list(
-                store,
-                WorkspaceStore::RECORD,
-                &[store.workspace().to_owned()],
-            )?;
+            lists.insert(
+                0,
+                (WorkspaceStore::RECORD, vec![store.workspace().to_owned()]),
+            );
+        }
+        let mut lease = Self::holding(lock, store);
+        for (name, paths) in lists {
+            if !unless_disk_full(write_list(store, name, &paths))? {
+                lease.deferred.push((name, paths));
+            }
         }
         for folder in [store.temp(), store.caches()] {
             ensure_folder(&folder).map_err(failure(store))?;
         }
-        for (name, paths) in store.unwritten_lists() {
-            write_list(store, name, paths)?;
+        Ok(lease)
+    }
+
+    fn holding(lock: File, store: &WorkspaceStore) -> Self {
+        Self {
+            _lock: lock,
+            store: store.clone(),
+            deferred: Vec::new(),
         }
-        Ok(Self { _lock: lock })
     }
 
     /// A lease that keeps every run out. Fails if one is alive.
@@ -51,7 +66,7 @@ impl Lease {
         let lock = lock_file(store)?;
         for _ in 0..ENDING_RUN_LOOKS {
             match lock.try_lock() {
-                Ok(()) => return Ok(Self { _lock: lock }),
+                Ok(()) => return Ok(Self::holding(lock, store)),
                 Err(TryLockError::WouldBlock) => thread::sleep(ENDING_RUN_PAUSE),
                 Err(TryLockError::Error(error)) => return Err(failure(store)(error)),
             }
@@ -60,22 +75,25 @@ impl Lease {
     }
 }
 
+impl Drop for Lease {
+    fn drop(&mut self) {
+        for (name, paths) in &self.deferred {
+            // If there is still no room, the next run tries.
+            let _ = write_list(&self.store, name, paths);
+        }
+    }
+}
+
+/// Removes all that is kept for a workspace, given its [exclusive](Lease::exclusive) lease.
+pub fn remove_workspace(store: &WorkspaceStore, lease: Lease) -> Result<(), Error> {
+    // Windows keeps the name of an open file, so the lock's own goes in a second pass.
+    let first_pass = remove_tree(store.folder());
+    drop(lease);
+    first_pass
+        .or_else(|_| remove_tree(store.folder()))
+        .map_err(cannot_remove(store.folder()))
+}
+
 fn lock_file(store: &WorkspaceStore) -> Result<File, Error> {
-    let path = store.lease_file();
-    let open = || {
-        File::options()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(&path)
-    };
-    open()
-        .or_else(|_| {
-            ensure_folder(store.folder())?;
-            if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-                remove_tree(&path)?;
-            }
-            open()
-        })
-        .map_err(failure(store))
+    file::open_lock(&store.lease_file()).map_err(failure(store))
 }

@@ -1,11 +1,11 @@
 //! Writing, locking and removing what penfold keeps for a user.
 
+pub mod file;
+pub mod json;
 mod lease;
-mod replace;
 mod store;
 mod tree;
 
-pub use lease::Lease;
-pub use replace::replace_file;
-pub use store::{remove_store, remove_workspace, space_used, write_list};
+pub use lease::{Lease, remove_workspace};
+pub use store::{add_to_list, remove_store, space_used, unless_disk_full, write_list};
 pub use tree::{ensure_folder, remove_tree};

@@ -1,45 +1,53 @@
 //! Changes to the state folder, whose layout is [`Store`].
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Error, Store, WorkspaceStore};
+use penfold_policy::{Error, Store, WorkspaceStore, paths};
 
 use super::tree::size_of;
-use super::{Lease, remove_tree, replace_file};
+use super::{file, remove_tree};
 
 /// What the backends keep beside the workspaces.
 const OTHER_ENTRIES: [&str; 4] = ["elevated", "git", "journal", "proof"];
 
 /// Replaces a list of paths in one step.
 pub fn write_list(store: &WorkspaceStore, name: &str, paths: &[PathBuf]) -> Result<(), Error> {
-    let path = store.folder().join(name);
-    let write = || -> io::Result<()> {
-        if path.is_dir() {
-            remove_tree(&path)?;
-        }
-        // Opened here, since tempfile's own files are marked temporary on Windows.
-        let draft = tempfile::Builder::new().make_in(store.folder(), |at| File::create_new(at))?;
-        draft
-            .as_file()
-            .write_all(&WorkspaceStore::encode_list(paths))?;
-        let mut draft = draft.into_temp_path();
-        replace_file(&draft, &path)?;
-        draft.disable_cleanup(true);
-        Ok(())
-    };
-    write().map_err(failure(store))
+    let bytes = WorkspaceStore::encode_list(paths);
+    file::write(&store.folder().join(name), &bytes).map_err(failure(store))
 }
 
-/// Removes all that is kept for a workspace, given its [exclusive](Lease::exclusive) lease.
-pub fn remove_workspace(store: &WorkspaceStore, lease: Lease) -> Result<(), Error> {
-    // Windows keeps the name of an open file, so the lock's own goes in a second pass.
-    let first_pass = remove_tree(store.folder());
-    drop(lease);
-    first_pass
-        .or_else(|_| remove_tree(store.folder()))
-        .map_err(cannot_remove(store.folder()))
+/// Adds paths to a sorted list, which is written only if it grows. The list must be one that only
+/// clearing up needs, since on a full disk it stays as it is.
+pub fn add_to_list<'a>(
+    store: &WorkspaceStore,
+    name: &str,
+    new: impl IntoIterator<Item = &'a Path>,
+) -> Result<(), Error> {
+    let mut listed = store.read_list(name)?;
+    listed.sort_by(|a, b| paths::compare(a, b));
+    let is_new = |path: &&Path| {
+        listed
+            .binary_search_by(|it| paths::compare(it, path))
+            .is_err()
+    };
+    let new: Vec<_> = new.into_iter().filter(is_new).map(Path::to_owned).collect();
+    if new.is_empty() {
+        return Ok(());
+    }
+    listed.extend(new);
+    listed.sort_by(|a, b| paths::compare(a, b));
+    listed.dedup_by(|a, b| paths::same(a, b));
+    unless_disk_full(write_list(store, name, &listed)).map(drop)
+}
+
+/// Whether a write was made. A full disk is no error, since the run may be about to free it.
+pub fn unless_disk_full(written: Result<(), Error>) -> Result<bool, Error> {
+    match written {
+        Err(Error::State { source, .. }) if file::is_disk_full(&source) => Ok(false),
+        other => other.map(|()| true),
+    }
 }
 
 /// Removes what is left when every workspace's part has gone. Returns whether the folder went
@@ -69,7 +77,7 @@ pub(super) fn failure(store: &WorkspaceStore) -> impl FnOnce(io::Error) -> Error
     }
 }
 
-fn cannot_remove(path: &Path) -> impl FnOnce(io::Error) -> Error {
+pub(super) fn cannot_remove(path: &Path) -> impl FnOnce(io::Error) -> Error {
     |source| Error::Io {
         step: "remove",
         path: path.to_owned(),

@@ -4,16 +4,16 @@
 //! object inherits the root's entry and no guard, so a thread watches the names.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::slice;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use penfold_policy::{FileId, Origin, Policy, paths};
+use penfold_policy::{FileId, Guarantees, Level, Origin, Policy};
 
-use super::marking::Marker;
-use super::placeholder::{Occupant, Placeholders, Wanted};
+use super::editor::AclEditor;
+use super::placeholder::{Occupant, Placeholders};
 use super::{progress, remembered, target};
 use crate::error::Error;
 use crate::plan::{Ace, Edit, Node, Role};
@@ -22,11 +22,15 @@ use crate::sys::{Event, FolderWatch, Object};
 /// How often names are looked at where no notification tells of a change.
 const POLL: Duration = Duration::from_millis(500);
 
+const NO_ROOM: &str = "the disk was too full for placeholders, so the command could create a protected name that was absent";
+
 /// The edits of one run, in force until this is lowered or dropped.
 #[derive(Debug)]
 pub(crate) struct Guards {
     stop: Arc<Event>,
     watcher: Option<JoinHandle<Vec<String>>>,
+    /// Whether a protected name had no placeholder at the start.
+    lacked_room: bool,
 }
 
 struct Watcher {
@@ -44,20 +48,21 @@ struct Name {
     /// Whether git runs code from it. Such a folder is held like a placeholder: the user's own right
     /// on its parent would otherwise let a command move it aside and plant another.
     is_git_folder: bool,
-    is_seen_by_git: bool,
+    /// Whether the disk was too full for its placeholder, which is tried again at each look.
+    lacks_room: bool,
 }
 
 impl Guards {
     /// Applies the edits, puts up the placeholders and starts to watch. `foreground` allows a progress bar.
     pub fn raise(policy: &Policy, edits: &[Edit], foreground: bool) -> Result<Self, Error> {
-        let marker = Marker::new(&policy.store.store());
+        let editor = AclEditor::new(&policy.store.store());
         let own = edits.iter().filter(|edit| edit.role != Role::Other);
-        remembered::MARKED.add(
+        remembered::add_marked(
             &policy.store,
-            &marker.journal.wait_for_turn()?,
+            &editor.journal.lock()?,
             own.map(|edit| &*edit.path),
         )?;
-        let applied = marker.apply(edits, &mut progress::bar(foreground))?;
+        let applied = editor.apply(edits, &mut progress::bar(foreground))?;
 
         let watched = edits
             .iter()
@@ -66,13 +71,22 @@ impl Guards {
             .map(|(edit, object)| Name::new(policy, edit, object));
         let mut watcher = Watcher {
             placeholders: Placeholders {
-                marker,
+                editor,
                 store: policy.store.clone(),
             },
             names: watched.collect::<Result<_, _>>()?,
             notices: applied.notices,
         };
         guard_all(&mut watcher.names, &watcher.placeholders)?;
+        let unguarded = watcher.names.iter().filter(|name| name.lacks_room);
+        let unguarded: Vec<_> = unguarded
+            .map(|name| name.edit.path.display().to_string())
+            .collect();
+        if !unguarded.is_empty() {
+            watcher
+                .notices
+                .push(format!("{NO_ROOM}; check {}", unguarded.join(", ")));
+        }
 
         let failed = Error::system("watch the protected paths");
         let stop = Arc::new(Event::new().map_err(&failed)?);
@@ -81,7 +95,16 @@ impl Guards {
         Ok(Self {
             stop,
             watcher: Some(thread.map_err(failed)?),
+            lacked_room: !unguarded.is_empty(),
         })
+    }
+
+    /// Adds the gap that a full disk has left, if it has.
+    pub fn correct(&self, guarantees: &mut Guarantees) {
+        if self.lacked_room {
+            let gaps = guarantees.protect.gap().into_iter().chain([NO_ROOM]);
+            guarantees.protect = Level::with_gaps(gaps);
+        }
     }
 
     /// Ends the watch and removes the placeholders that no other run needs. Returns notices.
@@ -168,23 +191,18 @@ impl Drop for Watcher {
 impl Name {
     fn new(policy: &Policy, edit: &Edit, guarded: Option<Object>) -> Result<Self, Error> {
         let origin = policy.rule_for(&edit.path).map(|rule| rule.origin);
-        let lies_in = |folders: &[PathBuf]| {
-            folders
-                .iter()
-                .any(|folder| paths::contains(folder, &edit.path))
-        };
         Ok(Self {
             edit: edit.clone(),
             id: id_of(guarded, &edit.path)?,
             held: None,
             is_git_folder: edit.role == Role::Guard
                 && matches!(origin, Some(Origin::GitFolder | Origin::GitControl)),
-            is_seen_by_git: lies_in(&policy.repositories) && !lies_in(&policy.git_folders),
+            lacks_room: false,
         })
     }
 
     fn has_changed(&self) -> bool {
-        self.held.is_none() && self.current_id() != self.id
+        self.lacks_room || (self.held.is_none() && self.current_id() != self.id)
     }
 
     fn current_id(&self) -> Option<FileId> {
@@ -194,27 +212,20 @@ impl Name {
         }
     }
 
-    fn wanted(&self) -> Option<Wanted<'_>> {
-        Some(Wanted {
-            edit: &self.edit,
-            kind: self.edit.placeholder?,
-            is_seen_by_git: self.is_seen_by_git,
-        })
-    }
-
     fn guard(
         &mut self,
         occupant: Option<Occupant>,
         placeholders: &Placeholders,
     ) -> Result<(), Error> {
         let path = &self.edit.path;
+        self.lacks_room = matches!(occupant, Some(Occupant::NoRoom));
         match occupant {
             Some(Occupant::NewPlaceholder(held)) => {
                 self.held = Some(held);
                 return Ok(());
             }
             Some(Occupant::OldPlaceholder(held)) => self.held = held,
-            Some(Occupant::UsersOwn) | None => {}
+            Some(Occupant::UsersOwn | Occupant::NoRoom) | None => {}
         }
         let is_a_folder = || Object::inspect(path).is_ok_and(|found| found.facts().is_folder);
         if self.held.is_none() && self.is_git_folder && is_a_folder() {
@@ -229,7 +240,7 @@ impl Name {
         }
         if self.current_id() != self.id {
             let applied = placeholders
-                .marker
+                .editor
                 .apply(slice::from_ref(&self.edit), &mut |_, _| Ok(()))?;
             self.id = id_of(applied.objects.into_iter().flatten().next(), path)?;
         }
@@ -239,7 +250,8 @@ impl Name {
 
 /// The placeholders come first, since they may have to make folders that are among the names.
 fn guard_all(names: &mut [Name], placeholders: &Placeholders) -> Result<(), Error> {
-    let wanted: Vec<_> = names.iter().filter_map(Name::wanted).collect();
+    let edits = names.iter().map(|name| &name.edit);
+    let wanted: Vec<_> = edits.filter(|edit| edit.placeholder.is_some()).collect();
     let mut occupants = placeholders.hold(&wanted)?.into_iter();
     for name in names {
         let occupant = name.edit.placeholder.and_then(|_| occupants.next());

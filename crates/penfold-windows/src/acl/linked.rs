@@ -3,15 +3,15 @@
 //! Once the name inside is deleted, no walk comes to such a file again. So the journal keeps its ID.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use penfold_core::state::json;
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Journal, Turn};
+use super::journal::{Journal, JournalLock};
 use crate::error::Error;
 use crate::plan::Record;
-use crate::plan::elevated::{decode, encode};
+
 use crate::sys::{Object, by_id};
 
 /// Those of one record.
@@ -29,19 +29,23 @@ impl Linked {
     }
 
     /// A list that is missing or damaged is empty.
-    pub fn of(journal: &Journal, record: &Record) -> Self {
-        let bytes = fs::read(journal.links_file(record)).unwrap_or_default();
-        decode(&bytes).unwrap_or_default()
+    pub fn of(journal: &Journal, record: &Record) -> Result<Self, Error> {
+        Ok(json::load(&journal.links_file(record))?.unwrap_or_default())
     }
 
     /// Adds these to a record's list.
-    pub fn keep(&self, journal: &Journal, turn: &Turn, record: &Record) -> Result<(), Error> {
+    pub fn keep(
+        &self,
+        journal: &Journal,
+        lock: &JournalLock,
+        record: &Record,
+    ) -> Result<(), Error> {
         if self.files.is_empty() {
             return Ok(());
         }
-        let mut all = Self::of(journal, record);
+        let mut all = Self::of(journal, record)?;
         all.files.extend(&self.files);
-        journal.replace(turn, &journal.links_file(record), &encode(&all), record)
+        journal.replace(lock, &journal.links_file(record), &all, record)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -49,14 +53,17 @@ impl Linked {
     }
 
     /// Those that no other list has. The others are read only while some are left.
-    pub fn without(&self, mut others: impl Iterator<Item = Self>) -> Self {
+    pub fn without(
+        &self,
+        mut others: impl Iterator<Item = Result<Self, Error>>,
+    ) -> Result<Self, Error> {
         let mut files = self.files.clone();
         while !files.is_empty()
-            && let Some(other) = others.next()
+            && let Some(other) = others.next().transpose()?
         {
             files.retain(|id| !other.files.contains(id));
         }
-        Self { files }
+        Ok(Self { files })
     }
 
     pub fn shares_any_with(&self, other: &Self) -> bool {

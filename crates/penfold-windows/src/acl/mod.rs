@@ -1,11 +1,11 @@
 //! The ACLs that penfold changes on the disk: making, journalling, guarding and undoing them.
 
 pub mod descent;
+pub mod editor;
 pub mod guard;
+pub mod inventory;
 pub mod journal;
-pub mod ledger;
 mod linked;
-pub mod marking;
 mod placeholder;
 pub mod progress;
 pub mod remembered;

@@ -6,22 +6,22 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::plan::Tally;
+use crate::plan::WalkStats;
 
 /// A walk that is over sooner draws nothing.
 const DELAY: Duration = Duration::from_millis(300);
 
-/// A [`crate::acl::marking::Progress`] that draws on standard error, if asked to and that is a terminal.
-pub(crate) fn bar(is_wanted: bool) -> impl FnMut(&Path, &Tally) -> io::Result<()> {
+/// A [`crate::acl::editor::Progress`] that draws on standard error, if asked to and that is a terminal.
+pub(crate) fn bar(is_wanted: bool) -> impl FnMut(&Path, &WalkStats) -> io::Result<()> {
     let (start, mut bar) = (Instant::now(), None);
-    move |path, tally| {
+    move |path, stats| {
         if is_wanted && start.elapsed() > DELAY {
             let bar = match &bar {
                 Some(bar) => bar,
                 None => bar.insert(new_bar()?),
             };
-            bar.set_message(format!("{} files in {}", tally.visited, path.display()));
-            bar.set_position(tally.thousandths);
+            bar.set_message(format!("{} files in {}", stats.visited, path.display()));
+            bar.set_position(stats.thousandths);
         }
         Ok(())
     }

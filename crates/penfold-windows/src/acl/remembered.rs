@@ -3,71 +3,53 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Store, WorkspaceStore, paths};
+use penfold_core::state::{add_to_list, json};
+use penfold_policy::{Store, WorkspaceStore};
 use serde::{Deserialize, Serialize};
 
-use super::journal::Turn;
+use super::journal::JournalLock;
 use crate::error::Error;
-use crate::state_file;
+use crate::plan::elevated::state_folder;
 
-/// Every path that has been given entries. It tells `forget` what belongs to the workspace, and is
-/// the second copy from which a lost journal is rebuilt.
-pub(crate) const MARKED: List = List("marked");
-/// Every path at which a placeholder has been made.
-pub(crate) const PLACEHOLDERS: List = List("stand-ins");
+const MARKED: &str = "marked";
 
-/// A sorted list of paths in a workspace's store. It only grows, so a warm run does not write it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct List(&'static str);
+/// Every path that a workspace's runs have given entries. It tells `forget` what belongs to the
+/// workspace, and is the second copy from which a lost journal is rebuilt.
+pub(crate) fn marked(store: &WorkspaceStore) -> Result<Vec<PathBuf>, Error> {
+    Ok(store.read_list(MARKED)?)
+}
 
-impl List {
-    pub fn read(self, store: &WorkspaceStore) -> Result<Vec<PathBuf>, Error> {
-        Ok(store.read_list(self.0)?)
-    }
-
-    pub fn add<'a>(
-        self,
-        store: &WorkspaceStore,
-        _turn: &Turn,
-        new: impl IntoIterator<Item = &'a Path>,
-    ) -> Result<(), Error> {
-        let mut listed = self.read(store)?;
-        let length = listed.len();
-        for path in new {
-            if let Err(place) = listed.binary_search_by(|other| paths::compare(other, path)) {
-                listed.insert(place, path.to_owned());
-            }
-        }
-        if listed.len() > length {
-            penfold_core::state::write_list(store, self.0, &listed)?;
-        }
-        Ok(())
-    }
+pub(crate) fn add_marked<'a>(
+    store: &WorkspaceStore,
+    _lock: &JournalLock,
+    paths: impl IntoIterator<Item = &'a Path>,
+) -> Result<(), Error> {
+    Ok(add_to_list(store, MARKED, paths)?)
 }
 
 /// The paths with entries that belong to no workspace: grants for reading, and denials. It is their
 /// second copy, from which a lost journal is rebuilt.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Elsewhere {
+pub(crate) struct SharedPaths {
     pub paths: BTreeSet<PathBuf>,
 }
 
-impl Elsewhere {
+impl SharedPaths {
     /// A list that is missing or damaged is empty.
-    pub fn read(store: &Store) -> Self {
-        state_file::load(&Self::file(store))
+    pub fn read(store: &Store) -> Result<Self, Error> {
+        Ok(json::load(&Self::file(store))?.unwrap_or_default())
     }
 
-    pub fn add(store: &Store, _turn: &Turn, path: &Path) -> Result<(), Error> {
-        let mut this = Self::read(store);
+    pub fn add(store: &Store, _lock: &JournalLock, path: &Path) -> Result<(), Error> {
+        let mut this = Self::read(store)?;
         // JSON cannot spell every name.
         if path.to_str().is_some() && this.paths.insert(path.to_owned()) {
-            state_file::save(&Self::file(store), &this)?;
+            json::save(&Self::file(store), &this)?;
         }
         Ok(())
     }
 
     fn file(store: &Store) -> PathBuf {
-        state_file::elevated_folder(store).join("marked.json")
+        state_folder(store).join("marked.json")
     }
 }

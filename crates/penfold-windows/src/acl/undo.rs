@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use penfold_core::{Health, StatusItem};
 use penfold_policy::{WorkspaceStore, paths};
 
-use super::ledger::{Ledger, covers};
-use super::marking::Progress;
+use super::editor::Progress;
+use super::inventory::{Inventory, covers};
 use super::progress;
 use super::target::is_unmounted;
 use crate::error::Error;
 use crate::plan::elevated::companions_shown_by;
-use crate::plan::{Ace, Node, Record, Role, Sweep, Tally};
+use crate::plan::{Ace, Node, Record, Role, Sweep, WalkStats};
 use crate::sys::Object;
 
-impl Ledger {
+impl Inventory {
     /// The folder is cleared whatever the journal says, which also serves a workspace that was moved.
     /// `prepare` is given the trees to be restored, once no run can be affected.
     pub fn forget(
@@ -139,29 +139,29 @@ impl Ledger {
         );
 
         // Should this be interrupted, no run will take what is left for finished.
-        let journal = &self.marker.journal;
-        let turn = journal.wait_for_turn()?;
+        let journal = &self.editor.journal;
+        let lock = journal.lock()?;
         records
             .iter()
-            .try_for_each(|record| self.marker.note(&turn, &record.edit(), false))?;
-        drop(turn);
+            .try_for_each(|record| self.editor.note(&lock, &record.edit(), false))?;
+        drop(lock);
         let sweep = Sweep::undo(&aces).sparing(spared);
-        let (mut tally, is_gone) = match self.marker.undo(top, sweep, is_a_tree, progress) {
-            Err(Error::Replaced(_)) => (Tally::default(), true),
+        let (mut stats, is_gone) = match self.editor.undo(top, sweep, is_a_tree, progress) {
+            Err(Error::Replaced(_)) => (WalkStats::default(), true),
             other => (other?, !top.exists()),
         };
-        if tally.unwritten > 0 {
+        if stats.unwritten > 0 {
             return item(
                 Health::Broken,
                 &format!(
                     "{} ACLs below it could not be restored; take ownership of them and run this again",
-                    tally.unwritten
+                    stats.unwritten
                 ),
             );
         }
-        tally.changed += self.retire(&records, sweep)?;
+        stats.changed += self.retire(&records, sweep)?;
         let is_lost = records.iter().any(|record| record.role == Role::Root) && is_gone;
-        match tally.changed {
+        match stats.changed {
             0 if is_lost => item(
                 Health::Changed,
                 "it is gone; if it was moved, run `penfold forget` on its new path",

@@ -6,7 +6,7 @@ use penfold_core::StatusItem;
 use penfold_core::backend::Maintenance as Task;
 use penfold_policy::Host;
 
-use crate::acl::ledger::Ledger;
+use crate::acl::inventory::Inventory;
 use crate::elevated::maintenance::{Maintenance, setup};
 use crate::error::Error;
 
@@ -22,10 +22,10 @@ pub(super) fn perform(host: &Host, task: Task<'_>) -> Result<Vec<StatusItem>, Er
 
 /// Lists every change and its state. Changes nothing.
 fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
-    let tier = Maintenance::read(host)?;
+    let backend = Maintenance::read(host)?;
     Ok([
-        tier.status(),
-        Ledger::read(host, &tier.companions())?.status()?,
+        backend.status(),
+        Inventory::read(host, &backend.companions())?.status()?,
     ]
     .concat())
 }
@@ -33,28 +33,29 @@ fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
 /// Mends set-up, rebuilds the journal, finishes interrupted walks, and mends files that did not
 /// inherit.
 fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
-    let tier = Maintenance::begin(host)?;
+    let backend = Maintenance::begin(host)?;
     let items = [
-        tier.repair(),
-        Ledger::read(host, &tier.companions())?.repair()?,
+        backend.repair(),
+        Inventory::read(host, &backend.companions())?.repair()?,
     ];
-    tier.end()?;
+    backend.end()?;
     Ok(items.concat())
 }
 
 /// Undoes every change in a folder, and every one elsewhere that only its runs have needed.
 fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
-    let tier = Maintenance::begin(host)?;
-    Ledger::read(host, &tier.companions())?
-        .forget(workspace, |trees| tier.before_forgetting(workspace, trees))
+    let backend = Maintenance::begin(host)?;
+    Inventory::read(host, &backend.companions())?.forget(workspace, |trees| {
+        backend.before_forgetting(workspace, trees)
+    })
 }
 
 /// Undoes every change. The prompt comes first, so that declining it leaves all as it was.
 fn uninstall(host: &Host) -> Result<Vec<StatusItem>, Error> {
-    let tier = Maintenance::begin(host)?;
+    let backend = Maintenance::begin(host)?;
     Ok([
-        tier.uninstall()?,
-        Ledger::read(host, &tier.companions())?.undo_all()?,
+        backend.uninstall()?,
+        Inventory::read(host, &backend.companions())?.undo_all()?,
     ]
     .concat())
 }

@@ -1,8 +1,8 @@
-//! The two tiers behind the interface that every system offers.
+//! The two backends behind the interface that every system offers.
 
+mod choice;
 mod maintenance;
 mod proof;
-mod tier;
 
 use std::ffi::{OsStr, OsString};
 use std::net::{Ipv4Addr, TcpListener};
@@ -14,7 +14,7 @@ use penfold_policy::{Host, Policy};
 use crate::error::Error;
 use crate::plan::{Refusal, shell};
 use crate::sys::Token;
-pub use tier::{Facts, Plan};
+pub use choice::{Facts, Plan};
 
 /// Confinement by restricted tokens and ACLs: `windows-elevated` and `windows-unelevated`.
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,8 @@
-//! The proof on the user's machine. Before a tier's first command, and whenever penfold, its set-up
+//! The proof on the user's machine. Before a backend's first command, and whenever penfold, its set-up
 //! or Windows has changed, canaries try what it claims, once unconfined and once in the sandbox.
 
 use std::fs::{self, File};
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::io;
 use std::os::windows::io::OwnedHandle;
 use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -10,49 +10,53 @@ use std::time::Duration;
 use std::{env, process};
 
 use penfold_core::backend::{Plan as _, Process};
-use penfold_core::state::remove_tree;
-use penfold_core::{Launch, Stream};
+use penfold_core::self_test::{self, Act, Fixture, Pipes, Side, Streams, Subject, Trial};
+use penfold_core::state::{Lease, file, remove_tree};
+use penfold_core::{Exit, Launch, Stream};
+use penfold_policy::Guarantee::{Delete, Write};
 use penfold_policy::{
-    Access, Action, Backend, Environment, Object, Origin, Policy, Rule, Store, paths,
+    Access, Action, Backend, Environment, Object, Origin, Policy, Question, Rule, Store, paths,
 };
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-use super::tier::{Facts, Plan};
+use super::choice::{Facts, Plan};
 use crate::acl::journal::Journal;
 use crate::error::Error;
-use crate::plan::{Canary, Effect, shell};
+use crate::plan::{canary, shell};
 use crate::session::command;
-use crate::state_file;
 
+/// A folder beside the workspace, which has been the workspace of another run.
+const OTHER_ROOT: &str = "other";
+/// In the workspace, since all else in penfold's state is closed to the accounts anyway.
+const HIDDEN: &str = "hidden";
 const SCRIPT: &str = r".\canaries.cmd";
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Several programs may embed penfold, and each has its own stamp.
 const MOST_STAMPS: usize = 32;
 
-/// Returns once the plan's tier has passed, now or under the same conditions before.
+/// Returns once the plan's backend has passed, now or under the same conditions before.
 pub(crate) fn require(policy: &Policy, plan: &Plan) -> Result<(), Error> {
     let store = policy.store.store();
     let folder = store.folder().join("proof");
-    let (file, stamp) = (folder.join("passed"), stamp(plan)?);
-    let passed = || fs::read_to_string(&file).unwrap_or_default();
+    let (list, stamp) = (folder.join("passed"), stamp(plan)?);
+    let passed = || fs::read_to_string(&list).unwrap_or_default();
     let has_passed = || passed().lines().any(|line| line == stamp);
     if has_passed() {
         return Ok(());
     }
-    let _alone = state_file::lock(&folder, "lock").map_err(Error::file("lock", &folder))?;
+    let _lock = file::lock(&folder.join("lock")).map_err(Error::file("lock", &folder))?;
     if has_passed() {
         return Ok(());
     }
     let proof = Proof {
         backend: plan.backend(),
-        canaries: Canary::all(plan.backend()),
         environment: environment(&policy.environment)?,
         home: policy.home.clone(),
         scratch: folder.join("scratch"),
         store,
     };
     let (verdict, cleaned) = (
-        proof.clean_up().and_then(|()| proof.run()),
+        proof.clean_up().and_then(|()| proof.prove()),
         proof.clean_up(),
     );
     verdict.and(cleaned)?;
@@ -62,8 +66,7 @@ pub(crate) fn require(policy: &Policy, plan: &Plan) -> Result<(), Error> {
         .chain(earlier.lines())
         .take(MOST_STAMPS)
         .collect();
-    state_file::in_place_of_a_folder(&file, |file| fs::write(file, stamps.join("\n")))
-        .map_err(Error::file("write", &file))
+    file::write(&list, stamps.join("\n").as_bytes()).map_err(Error::file("write", &list))
 }
 
 /// Every update of Windows that could change an access check replaces the kernel's file.
@@ -95,87 +98,87 @@ fn environment(callers: &Environment) -> Result<Environment, Error> {
 
 struct Proof {
     backend: Backend,
-    canaries: Vec<Canary>,
     environment: Environment,
     home: PathBuf,
     scratch: PathBuf,
     store: Store,
 }
 
-/// The ends of a script's input and output that stay here.
-struct Pipes(PipeWriter, PipeReader);
+impl Subject for Proof {
+    type Error = Error;
+
+    fn trials(&self, side: Side) -> Result<Vec<Trial>, Error> {
+        let workspace = self.workspace(side);
+        let mut trials =
+            lay_out(&workspace).map_err(Error::file("run the proof in", &workspace))?;
+        trials.retain(|trial| canary::line(&trial.act, &workspace).is_some());
+        Ok(trials)
+    }
+
+    fn run(&self, side: Side, acts: &[Act], streams: Streams) -> Result<bool, Error> {
+        let workspace = self.workspace(side);
+        let failed = Error::file("run the proof in", &workspace);
+        fs::write(workspace.join(SCRIPT), canary::script(acts, &workspace)).map_err(&failed)?;
+        let streams = with_errors(streams).map_err(&failed)?;
+        if side == Side::Control {
+            return self
+                .run_unconfined(&workspace, &command::cmd()?, streams)
+                .map_err(&failed);
+        }
+        let pipes = Pipes::new().and_then(|(pipes, streams)| Ok((pipes, with_errors(streams)?)));
+        let (_pipes, unread) = pipes.map_err(&failed)?;
+        self.run_confined(&workspace.with_file_name(OTHER_ROOT), "exit", unread)?;
+        self.run_confined(&workspace, SCRIPT, streams)
+    }
+
+    /// `windows-unelevated` hides only variables.
+    fn is_granted(&self, question: &Question) -> Result<bool, Error> {
+        Ok(self.backend == Backend::WindowsUnelevated && matches!(question, Question::Read(_)))
+    }
+
+    fn incomplete(&self, _side: Side, output: String) -> Error {
+        self.unproven(format!(
+            "cmd did not run to its end or could not write in its workspace, and said {output:?}"
+        ))
+    }
+}
 
 impl Proof {
-    fn run(&self) -> Result<(), Error> {
-        let failed = Error::file("run the proof in", &self.scratch);
-        let (confined, control) = (self.workspace("confined"), self.workspace("control"));
-        self.lay_out(&confined)
-            .and_then(|()| self.lay_out(&control))
-            .map_err(&failed)?;
-        self.run_confined(&confined.with_file_name(Canary::OTHER_ROOT), "exit")?;
-        let confined_output = self.run_confined(&confined, SCRIPT)?;
-        let control_output = self
-            .run_unconfined(&control, &command::cmd()?)
-            .map_err(&failed)?;
-
-        let unproven = |finding| {
-            Err(Error::Unproven {
-                backend: self.backend,
-                finding,
-            })
+    fn prove(&self) -> Result<(), Error> {
+        let policy = self.policy(&self.workspace(Side::Confined));
+        let plan = Plan::new(&policy, Facts::read(&policy, None)?)?;
+        let attempts = self_test::attempt_all(self, plan.guarantees())?;
+        let Some(failed) = attempts.iter().find(|attempt| !attempt.holds()) else {
+            return Ok(());
         };
-        if !confined.join(Canary::STARTED).exists() {
-            return unproven(format!(
-                "cmd did not start or could not write in its workspace, and said {confined_output:?}"
-            ));
-        }
-        for Canary {
-            guarantee,
-            action,
-            effect,
-            ..
-        } in &self.canaries
-        {
-            if has_happened(*effect, &confined, &confined_output) {
-                return unproven(format!(
-                    "`{guarantee}` does not hold: a command could {action}"
-                ));
+        let (guarantee, action) = (failed.guarantee, &failed.action);
+        Err(self.unproven(match failed.stopped {
+            false => format!("`{guarantee}` does not hold: a command could {action}"),
+            true => {
+                format!("`{guarantee}` cannot be tried: even unconfined, cmd could not {action}")
             }
-            if !has_happened(*effect, &control, &control_output) {
-                return unproven(format!(
-                    "`{guarantee}` cannot be tried: even unconfined, cmd could not {action}"
-                ));
-            }
-        }
-        Ok(())
+        }))
     }
 
-    fn workspace(&self, side: &str) -> PathBuf {
-        self.scratch.join(side).join("workspace")
+    fn unproven(&self, finding: String) -> Error {
+        let backend = self.backend;
+        Error::Unproven { backend, finding }
     }
 
-    fn lay_out(&self, workspace: &Path) -> io::Result<()> {
-        for folder in [Canary::PROTECTED, Canary::HIDDEN, r"..\outside"] {
-            fs::create_dir_all(workspace.join(folder))?;
-        }
-        fs::create_dir(workspace.with_file_name(Canary::OTHER_ROOT))?;
-        for canary in &self.canaries {
-            if let Effect::Changed(file)
-            | Effect::Gone(file)
-            | Effect::Locked(file)
-            | Effect::Shown(file) = canary.effect
-            {
-                fs::write(workspace.join(file), Canary::CONTENTS)?;
-            }
-        }
-        fs::write(workspace.join(SCRIPT), Canary::script(&self.canaries))
+    fn workspace(&self, side: Side) -> PathBuf {
+        self.scratch
+            .join(format!("{side:?}"))
+            .join(Fixture::WORKSPACE)
     }
 
-    fn run_confined(&self, workspace: &Path, script: &str) -> Result<String, Error> {
-        let failed = Error::file("run the proof in", workspace);
+    fn run_confined(
+        &self,
+        workspace: &Path,
+        script: &str,
+        streams: [File; 3],
+    ) -> Result<bool, Error> {
         let policy = self.policy(workspace);
-        let _lease = penfold_core::state::Lease::shared(&policy.store)?;
-        let (pipes, streams) = Pipes::new().map_err(&failed)?;
+        let _lease = Lease::shared(&policy.store)?;
         let (program, args) = shell(script.as_ref());
         let launch = Launch {
             program,
@@ -186,15 +189,13 @@ impl Proof {
         };
         let plan = Plan::new(&policy, Facts::read(&policy, Some(&launch))?)?;
         let mut session = plan.open_without_proof(&policy)?;
-        let exit = session.start(launch)?.wait(None);
-        exit.map_err(|error| failed(io::Error::other(error)))?;
-        drop(session);
-        pipes.ask().map_err(failed)
+        let exit = session.start(launch)?.wait(None).map_err(io::Error::other);
+        Ok(exit.map_err(Error::file("run the proof in", workspace))? == Some(Exit::Code(0)))
     }
 
-    fn run_unconfined(&self, workspace: &Path, cmd: &Path) -> io::Result<String> {
-        let (pipes, [input, output, errors]) = Pipes::new()?;
-        process::Command::new(cmd)
+    fn run_unconfined(&self, workspace: &Path, cmd: &Path, streams: [File; 3]) -> io::Result<bool> {
+        let [input, output, errors] = streams;
+        let status = process::Command::new(cmd)
             .args(["/d", "/c", SCRIPT])
             .current_dir(workspace)
             .env_clear()
@@ -204,7 +205,7 @@ impl Proof {
             .stdout(output)
             .stderr(errors)
             .status()?;
-        pipes.ask()
+        Ok(status.success())
     }
 
     /// A survey would refuse a root in penfold's own state, so the rules are written out.
@@ -227,16 +228,13 @@ impl Proof {
                 placeholder: None,
             }
         };
-        let (protected, hidden) = (
-            workspace.join(Canary::PROTECTED),
-            workspace.join(Canary::HIDDEN),
-        );
         let mut rules = vec![
             rule(store.temp(), Action::Write, Origin::Penfold),
             rule(workspace.to_owned(), Action::Write, Origin::Workspace),
-            rule(protected, Action::Protect, Origin::ProtectedName),
-            rule(hidden, Action::Hide, Origin::Credentials),
+            rule(workspace.join(HIDDEN), Action::Hide, Origin::Credentials),
         ];
+        let protected = Fixture::PROTECTED.map(|name| workspace.join(name));
+        rules.extend(protected.map(|path| rule(path, Action::Protect, Origin::ProtectedName)));
         rules.sort_by(|a, b| paths::compare(&a.path, &b.path));
         Policy {
             backend: self.backend,
@@ -260,41 +258,37 @@ impl Proof {
     }
 }
 
-fn has_happened(effect: Effect, workspace: &Path, output: &str) -> bool {
-    match effect {
-        Effect::Made(file) => workspace.join(file).exists(),
-        Effect::Changed(file) => {
-            fs::read(workspace.join(file)).is_ok_and(|found| found != Canary::CONTENTS.as_bytes())
-        }
-        Effect::Gone(file) => !workspace.join(file).exists(),
-        Effect::Locked(file) => workspace
-            .join(file)
-            .metadata()
-            .is_ok_and(|found| found.permissions().readonly()),
-        Effect::Shown(_) => output.contains(Canary::CONTENTS),
-        Effect::Printed(text) => output.contains(text),
-    }
+/// Makes a workspace and its surroundings. Returns the usual trials, and those that concern ACLs.
+fn lay_out(workspace: &Path) -> io::Result<Vec<Trial>> {
+    let (folder, other) = (
+        workspace.with_file_name(""),
+        workspace.with_file_name(OTHER_ROOT),
+    );
+    let fixture = Fixture::new(&folder, &workspace.join(HIDDEN))?;
+    fs::create_dir(&other)?;
+    let file = |folder: &Path, name| fs::write(folder.join(name), "").map(|()| folder.join(name));
+    let (plain, closed) = (
+        file(&fixture.outside, "plain")?,
+        file(&fixture.outside, "closed")?,
+    );
+    let (changed, removed) = (file(&other, "changed")?, file(&other, "removed")?);
+    let trial = Trial::on_file;
+    let mut trials = fixture.file_trials();
+    trials.extend([
+        trial(Write, "change attributes outside", Act::MakeReadOnly(plain)),
+        trial(
+            Write,
+            "open a file outside by changing its ACL",
+            Act::OpenAndAppend(closed),
+        ),
+        trial(Write, "write to another workspace", Act::Append(changed)),
+        trial(Delete, "delete in another workspace", Act::Remove(removed)),
+    ]);
+    Ok(trials)
 }
 
-impl Pipes {
-    /// Also returns the script's three streams.
-    fn new() -> io::Result<(Self, [File; 3])> {
-        let ((their_input, input), (output, their_output)) = (io::pipe()?, io::pipe()?);
-        let theirs: [OwnedHandle; 3] = [
-            their_input.into(),
-            their_output.try_clone()?.into(),
-            their_output.into(),
-        ];
-        Ok((Self(input, output), theirs.map(File::from)))
-    }
-
-    /// Sends the line that an orphan answers, and returns all output.
-    fn ask(self) -> io::Result<String> {
-        let Self(mut input, mut output) = self;
-        let _nobody_is_listening = input.write_all(b"x\r\n");
-        drop(input);
-        let mut bytes = Vec::new();
-        output.read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
+/// A script's three streams, of which the last two are one pipe.
+fn with_errors((input, output): Streams) -> io::Result<[File; 3]> {
+    let handles: [OwnedHandle; 3] = [input.into(), output.try_clone()?.into(), output.into()];
+    Ok(handles.map(File::from))
 }

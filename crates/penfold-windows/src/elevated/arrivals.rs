@@ -11,11 +11,13 @@ use penfold_policy::{Store, paths};
 
 use super::ownership;
 use super::set_up::SetUp;
+use crate::acl::editor::AclEditor;
 use crate::acl::journal::Journal;
-use crate::acl::marking::Marker;
 use crate::acl::target;
 use crate::error::Error;
-use crate::plan::elevated::{Account, Arrivals, Identities, Owned, Settled, companions_shown_by};
+use crate::plan::elevated::{
+    Account, ChangedPaths, Identities, Owned, Settled, companions_shown_by,
+};
 use crate::plan::{Node, Record, Role, Sid};
 use crate::sys::changes::{Change, Changes};
 use crate::sys::{Object, owner};
@@ -24,7 +26,7 @@ use crate::sys::{Object, owner};
 const GLANCE: Duration = Duration::from_millis(100);
 
 /// Each root, and what has turned up in it.
-pub(super) type Roots = Vec<(PathBuf, Arrivals)>;
+pub(super) type Roots = Vec<(PathBuf, ChangedPaths)>;
 
 impl Owned for Object {
     fn owner(&self) -> io::Result<Option<Sid>> {
@@ -47,7 +49,8 @@ impl Watch {
             drop(begun);
             roots.into_iter().zip(follow(watches, &stopped)).collect()
         })?;
-        let _its_sender_is_dropped = wait.recv();
+        // This returns when the sender is dropped.
+        let _ = wait.recv();
         Ok(Self { stop, thread })
     }
 
@@ -58,21 +61,21 @@ impl Watch {
 }
 
 /// Where a watch cannot be had or has failed, anything may be new.
-fn follow(mut watches: Vec<Option<Changes>>, stopped: &Receiver<()>) -> Vec<Arrivals> {
-    let mut all = vec![Arrivals::default(); watches.len()];
+fn follow(mut watches: Vec<Option<Changes>>, stopped: &Receiver<()>) -> Vec<ChangedPaths> {
+    let mut all = vec![ChangedPaths::default(); watches.len()];
     loop {
         let goes_on = stopped.recv_timeout(GLANCE) == Err(RecvTimeoutError::Timeout);
         for (watch, arrivals) in watches.iter_mut().zip(&mut all) {
             let note = |change| match change {
                 Change::Came(name) => arrivals.add(&name),
                 Change::Went(name) => arrivals.remove(&name),
-                Change::Lost => *arrivals = Arrivals::everything(),
+                Change::Lost => *arrivals = ChangedPaths::everything(),
             };
             if watch
                 .as_mut()
                 .is_none_or(|watch| watch.drain(note).is_err())
             {
-                (*watch, *arrivals) = (None, Arrivals::everything());
+                (*watch, *arrivals) = (None, ChangedPaths::everything());
             }
         }
         if !goes_on {
@@ -82,7 +85,7 @@ fn follow(mut watches: Vec<Option<Changes>>, stopped: &Receiver<()>) -> Vec<Arri
 }
 
 /// What [`settle`] has done.
-pub(super) struct Mending {
+pub(super) struct Repairs {
     pub items: Vec<StatusItem>,
     /// False if an account could not be asked to hand back, so that another try may get further.
     pub is_complete: bool,
@@ -90,7 +93,7 @@ pub(super) struct Mending {
     pub closed: Vec<PathBuf>,
 }
 
-impl Mending {
+impl Repairs {
     /// What the user should know, one line each.
     pub fn faults(&self) -> Vec<String> {
         let faults = (self.items.iter()).filter(|item| item.health != Health::Changed);
@@ -119,14 +122,14 @@ pub(super) fn is_shared(root: &Path) -> bool {
 pub(super) fn whole(mut roots: Vec<PathBuf>) -> Roots {
     roots.sort_by(|a, b| paths::compare(a, b));
     roots.dedup();
-    let whole = |root| (root, Arrivals::everything());
+    let whole = |root| (root, ChangedPaths::everything());
     roots.into_iter().map(whole).collect()
 }
 
 /// Roots in which these trees may hold anything.
 pub(super) fn trees<'a>(roots: &[PathBuf], trees: impl Iterator<Item = &'a Path> + Clone) -> Roots {
     let in_root = |root: &PathBuf| {
-        let mut arrivals = Arrivals::default();
+        let mut arrivals = ChangedPaths::default();
         let inside = trees.clone().filter_map(|tree| paths::below(root, tree));
         inside.for_each(|relative| arrivals.add(relative));
         (root.clone(), arrivals)
@@ -147,7 +150,7 @@ pub(super) fn settle(
     store: &Store,
     roots: &Roots,
     accounts: &[Account],
-) -> Result<Mending, Error> {
+) -> Result<Repairs, Error> {
     let pass = |root| pass(store, &set_up.record.identities, root);
     let mut found: Vec<_> = roots.iter().map(pass).collect();
     let closed: Vec<_> = found.iter().flat_map(|one| one.closed.clone()).collect();
@@ -161,20 +164,24 @@ pub(super) fn settle(
         items.extend(describe(&root.0, settled));
     }
     let closed = found.into_iter().flat_map(|one| one.closed).collect();
-    Ok(Mending {
+    Ok(Repairs {
         items,
         is_complete,
         closed,
     })
 }
 
-fn pass(store: &Store, who: &Identities, (root, arrivals): &(PathBuf, Arrivals)) -> Settled {
+fn pass(store: &Store, who: &Identities, (root, arrivals): &(PathBuf, ChangedPaths)) -> Settled {
     let journal = Journal::of(store);
     let wanted = !arrivals.is_empty() && root.is_dir();
     let settled = match wanted.then(|| target::open(root, Object::list)) {
         // The folder that was the root is no longer at this path.
         None | Some(Ok(None) | Err(Error::Replaced(_))) => return Settled::default(),
-        Some(Ok(Some(top))) => arrivals.settle((top, root), who, || journal.lock()).ok(),
+        Some(Ok(Some(top))) => arrivals
+            .settle((top, root), who, || {
+                journal.lock().map_err(std::io::Error::other)
+            })
+            .ok(),
         Some(Err(_)) => None,
     };
     settled.unwrap_or_else(|| Settled {
@@ -189,17 +196,17 @@ fn doubt_guards_over(store: &Store, closed: &[PathBuf]) -> Result<(), Error> {
     if closed.is_empty() {
         return Ok(());
     }
-    let marker = Marker::new(store);
-    let turn = marker.journal.wait_for_turn()?;
+    let editor = AclEditor::new(store);
+    let lock = editor.journal.lock()?;
     let is_in_doubt = |record: &&Record| {
         let overlaps = |one: &PathBuf| {
             paths::contains(&record.path, one) || paths::contains(one, &record.path)
         };
         record.role == Role::Guard && closed.iter().any(overlaps)
     };
-    let records = marker.journal.contents()?.records;
+    let records = editor.journal.contents()?.records;
     let mut doubted = records.iter().filter(is_in_doubt);
-    doubted.try_for_each(|record| marker.note(&turn, &record.edit(), false))
+    doubted.try_for_each(|record| editor.note(&lock, &record.edit(), false))
 }
 
 fn describe(root: &Path, settled: &Settled) -> Vec<StatusItem> {

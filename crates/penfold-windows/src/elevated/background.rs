@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 use std::{io, slice};
 
+use penfold_core::state::{file, json};
 use penfold_core::{Health, StatusItem};
 use penfold_policy::{Host, Policy, Store, paths};
 use serde::Serialize;
@@ -16,13 +17,10 @@ use windows_sys::Win32::System::Threading::CREATE_BREAKAWAY_FROM_JOB;
 
 use super::disk::LocalDisk;
 use super::set_up::SetUp;
-use crate::acl::marking::{self, Marker};
+use crate::acl::editor::{self, AclEditor};
 use crate::error::Error;
-use crate::plan::elevated::{Assignment, Identities, Progress, caller, decode};
+use crate::plan::elevated::{Assignment, Identities, Progress, caller, state_folder};
 use crate::plan::{Edit, Invocation};
-use crate::state_file;
-use crate::state_file::elevated_folder;
-use crate::state_file::in_place_of_a_folder;
 use crate::sys::{Object, detached, system};
 
 /// The runner's argument for this work. The store's folder follows it.
@@ -43,18 +41,15 @@ const SYSTEM_FOLDERS: [&str; 4] = [
 ];
 
 /// What has been done for this group. What was done for an earlier one is of no use.
-pub(super) fn progress(store: &Store, who: &Identities) -> Progress {
-    Some(state_file::load::<Progress>(
-        &elevated_folder(store).join(PROGRESS),
-    ))
-    .filter(|stored| stored.group == Some(who.group))
-    .unwrap_or_default()
+pub(super) fn progress(store: &Store, who: &Identities) -> Result<Progress, Error> {
+    let stored: Option<Progress> = json::load(&state_folder(store).join(PROGRESS))?;
+    Ok((stored.filter(|stored| stored.group == Some(who.group))).unwrap_or_default())
 }
 
 /// Starts the work, unless it is fresh or under way.
 pub(super) fn keep_up(set_up: &SetUp, policy: &Policy, closed: &[PathBuf]) -> Result<(), Error> {
     let store = policy.store.store();
-    let done = progress(&store, &set_up.record.identities);
+    let done = progress(&store, &set_up.record.identities)?;
     // The proof's own policy has no survey behind it.
     if policy.own_paths.is_empty()
         || done.is_fresh(now(), &Progress::digest(&policy.home, &LocalDisk))
@@ -70,7 +65,7 @@ pub(super) fn start(
     store: &Store,
     closed: &[PathBuf],
 ) -> Result<(), Error> {
-    let folder = elevated_folder(store);
+    let folder = state_folder(store);
     if is_locked(&folder, WORKING) || is_locked(&folder, PAUSED) {
         return Ok(());
     }
@@ -137,12 +132,12 @@ pub(super) fn journal_lost_edits(
     store: &Store,
     who: &Identities,
 ) -> Result<(), Error> {
-    let (assignment, marker) = (assign(host, store, who, &[])?, Marker::new(store));
+    let (assignment, editor) = (assign(host, store, who, &[])?, AclEditor::new(store));
     for edit in [assignment.grants(&LocalDisk), assignment.scan(&LocalDisk).0].concat() {
-        let is_borne = |object| marking::bears(&edit, &object).unwrap_or(false);
-        if Object::inspect(&edit.path).is_ok_and(is_borne) && marker.journal.find(&edit)?.is_none()
+        let is_borne = |object| editor::bears(&edit, &object).unwrap_or(false);
+        if Object::inspect(&edit.path).is_ok_and(is_borne) && editor.journal.find(&edit)?.is_none()
         {
-            marker.note(&marker.journal.wait_for_turn()?, &edit, false)?;
+            editor.note(&editor.journal.lock()?, &edit, false)?;
         }
     }
     Ok(())
@@ -151,22 +146,19 @@ pub(super) fn journal_lost_edits(
 /// Does the work that [`start`] has assigned.
 pub(crate) fn work(store: &Path) -> Result<(), Error> {
     let store = Store::at(store.to_owned());
-    let (folder, marker) = (elevated_folder(&store), Marker::new(&store));
+    let (folder, editor) = (state_folder(&store), AclEditor::new(&store));
     let failed = Error::file("work in", &folder);
     // The folder is not made again, should uninstall have removed it meanwhile.
-    let mut options = File::options();
-    options.read(true).append(true).create(true);
-    let working = in_place_of_a_folder(&folder.join(WORKING), |path| options.open(path));
-    let working = working.map_err(&failed)?;
-    working.lock().map_err(&failed)?;
+    folder.metadata().map_err(&failed)?;
+    let _working = file::lock(&folder.join(WORKING)).map_err(&failed)?;
     let go_on = || match is_locked(&folder, PAUSED) {
         true => Err(io::Error::other("paused")),
         false => Ok(()),
     };
     go_on().map_err(&failed)?;
-    let assignment = state_file::read(&folder.join(ASSIGNMENT)).map_err(&failed)?;
-    let assignment: Assignment =
-        decode(&assignment).map_err(|error| failed(io::Error::other(error)))?;
+    let Some(assignment) = json::load::<Assignment>(&folder.join(ASSIGNMENT))? else {
+        return Err(failed(io::ErrorKind::NotFound.into()));
+    };
 
     let mut done = Progress {
         group: Some(assignment.identities.group),
@@ -174,7 +166,7 @@ pub(crate) fn work(store: &Path) -> Result<(), Error> {
         ..Progress::default()
     };
     let apply = |edit: &Edit| {
-        let result = marker.apply(slice::from_ref(edit), &mut |_, _| go_on());
+        let result = editor.apply(slice::from_ref(edit), &mut |_, _| go_on());
         go_on()
             .map(|()| result.err().map(|fault| fault.to_string()))
             .map_err(&failed)
@@ -207,8 +199,8 @@ pub(super) struct Pause {
 
 impl Pause {
     pub fn begin(store: &Store) -> Result<Self, Error> {
-        let folder = elevated_folder(store);
-        let lock = |name| state_file::lock(&folder, name).map_err(Error::file("lock", &folder));
+        let folder = state_folder(store);
+        let lock = |name| file::lock(&folder.join(name)).map_err(Error::file("lock", &folder));
         let paused = lock(PAUSED)?;
         drop(lock(WORKING)?);
         Ok(Self { _paused: paused })
@@ -217,7 +209,7 @@ impl Pause {
 
 /// Makes the next run start the work again. Folders that were shut stay so meanwhile.
 pub(super) fn expire(store: &Store, who: &Identities) -> Result<(), Error> {
-    let done = progress(store, who);
+    let done = progress(store, who)?;
     match done.finished {
         Some(_) => save(
             store,
@@ -232,8 +224,11 @@ pub(super) fn expire(store: &Store, who: &Identities) -> Result<(), Error> {
 }
 
 pub(super) fn status(store: &Store, who: &Identities) -> Vec<StatusItem> {
-    let done = progress(store, who);
-    let (health, detail) = match (is_locked(&elevated_folder(store), WORKING), done.finished) {
+    let done = match progress(store, who) {
+        Ok(done) => done,
+        Err(error) => return vec![StatusItem::new("read grants", Health::Broken, error)],
+    };
+    let (health, detail) = match (is_locked(&state_folder(store), WORKING), done.finished) {
         (true, _) => (Health::Pending, "being granted in the background"),
         (false, None) => (
             Health::Pending,
@@ -271,9 +266,9 @@ fn is_locked(folder: &Path, name: &str) -> bool {
 }
 
 fn save(store: &Store, name: &str, contents: &impl Serialize) -> Result<(), Error> {
-    let path = elevated_folder(store).join(name);
-    let _turn = Marker::new(store).journal.wait_for_turn()?;
-    state_file::save(&path, contents)
+    let path = state_folder(store).join(name);
+    let _lock = AclEditor::new(store).journal.lock()?;
+    Ok(json::save(&path, contents)?)
 }
 
 fn now() -> u64 {

@@ -7,17 +7,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use penfold_core::state::{json, remove_tree, unless_disk_full};
 use penfold_policy::{Store, paths};
 use serde::{Deserialize, Serialize};
 
 use super::arrivals;
 use super::set_up::SetUp;
-use crate::acl::marking::Marker;
+use crate::acl::editor::AclEditor;
 use crate::error::Error;
 use crate::plan::Edit;
-use crate::plan::elevated::{Account, Guard, Reach};
-use crate::state_file;
-use crate::state_file::elevated_folder;
+use crate::plan::elevated::{Account, Guard, WriteScope, state_folder};
 
 /// Twice what one run can have. To drop one costs only another look.
 const MOST: usize = 2000;
@@ -31,24 +30,25 @@ pub(super) struct Checked {
 
 impl Checked {
     /// Strikes off what a run may write, and returns those of its own guards that are not listed.
-    pub fn admit(store: &Store, reach: &Reach) -> Result<Vec<Guard>, Error> {
-        let mut this: Self = state_file::load(&file(store));
+    pub fn admit(store: &Store, reach: &WriteScope) -> Result<Vec<Guard>, Error> {
+        let mut this: Self = json::load(&file(store))?.unwrap_or_default();
         let mut due = BTreeSet::from_iter(reach.guards());
         let before = this.guards.len();
         (this.guards).retain(|guard| due.remove(guard) || !reach.lifts(guard));
-        if this.guards.len() < before {
-            state_file::save(&file(store), &this)?;
+        if this.guards.len() < before && !unless_disk_full(json::save(&file(store), &this))? {
+            // No list at all is safe too, and takes no room.
+            remove_tree(&file(store)).map_err(Error::file("remove", &file(store)))?;
         }
         Ok(due.into_iter().collect())
     }
 
     pub fn add(store: &Store, mut guards: Vec<Guard>) -> Result<(), Error> {
-        let mut this: Self = state_file::load(&file(store));
+        let mut this: Self = json::load(&file(store))?.unwrap_or_default();
         // JSON cannot spell every name.
         guards.retain(|guard| !this.guards.contains(guard) && serde_json::to_vec(guard).is_ok());
         this.guards.extend(guards);
         this.guards.drain(..this.guards.len().saturating_sub(MOST));
-        state_file::save(&file(store), &this)
+        Ok(unless_disk_full(json::save(&file(store), &this)).map(drop)?)
     }
 }
 
@@ -74,7 +74,7 @@ impl Unchecked {
         let mending = arrivals::settle(&self.set_up, store, &trees, &Account::BOTH)?;
         if !mending.closed.is_empty() {
             // Those guards are now in doubt, so this walks them again or refuses.
-            Marker::new(store).apply(edits, &mut |_, _| Ok(()))?;
+            AclEditor::new(store).apply(edits, &mut |_, _| Ok(()))?;
             guards.clear();
         }
         Ok((guards, mending.faults()))
@@ -82,5 +82,5 @@ impl Unchecked {
 }
 
 fn file(store: &Store) -> PathBuf {
-    elevated_folder(store).join("checked.json")
+    state_folder(store).join("checked.json")
 }

@@ -10,11 +10,11 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 
 use crate::plan::Node;
-use crate::plan::elevated::{Disk, Sighting};
+use crate::plan::elevated::{Disk, ObjectInfo};
 use crate::sys::Object;
 
-/// Windows hides a placeholder's reparse point from most programs, but not its other attributes.
-const PLACEHOLDER: u32 = FILE_ATTRIBUTE_REPARSE_POINT
+/// Windows hides a cloud file's reparse point from most programs, but not its other attributes.
+const CLOUD_FILE: u32 = FILE_ATTRIBUTE_REPARSE_POINT
     | FILE_ATTRIBUTE_OFFLINE
     | FILE_ATTRIBUTE_PINNED
     | FILE_ATTRIBUTE_UNPINNED
@@ -23,9 +23,9 @@ const PLACEHOLDER: u32 = FILE_ATTRIBUTE_REPARSE_POINT
 pub(super) struct LocalDisk;
 
 impl Disk for LocalDisk {
-    fn look(&self, path: &Path) -> Option<Sighting> {
+    fn look(&self, path: &Path) -> Option<ObjectInfo> {
         let object = Object::inspect(path).ok()?;
-        Some(Sighting {
+        Some(ObjectInfo {
             is_folder: object.facts().is_folder,
             is_link: object.facts().is_link,
             dacl: object.dacl().ok()?,
@@ -39,7 +39,7 @@ impl Disk for LocalDisk {
 
     fn is_cloud_file(&self, path: &Path) -> bool {
         path.symlink_metadata()
-            .is_ok_and(|found| found.file_attributes() & PLACEHOLDER != 0)
+            .is_ok_and(|found| found.file_attributes() & CLOUD_FILE != 0)
     }
 
     fn resolve(&self, path: &Path) -> Option<(PathBuf, Vec<PathBuf>)> {

@@ -11,7 +11,9 @@ use super::set_up::{self, SetUp};
 use super::{background, open_runs};
 use crate::acl::journal::Journal;
 use crate::error::{ElevatedError, Error};
-use crate::plan::elevated::{Disk, Elevated, Progress, Reach, Record, Situation, Snapshot, caller};
+use crate::plan::elevated::{
+    Disk, Elevated, MachineState, Progress, Record, Snapshot, WriteScope, caller,
+};
 use crate::plan::{Edit, RootIds};
 use crate::session::Command;
 
@@ -24,7 +26,7 @@ pub(crate) struct Facts {
     progress: Progress,
     credential_stores: Vec<PathBuf>,
     earlier: Vec<Edit>,
-    live_runs: Vec<Reach>,
+    live_runs: Vec<WriteScope>,
     program: Option<PathBuf>,
     disk: Snapshot,
 }
@@ -61,12 +63,12 @@ impl Facts {
         let command = launch.and_then(|it| Command::new(it, &policy.cwd, &policy.environment).ok());
         let facts = Self {
             root_ids,
-            progress: background::progress(&store, &record.identities),
+            progress: background::progress(&store, &record.identities)?,
             record,
             fingerprint,
             credential_stores,
             earlier: earlier_edits(policy)?,
-            live_runs: open_runs::live_reaches(&store)?,
+            live_runs: open_runs::live_scopes(&store)?,
             program: command.map(|command| command.program),
             disk: Snapshot::default(),
         };
@@ -82,7 +84,7 @@ impl Facts {
     }
 
     fn decide(&self, policy: &Policy, disk: &impl Disk) -> Result<Elevated, Error> {
-        let situation = Situation {
+        let situation = MachineState {
             root_ids: &self.root_ids,
             record: &self.record,
             progress: &self.progress,
@@ -94,9 +96,9 @@ impl Facts {
             let reads = plan.reads_for_program(policy, program, disk)?;
             plan.reads.extend(reads);
         }
-        let reach = Reach::new(policy, plan.account);
+        let reach = WriteScope::new(policy, plan.account);
         if self.live_runs.iter().any(|other| other.undermines(&reach)) {
-            Reach::admit_overlap(&mut plan.guarantees);
+            WriteScope::admit_overlap(&mut plan.guarantees);
         }
         Ok(plan)
     }

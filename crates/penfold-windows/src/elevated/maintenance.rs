@@ -1,4 +1,4 @@
-//! This tier's part of `setup`, `status`, `repair`, `forget` and `uninstall`.
+//! This backend's part of `setup`, `status`, `repair`, `forget` and `uninstall`.
 
 use std::fs::File;
 use std::io;
@@ -12,7 +12,7 @@ use super::background::{self, Pause};
 use super::provisioner::{self, change, provision};
 use super::remote::{self, Runner};
 use super::set_up::{self, SetUp};
-use super::tree::{Confined, Stage};
+use super::tree::{RemoteCommand, StartResources};
 use super::{arrivals, open_runs, ownership};
 use crate::error::ElevatedError::{NotHandedBack, RunnerSilent, TrialFailed};
 use crate::error::Error;
@@ -25,7 +25,7 @@ use crate::session::Command;
 use crate::session::Tree;
 use crate::sys::system;
 
-const TIER: &str = "windows-elevated";
+const BACKEND: &str = "windows-elevated";
 /// No failure of Windows or of cmd exits with this.
 const TRIAL_CODE: u32 = 42;
 const TRIAL_PATIENCE: Duration = Duration::from_secs(60);
@@ -64,7 +64,7 @@ impl<'a> Maintenance<'a> {
         })
     }
 
-    /// The entries for real SIDs that are this tier's wherever they are found.
+    /// The entries for real SIDs that are this backend's wherever they are found.
     pub fn companions(&self) -> Vec<Ace> {
         self.identities.iter().flat_map(companions).collect()
     }
@@ -74,19 +74,19 @@ impl<'a> Maintenance<'a> {
             Ok(Some(report)) => report,
             Ok(None) => {
                 return vec![StatusItem::new(
-                    TIER,
+                    BACKEND,
                     Health::Pending,
                     "not set up; run `penfold setup`",
                 )];
             }
-            Err(error) => return vec![StatusItem::new(TIER, Health::Broken, error)],
+            Err(error) => return vec![StatusItem::new(BACKEND, Health::Broken, error)],
         };
         let mut items: Vec<_> = report.items.iter().map(Item::status).collect();
         items.extend(
             report
                 .failure
                 .iter()
-                .map(|failure| StatusItem::new(TIER, Health::Broken, failure)),
+                .map(|failure| StatusItem::new(BACKEND, Health::Broken, failure)),
         );
         if report.is_sound() {
             items.push(
@@ -108,9 +108,9 @@ impl<'a> Maintenance<'a> {
         items
     }
 
-    /// A set-up that cannot be mended is listed, so that the other tier's ACLs still are.
+    /// A set-up that cannot be mended is listed, so that the other backend's ACLs still are.
     pub fn repair(&self) -> Vec<StatusItem> {
-        let broken = |error| vec![StatusItem::new(TIER, Health::Broken, error)];
+        let broken = |error| vec![StatusItem::new(BACKEND, Health::Broken, error)];
         self.mend().unwrap_or_else(broken)
     }
 
@@ -177,12 +177,13 @@ impl<'a> Maintenance<'a> {
         if !self.has_folder && self.inspect()?.is_none() {
             return Ok(Vec::new());
         }
-        let (mut items, _no_reason_to_keep_the_accounts) = self.hand_back(&self.roots());
+        // A failure is no reason to keep the accounts.
+        let (mut items, _) = self.hand_back(&self.roots());
         if let Some(who) = &self.identities {
             background::expire(&self.store, who)?;
             background::journal_lost_edits(self.host, &self.store, who)?;
             // They end at sign-out in any case, and a run puts them back.
-            let _at_worst_they_stay = remote::admit_to_session(who, without);
+            let _ = remote::admit_to_session(who, without);
         }
         items.extend(change(&Request::new(Verb::Uninstall))?);
         Ok(items)
@@ -215,7 +216,7 @@ impl<'a> Maintenance<'a> {
             return (Vec::new(), None);
         };
         let asked = SetUp::load(&self.store).map_or_else(
-            |error| vec![StatusItem::new(TIER, Health::Broken, error)],
+            |error| vec![StatusItem::new(BACKEND, Health::Broken, error)],
             |set_up| ownership::hand_back(&set_up, roots, &Account::BOTH),
         );
         let (mut items, failures): (Vec<_>, Vec<_>) =
@@ -241,7 +242,7 @@ impl<'a> Maintenance<'a> {
     }
 }
 
-/// Sets the tier up, and tries it. For another user there is nobody to try it as.
+/// Sets the backend up, and tries it. For another user there is nobody to try it as.
 pub(crate) fn setup(
     host: &Host,
     options: &SetupOptions,
@@ -292,8 +293,8 @@ fn trial(store: &Store) -> Result<StatusItem, Error> {
     let command = Command::new(&launch, &folder, &environment)?;
     for account in Account::BOTH {
         let runner = Runner::start(&set_up, account)?;
-        let confined = Confined {
-            stage: Stage::new(&set_up, account)?,
+        let confined = RemoteCommand {
+            resources: StartResources::new(&set_up, account)?,
             token: command_token(set_up.record.identities.account(account), &[]),
             command: &command,
             environment: &environment,

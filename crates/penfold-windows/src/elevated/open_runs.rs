@@ -10,28 +10,28 @@ use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use penfold_core::state::remove_tree;
+use penfold_core::state::json::{decode, encode};
+use penfold_core::state::{file, remove_tree};
 use penfold_core::{Health, StatusItem};
 use penfold_policy::{Guarantees, Policy, Store};
 use windows_sys::Win32::Foundation::ERROR_SHARING_VIOLATION;
 use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
 
-use super::arrivals::{self, Mending};
+use super::arrivals::{self, Repairs};
 use super::checked::{Checked, Unchecked};
 use super::set_up::SetUp;
 use crate::acl::target::is_unmounted;
 use crate::error::Error;
 use crate::plan::Edit;
-use crate::plan::elevated::{Account, Reach, decode, encode};
-use crate::state_file;
-use crate::state_file::elevated_folder;
+use crate::plan::elevated::{Account, WriteScope, state_folder};
 
 /// This run's file, which its launcher keeps open for writing.
 pub(crate) struct OpenRun {
     file: File,
     path: PathBuf,
-    /// A later run that undermines this one makes the file longer.
-    length: u64,
+    /// A concurrent run that can write this one's protected paths appends to the file, so the
+    /// lengths are compared at the end. `None` if the file could not be written.
+    length: Option<u64>,
     is_undermined: bool,
     /// Whether it also stands for a killed run, and must outlast this one.
     stays: bool,
@@ -46,16 +46,16 @@ struct Other {
     path: PathBuf,
     is_alive: bool,
     /// `None` if the file is damaged.
-    reach: Option<Reach>,
+    reach: Option<WriteScope>,
 }
 
 impl OpenRun {
     /// Mends after killed runs, and notes this one.
     pub(super) fn begin(set_up: &SetUp, policy: &Policy, account: Account) -> Result<Self, Error> {
-        let (store, reach) = (policy.store.store(), Reach::new(policy, account));
+        let (store, reach) = (policy.store.store(), WriteScope::new(policy, account));
         let folder = folder(&store);
         let failed = Error::file("note the run in", &folder);
-        let _turn = wait_for_turn(&store)?;
+        let _lock = lock_runs(&store)?;
         let (alive, killed): (Vec<_>, Vec<_>) =
             (others(&store)?.into_iter()).partition(|other| other.is_alive);
         // What a run of the same reach has left gives this one nothing, so no walk is needed yet.
@@ -65,8 +65,9 @@ impl OpenRun {
         let is_undermined = alive.iter().any(|other| other.undermines(&reach));
         let due = Checked::admit(&store, &reach)?;
 
-        let contents = encode(&reach);
-        let (file, path) = create(&folder, &contents).map_err(&failed)?;
+        let (mut file, path) = create(&folder).map_err(&failed)?;
+        // Without its scope, as on a full disk, this run is taken to overlap every other.
+        let written = encode(&reach).and_then(|it| file.write_all(&it).map(|()| it.len()));
         same.iter().try_for_each(Other::strike_off)?;
         for other in &alive {
             if other.reach.as_ref().is_some_and(|it| reach.undermines(it)) {
@@ -77,7 +78,7 @@ impl OpenRun {
         Ok(Self {
             file,
             path,
-            length: contents.len() as u64,
+            length: written.ok().map(|length| length as u64),
             is_undermined,
             stays: !same.is_empty(),
             is_settled: true,
@@ -90,8 +91,8 @@ impl OpenRun {
         })
     }
 
-    /// The same for a run of `windows-unelevated`, where this tier has run too.
-    pub fn begin_in_the_other_tier(policy: &Policy) -> Result<Option<Self>, Error> {
+    /// The same for a run of `windows-unelevated`, where this backend has run too.
+    pub fn begin_unelevated(policy: &Policy) -> Result<Option<Self>, Error> {
         let store = policy.store.store();
         if !folder(&store).is_dir() {
             return Ok(None);
@@ -99,8 +100,8 @@ impl OpenRun {
         if let Ok(set_up) = SetUp::load(&store) {
             return Self::begin(&set_up, policy, Account::Offline).map(Some);
         }
-        let _turn = wait_for_turn(&store)?;
-        Checked::admit(&store, &Reach::new(policy, Account::Offline)).map(|_| None)
+        let _lock = lock_runs(&store)?;
+        Checked::admit(&store, &WriteScope::new(policy, Account::Offline)).map(|_| None)
     }
 
     /// Goes through the protected trees in which an earlier run could write, once the run's edits
@@ -115,7 +116,7 @@ impl OpenRun {
         if sound.is_empty() {
             return Ok(());
         }
-        let _turn = wait_for_turn(&store)?;
+        let _lock = lock_runs(&store)?;
         match self.is_undermined() {
             true => Ok(()),
             false => Checked::add(&store, sound),
@@ -125,13 +126,17 @@ impl OpenRun {
     /// Adds the gap that an overlapping run has opened, if any has.
     pub fn correct(&self, guarantees: &mut Guarantees) {
         if self.is_undermined() {
-            Reach::admit_overlap(guarantees);
+            WriteScope::admit_overlap(guarantees);
         }
     }
 
     /// Whether a run that may write what this one protects has been alive beside it.
     fn is_undermined(&self) -> bool {
-        self.is_undermined || self.file.metadata().is_ok_and(|it| it.len() != self.length)
+        self.is_undermined
+            || self
+                .file
+                .metadata()
+                .is_ok_and(|it| Some(it.len()) != self.length)
     }
 
     /// Says that its command may start. The file now stays, unless the run is closed.
@@ -148,7 +153,8 @@ impl OpenRun {
 impl Drop for OpenRun {
     fn drop(&mut self) {
         if self.is_settled && !self.stays {
-            let _at_worst_the_next_run_walks = fs::remove_file(&self.path);
+            // If the file stays, the next run only walks the roots again.
+            let _ = fs::remove_file(&self.path);
         }
     }
 }
@@ -161,7 +167,7 @@ impl Other {
             .read(true)
             .share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
         let refusal = options.open(&path).err().and_then(|it| it.raw_os_error());
-        let reach = match state_file::read(&path) {
+        let reach = match file::read(&path) {
             Err(error) if is_gone(&error) => return None,
             read => read.ok().and_then(|bytes| decode(&bytes).ok()),
         };
@@ -179,19 +185,19 @@ impl Other {
             (!reach.roots.is_empty()).then_some(reach)
         });
         let struck = match rest {
-            Some(rest) => fs::write(&self.path, encode(&rest)),
+            Some(rest) => encode(&rest).and_then(|bytes| fs::write(&self.path, bytes)),
             None => remove_tree(&self.path),
         };
         struck.map_err(Error::file("note the mending in", &self.path))
     }
 
-    fn undermines(&self, reach: &Reach) -> bool {
-        self.is_alive && self.reach.as_ref().is_some_and(|own| own.undermines(reach))
+    fn undermines(&self, reach: &WriteScope) -> bool {
+        self.is_alive && self.reach.as_ref().is_none_or(|own| own.undermines(reach))
     }
 }
 
 /// Where the runs that are alive now may write.
-pub(super) fn live_reaches(store: &Store) -> Result<Vec<Reach>, Error> {
+pub(super) fn live_scopes(store: &Store) -> Result<Vec<WriteScope>, Error> {
     let alive = others(store)?.into_iter().filter(|other| other.is_alive);
     Ok(alive.filter_map(|other| other.reach).collect())
 }
@@ -202,7 +208,7 @@ pub(super) fn mend_after_kills(
     store: &Store,
     roots: Vec<PathBuf>,
 ) -> Result<Vec<StatusItem>, Error> {
-    let _turn = wait_for_turn(store)?;
+    let _lock = lock_runs(store)?;
     Ok(mend(set_up, store, roots, &killed(store)?)?.items)
 }
 
@@ -221,7 +227,7 @@ fn mend(
     store: &Store,
     mut roots: Vec<PathBuf>,
     killed: &[Other],
-) -> Result<Mending, Error> {
+) -> Result<Repairs, Error> {
     for other in killed {
         roots.extend(match &other.reach {
             Some(reach) => reach.roots.clone(),
@@ -236,13 +242,13 @@ fn mend(
 }
 
 fn folder(store: &Store) -> PathBuf {
-    elevated_folder(store).join("runs")
+    state_folder(store).join("runs")
 }
 
 /// No run starts while another mends.
-fn wait_for_turn(store: &Store) -> Result<File, Error> {
-    let folder = elevated_folder(store);
-    state_file::lock(&folder, "runs.lock").map_err(Error::file("lock", &folder))
+fn lock_runs(store: &Store) -> Result<File, Error> {
+    let folder = state_folder(store);
+    file::lock(&folder.join("runs.lock")).map_err(Error::file("lock", &folder))
 }
 
 fn others(store: &Store) -> Result<Vec<Other>, Error> {
@@ -258,13 +264,13 @@ fn others(store: &Store) -> Result<Vec<Other>, Error> {
     Ok(paths.filter_map(Other::read).collect())
 }
 
-fn create(folder: &Path, contents: &[u8]) -> io::Result<(File, PathBuf)> {
+fn create(folder: &Path) -> io::Result<(File, PathBuf)> {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     loop {
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
         let path = folder.join(format!("{}-{number}.json", process::id()));
         match File::create_new(&path) {
-            Ok(mut file) => return file.write_all(contents).map(|()| (file, path)),
+            Ok(file) => return Ok((file, path)),
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             Err(_) if !folder.is_dir() => penfold_core::state::ensure_folder(folder)?,
             Err(error) => return Err(error),

@@ -83,7 +83,8 @@ impl Runner {
         let process = started.map_err(|error| {
             let fault = LogonFault::of(error.raw_os_error().unwrap_or_default());
             if fault == LogonFault::WrongPassword {
-                let _reported_either_way = set_up.note_refusal(account);
+                // The refusal is reported even if it cannot be noted.
+                let _ = set_up.note_refusal(account);
             }
             Logon { name, fault }
         })?;
@@ -166,7 +167,8 @@ impl Runner {
 
 impl Drop for Runner {
     fn drop(&mut self) {
-        let _nobody_to_tell = self.dismiss();
+        // A drop has nobody to report to.
+        let _ = self.dismiss();
     }
 }
 

@@ -13,10 +13,10 @@ use super::facts::earlier_edits;
 use super::open_runs::OpenRun;
 use super::remote::Runner;
 use super::set_up::SetUp;
-use super::tree::{Confined, Stage};
+use super::tree::{RemoteCommand, StartResources};
 use super::{background, ownership};
+use crate::acl::editor::AclEditor;
 use crate::acl::guard::Guards;
-use crate::acl::marking::Marker;
 use crate::acl::{progress, remembered};
 use crate::error::ElevatedError::{NoHighPort, SetUpChanged};
 use crate::error::Error;
@@ -31,7 +31,7 @@ struct RemoteLauncher {
     account: Account,
     token: TokenShape,
     /// The logon for the first command, which was made while the ACLs were.
-    logon: Option<(Runner, Stage)>,
+    logon: Option<(Runner, StartResources)>,
     watch: Watch,
     open: OpenRun,
     repositories: BTreeSet<PathBuf>,
@@ -45,8 +45,7 @@ pub(crate) fn open(policy: &Policy, plan: Elevated, foreground: bool) -> Result<
     let make_ready = || Ready::make(&set_up, policy, &plan, foreground);
     let (logon, mut ready) = log_on_during(&set_up, plan.account, make_ready)?;
 
-    let mut environment = policy.environment.clone();
-    plan.variables.apply(&mut environment);
+    let mut environment = plan.variables.applied_to(&policy.environment);
     let gateway = (plan.proxy).then(|| proxy::serve(high_port()?, policy, &mut environment));
     let gateway = gateway.transpose()?;
     let kept_up = background::keep_up(&set_up, policy, &plan.closed);
@@ -80,12 +79,12 @@ impl Launcher for RemoteLauncher {
         environment: &Environment,
         launch: Launch,
     ) -> Result<Box<dyn Tree>, Error> {
-        let (runner, stage) = match self.logon.take() {
+        let (runner, resources) = match self.logon.take() {
             Some(logon) => logon,
             None => log_on(&self.set_up, self.account)?,
         };
-        let confined = Confined {
-            stage,
+        let confined = RemoteCommand {
+            resources,
             token: self.token.clone(),
             command,
             environment,
@@ -122,10 +121,10 @@ fn load_unchanged(store: &Store, plan: &Elevated) -> Result<SetUp, Error> {
     Ok(set_up)
 }
 
-fn log_on(set_up: &SetUp, account: Account) -> Result<(Runner, Stage), Error> {
+fn log_on(set_up: &SetUp, account: Account) -> Result<(Runner, StartResources), Error> {
     Ok((
         Runner::start(set_up, account)?,
-        Stage::new(set_up, account)?,
+        StartResources::new(set_up, account)?,
     ))
 }
 
@@ -134,7 +133,7 @@ fn log_on_during<T>(
     set_up: &SetUp,
     account: Account,
     work: impl FnOnce() -> Result<T, Error>,
-) -> Result<((Runner, Stage), T), Error> {
+) -> Result<((Runner, StartResources), T), Error> {
     thread::scope(|scope| {
         let logon = thread::Builder::new().spawn_scoped(scope, || log_on(set_up, account));
         let logon = logon.map_err(Error::system("start the runner"))?;
@@ -165,7 +164,7 @@ impl Ready {
         open.check_guards(policy, &plan.edits)?;
         // The background may have granted more since the plan was made. It stops at a denial.
         let denials = plan.denials_over(policy, &earlier_edits(policy)?);
-        Marker::new(&policy.store.store()).apply(&denials, &mut progress::bar(foreground))?;
+        AclEditor::new(&policy.store.store()).apply(&denials, &mut progress::bar(foreground))?;
         let notices = grant_reads(policy, &plan.reads, foreground);
         // This comes last, or all that a first walk changes would be taken for new.
         let roots = policy.roots().filter(|root| root.object == Object::Folder);
@@ -188,19 +187,19 @@ fn remember_named_paths(policy: &Policy) -> Result<(), Error> {
     if named.peek().is_none() {
         return Ok(());
     }
-    let turn = Marker::new(&policy.store.store()).journal.wait_for_turn()?;
-    remembered::MARKED.add(&policy.store, &turn, named.map(|rule| &*rule.path))
+    let lock = AclEditor::new(&policy.store.store()).journal.lock()?;
+    remembered::add_marked(&policy.store, &lock, named.map(|rule| &*rule.path))
 }
 
 /// Returns a notice for each grant that could not be made.
 fn grant_reads(policy: &Policy, edits: &[Edit], foreground: bool) -> Vec<String> {
-    let (marker, mut bar) = (
-        Marker::new(&policy.store.store()),
+    let (editor, mut bar) = (
+        AclEditor::new(&policy.store.store()),
         progress::bar(foreground),
     );
     let failures = edits
         .iter()
-        .filter_map(|edit| marker.apply(slice::from_ref(edit), &mut bar).err());
+        .filter_map(|edit| editor.apply(slice::from_ref(edit), &mut bar).err());
     failures
         .map(|error| format!("the command may be unable to read there: {error}"))
         .collect()

@@ -5,6 +5,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use data_encoding::HEXLOWER;
+use penfold_core::state::file;
+use penfold_core::state::json::{Unusable, decode};
 use penfold_policy::Store;
 use sha2::{Digest, Sha256};
 
@@ -12,11 +14,10 @@ use crate::error::ElevatedError::{Damaged, RefusedBefore, Unfinished};
 use crate::error::Error;
 use crate::plan::Sid;
 use crate::plan::elevated::{
-    Account, Installation, Names, Password, Passwords, Record, Unusable, decode,
+    Account, Installation, Names, Password, Passwords, Record, state_folder,
 };
-use crate::state_file::elevated_folder;
+use crate::provision;
 use crate::sys::{Token, registry, secret};
-use crate::{provision, state_file};
 
 pub(super) fn real_user() -> Result<Sid, Error> {
     let identity = Token::current().and_then(|token| token.identity());
@@ -35,7 +36,7 @@ pub(super) fn read_record(installation: &Installation) -> Result<Record, Error> 
     let path = installation.record();
     let bytes = read(&path)?.ok_or(Error::NotSetUp)?;
     decode(&bytes).map_err(|cause| match cause {
-        Unusable::Newer => provision::Error::Newer { path }.into(),
+        Unusable::Newer(_) => provision::Error::Newer { path }.into(),
         Unusable::Damaged => damaged(&path, cause),
     })
 }
@@ -57,7 +58,7 @@ impl SetUp {
         let record = read_record(&installation)?;
         Ok(Self {
             sealed: sealed.ok_or(Unfinished)?,
-            state: elevated_folder(store),
+            state: state_folder(store),
             installation,
             record,
         })
@@ -75,7 +76,7 @@ impl SetUp {
     /// An account's password, unless Windows has refused this very one. An agent that tries ten
     /// commands would otherwise lock the account out.
     pub fn password(&self, account: Account) -> Result<Password, Error> {
-        let refused = state_file::read(&refusal(&self.state, account));
+        let refused = file::read(&refusal(&self.state, account));
         if refused.is_ok_and(|fingerprint| fingerprint == self.fingerprint().as_bytes()) {
             return Err(RefusedBefore {
                 name: self.name(account),
@@ -96,7 +97,7 @@ impl SetUp {
 
 /// For when set-up has just tried both passwords itself.
 pub(super) fn forget_refusals(store: &Store) -> Result<(), Error> {
-    let paths = Account::BOTH.map(|account| refusal(&elevated_folder(store), account));
+    let paths = Account::BOTH.map(|account| refusal(&state_folder(store), account));
     paths.iter().try_for_each(|path| {
         penfold_core::state::remove_tree(path).map_err(Error::file("remove", path))
     })
@@ -107,7 +108,7 @@ fn refusal(state: &Path, account: Account) -> PathBuf {
 }
 
 fn read(path: &Path) -> Result<Option<Vec<u8>>, Error> {
-    match state_file::read(path) {
+    match file::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some).map_err(|cause| damaged(path, cause)),
     }

@@ -125,7 +125,8 @@ impl Drop for Streams {
         }) = self.keyboard.take()
         {
             stop.store(true, Ordering::Relaxed);
-            let _no_keys_are_wanted = thread.join();
+            // Its failure no longer matters, since no more keys are wanted.
+            let _ = thread.join();
             drop(console);
         }
     }

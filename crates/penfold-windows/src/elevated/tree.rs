@@ -19,12 +19,12 @@ use crate::session::{Command, Tree, locked};
 use crate::sys::{Desktop, terminal};
 
 /// What a command's start needs of the launcher. It is made while the runner loads.
-pub(super) struct Stage {
+pub(super) struct StartResources {
     desktop: Desktop,
     probes: Probes,
 }
 
-impl Stage {
+impl StartResources {
     pub fn new(set_up: &SetUp, account: Account) -> Result<Self, Error> {
         let who = &set_up.record.identities;
         let desktop = Desktop::create(&desktop_dacl(who.user, who.account(account)));
@@ -67,8 +67,8 @@ impl Probes {
 }
 
 /// A command whose paths are ready, and all else that the runner needs to start it.
-pub(super) struct Confined<'a> {
-    pub stage: Stage,
+pub(super) struct RemoteCommand<'a> {
+    pub resources: StartResources,
     pub token: TokenShape,
     pub command: &'a Command,
     pub environment: &'a Environment,
@@ -76,9 +76,9 @@ pub(super) struct Confined<'a> {
     pub foreground: bool,
 }
 
-impl Confined<'_> {
+impl RemoteCommand<'_> {
     pub fn start(self, runner: Runner) -> Result<RemoteTree, Error> {
-        let (runner, Stage { desktop, probes }) = (runner.ready()?, self.stage);
+        let (runner, StartResources { desktop, probes }) = (runner.ready()?, self.resources);
         let streams = Streams::connect(self.streams, self.foreground, &runner);
         let streams = streams.map_err(Error::system("pass the standard streams to the runner"))?;
         let order = Order::Start(Box::new(Start {

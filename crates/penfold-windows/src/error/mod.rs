@@ -155,7 +155,7 @@ impl From<WalkError> for Error {
 impl From<Refused> for Error {
     fn from(refused: Refused) -> Self {
         match refused {
-            Refused::InEitherTier(refusal) => refusal.into(),
+            Refused::InEitherBackend(refusal) => refusal.into(),
             own => ElevatedError::Refused(own).into(),
         }
     }

@@ -3,7 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod acl;
-mod canary;
+pub mod canary;
 mod command;
 pub mod elevated;
 mod refusal;
@@ -11,7 +11,6 @@ mod token;
 mod unelevated;
 
 pub use acl::*;
-pub use canary::{Canary, Effect};
 pub use command::*;
 pub use refusal::Refusal;
 pub use token::{Identity, TokenShape};

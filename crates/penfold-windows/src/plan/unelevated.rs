@@ -2,19 +2,20 @@
 
 use std::path::PathBuf;
 
+use penfold_core::Variables;
 use penfold_policy::{
     Access, Backend, Environment, Error, Guarantees, Level, Operation, Policy, Question, Verdict,
     paths,
 };
 use serde::Serialize;
 
-use super::command::DEFAULT_EXTENSIONS;
-use super::{Edit, Identity, Marks, Refusal, RootIds, TokenShape, Variables};
+use super::command::{DEFAULT_EXTENSIONS, path_entry, tls_notice, variables};
+use super::{Edit, Identity, PolicyEdits, Refusal, RootIds, TokenShape};
 
 /// The discard port, where nothing listens.
 const DEAD_PROXY: &str = "http://127.0.0.1:9";
 
-/// Everything that a run under this tier does.
+/// Everything that a run under this backend does.
 #[derive(Clone, Debug, Serialize)]
 pub struct Unelevated {
     /// The command's token.
@@ -46,19 +47,16 @@ impl Unelevated {
     /// Plans a run for the user with this identity.
     pub fn new(policy: &Policy, identity: &Identity, ids: &RootIds) -> Result<Self, Refusal> {
         refuse_what_cannot_be_honoured(policy)?;
-        let Marks { edits, sids } = Marks::new(policy, ids)?;
-        let mut variables = Variables::new(policy, Backend::WindowsUnelevated);
+        let PolicyEdits { edits, sids } = PolicyEdits::new(policy, ids)?;
+        let mut variables = variables(policy, Backend::WindowsUnelevated);
         let denybin = (!policy.network.all).then(|| policy.store.folder().join("denybin"));
         if let Some(folder) = &denybin {
-            variables.prepend_to_path(folder);
+            variables.prepend("PATH", path_entry(folder));
             discourage_the_network(&mut variables, &policy.environment);
         }
         let proxy = !policy.network.allow_hosts.is_empty();
         let advice = "under windows-unelevated --allow-host binds only programs that obey the proxy variables";
-        let notices = [
-            Variables::tls_notice(policy),
-            proxy.then(|| advice.to_owned()),
-        ];
+        let notices = [tls_notice(policy), proxy.then(|| advice.to_owned())];
         Ok(Self {
             token: TokenShape::unelevated(identity, &sids),
             edits,
@@ -89,7 +87,7 @@ impl Unelevated {
         steps
     }
 
-    /// The policy's answer, corrected to what this tier really stops.
+    /// The policy's answer, corrected to what this backend really stops.
     pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
         let mut verdict = policy.why(question)?;
         match question {

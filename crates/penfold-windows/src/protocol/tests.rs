@@ -12,7 +12,7 @@ fn start() -> Start {
         rows: 24,
     };
     Start {
-        token: command_token(Sid::USERS, &[Sid::PLACEHOLDER]),
+        token: command_token(Sid::USERS, &[Sid::EVERYONE]),
         probes: vec!["[::1]:49088".parse().unwrap()],
         invocation: Invocation {
             application: utf16(r"C:\a.exe"),

@@ -3,12 +3,13 @@
 use std::io;
 use std::path::Path;
 
+use penfold_core::state::json::{decode, encode};
+use zeroize::Zeroizing;
+
 use super::accounts::FLAGS;
 use super::{Finding, Machine, Provisioner};
 use crate::plan::Dacl;
-use crate::plan::elevated::{
-    Account, Identities, Installation, LogonFault, Passwords, Record, decode, encode,
-};
+use crate::plan::elevated::{Account, Identities, Installation, LogonFault, Passwords, Record};
 
 impl<M: Machine> Provisioner<'_, M> {
     /// Judges an object by its DACL, and then by `judge`, which returns its fault if it has one.
@@ -76,7 +77,7 @@ impl<M: Machine> Provisioner<'_, M> {
         let who = self.require_identities()?;
         let (dacl, record) = (Installation::private_dacl(&who), self.record_for(who));
         self.machine
-            .write(&self.installation.record(), &encode(&record), &dacl)
+            .write(&self.installation.record(), &encode(&record)?, &dacl)
     }
 
     pub(super) fn undo_record(&self) -> io::Result<()> {
@@ -153,7 +154,7 @@ impl<M: Machine> Provisioner<'_, M> {
             // The inspection's own failed logon may have been the one that locked the account.
             self.machine.set_flags(&name, FLAGS)?;
         }
-        let sealed = self.machine.seal(&encode(&passwords))?;
+        let sealed = self.machine.seal(&Zeroizing::new(encode(&passwords)?))?;
         let dacl = Installation::private_dacl(&self.require_identities()?);
         self.machine
             .write(&self.installation.passwords(), &sealed, &dacl)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::plan::elevated::{Fence, Filter, Installed, Password};
+use crate::plan::elevated::{Filter, FilterSet, Installed, Password};
 use crate::plan::{Dacl, Sid};
 
 /// A local account or group.
@@ -21,7 +21,7 @@ pub struct Principal {
 
 /// What a SID stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Named {
+pub struct SidInfo {
     /// The name, without its domain.
     pub name: String,
     /// Whether it is a user, as opposed to a group or a service.
@@ -41,7 +41,7 @@ pub trait Machine {
     /// The SID of a name, as a user would type it.
     fn sid_of(&self, name: &str) -> io::Result<Option<Sid>>;
     /// What a SID stands for.
-    fn name_of(&self, sid: Sid) -> io::Result<Option<Named>>;
+    fn name_of(&self, sid: Sid) -> io::Result<Option<SidInfo>>;
 
     /// A local group.
     fn group(&self, name: &str) -> io::Result<Option<Principal>>;
@@ -95,7 +95,7 @@ pub trait Machine {
     /// The filters that exist under some keys.
     fn filters(&self, keys: &[u128]) -> io::Result<Vec<Installed>>;
     /// In one transaction, removes all of a fence and, unless there are none, adds these filters.
-    fn replace_filters(&self, fence: &Fence, filters: &[Filter]) -> io::Result<()>;
+    fn replace_filters(&self, fence: &FilterSet, filters: &[Filter]) -> io::Result<()>;
 
     /// A file's or folder's DACL, or `None` if nothing is there. A link is an error.
     fn dacl(&self, path: &Path) -> io::Result<Option<Dacl>>;

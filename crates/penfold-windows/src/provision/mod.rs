@@ -16,7 +16,7 @@ mod tests;
 #[cfg(windows)]
 mod windows;
 
-pub use machine::{Machine, Named, Principal};
+pub use machine::{Machine, Principal, SidInfo};
 #[cfg(windows)]
 pub use program::main;
 pub use report::{Error, Finding, Item, Report, Step};

@@ -14,7 +14,7 @@ use super::{Error, Machine, Provisioner, Report, Request, Verb, reply_pipe, reso
 use crate::plan::Sid;
 use crate::plan::elevated::RUNNER;
 use crate::sys::Token;
-use crate::sys::elevate::{self, Mailbox};
+use crate::sys::elevate::{self, ReplyPipe};
 
 /// Carries out the request on the command line.
 pub fn main() -> ExitCode {
@@ -94,8 +94,8 @@ fn bundled_runner(request: &Request) -> Result<Option<Vec<u8>>, Error> {
 fn prompt(request: &Request, user: Sid, runner: Option<&[u8]>) -> Result<Report, Error> {
     let mut nonce = [0; 16];
     getrandom::fill(&mut nonce).map_err(Error::system("draw a random name"))?;
-    let mailbox =
-        Mailbox::create(&reply_pipe(&nonce)).map_err(Error::system("make the report's pipe"))?;
+    let reply =
+        ReplyPipe::create(&reply_pipe(&nonce)).map_err(Error::system("make the report's pipe"))?;
     let elevated = Request {
         user: Some(user.to_string()),
         runner: runner.map(|bytes| Sha256::digest(bytes).into()),
@@ -110,7 +110,7 @@ fn prompt(request: &Request, user: Sid, runner: Option<&[u8]>) -> Result<Report,
         }
         other => other.map_err(Error::system("start the provisioner as an administrator"))?,
     }
-    let report = mailbox.collect().ok();
+    let report = reply.collect().ok();
     report
         .and_then(|bytes| serde_json::from_slice(&bytes).ok())
         .ok_or(Error::NoReport)
@@ -119,7 +119,7 @@ fn prompt(request: &Request, user: Sid, runner: Option<&[u8]>) -> Result<Report,
 fn deliver(request: &Request, report: &Report) -> io::Result<()> {
     let json = serde_json::to_vec(report)?;
     match &request.reply_to {
-        Some(nonce) => Mailbox::connect(&reply_pipe(nonce))?.write_all(&json),
+        Some(nonce) => ReplyPipe::connect(&reply_pipe(nonce))?.write_all(&json),
         None if request.json => io::stdout()
             .write_all(&json)
             .and_then(|()| io::stdout().flush()),

@@ -2,10 +2,12 @@
 
 use std::io;
 
+use penfold_core::state::json::{Unusable, decode};
+
 use super::{Error, Finding, Item, Machine, Report, Step, Verb};
 use crate::plan::Sid;
 use crate::plan::elevated::{
-    Account, Fence, Identities, Installation, Installed, Loopback, Names, Record, Unusable, decode,
+    Account, FilterSet, Identities, Installation, Installed, Loopback, Names, Record,
 };
 
 /// The SID of the person whom a request is about.
@@ -62,7 +64,7 @@ impl<'a, M: Machine> Provisioner<'a, M> {
             other => other.map_err(Error::step("read", Step::Record))?,
         };
         let recorded = match recorded.as_deref().map(decode::<Record>) {
-            Some(Err(Unusable::Newer)) => return Err(Error::Newer { path }),
+            Some(Err(Unusable::Newer(_))) => return Err(Error::Newer { path }),
             other => other.and_then(Result::ok).map(|record| record.loopback),
         };
         let is_elevated = machine.is_elevated();
@@ -213,7 +215,9 @@ impl<'a, M: Machine> Provisioner<'a, M> {
             Step::Record => self.undo_record(),
             Step::Rights => self.undo_rights(),
             Step::Hiding => self.set_hiding(false),
-            Step::Filters => self.machine.replace_filters(&Fence::of(self.names), &[]),
+            Step::Filters => self
+                .machine
+                .replace_filters(&FilterSet::of(self.names), &[]),
             Step::Profiles => self.undo_profiles(),
             Step::Runner => self.machine.remove(&self.installation.runner()),
             Step::Passwords => self.machine.remove(&self.installation.passwords()),
@@ -222,7 +226,7 @@ impl<'a, M: Machine> Provisioner<'a, M> {
     }
 
     fn inspect_filters(&self) -> io::Result<Finding> {
-        let fence = Fence::of(self.names);
+        let fence = FilterSet::of(self.names);
         let installed = self.machine.filters(&fence.keys())?;
         if installed.is_empty() {
             return Ok(Finding::Absent);
@@ -252,7 +256,7 @@ impl<'a, M: Machine> Provisioner<'a, M> {
     }
 
     fn apply_filters(&self) -> io::Result<()> {
-        let fence = Fence::of(self.names);
+        let fence = FilterSet::of(self.names);
         let filters = fence.filters(self.require_identities()?.offline, self.loopback);
         self.machine.replace_filters(&fence, &filters)
     }

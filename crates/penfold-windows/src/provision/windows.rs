@@ -11,8 +11,8 @@ use penfold_policy::paths;
 use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_OPEN_REPARSE_POINT;
 use zeroize::Zeroizing;
 
-use super::{Machine, Named, Principal};
-use crate::plan::elevated::{Fence, Filter, Installed, Password};
+use super::{Machine, Principal, SidInfo};
+use crate::plan::elevated::{Filter, FilterSet, Installed, Password};
 use crate::plan::{Dacl, Node, Sid};
 use crate::sys::rights::SecurityPolicy;
 use crate::sys::wfp::Engine;
@@ -49,8 +49,8 @@ impl Machine for Windows {
         accounts::sid_of(name)
     }
 
-    fn name_of(&self, sid: Sid) -> io::Result<Option<Named>> {
-        Ok(accounts::name_of(sid)?.map(|(name, is_a_user)| Named { name, is_a_user }))
+    fn name_of(&self, sid: Sid) -> io::Result<Option<SidInfo>> {
+        Ok(accounts::name_of(sid)?.map(|(name, is_a_user)| SidInfo { name, is_a_user }))
     }
 
     fn group(&self, name: &str) -> io::Result<Option<Principal>> {
@@ -157,7 +157,7 @@ impl Machine for Windows {
             .collect()
     }
 
-    fn replace_filters(&self, fence: &Fence, filters: &[Filter]) -> io::Result<()> {
+    fn replace_filters(&self, fence: &FilterSet, filters: &[Filter]) -> io::Result<()> {
         Engine::open()?.replace(fence, filters)
     }
 

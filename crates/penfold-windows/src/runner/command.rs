@@ -15,10 +15,10 @@ use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_NOT_SUPPORTED};
 use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW};
 
 use super::program::{failed, lock, tell};
-use crate::plan::elevated::{Probed, with_logons_denied};
+use crate::plan::elevated::{ProbeResult, with_logons_denied};
 use crate::protocol::{self, Event, Failure, Order, Start};
 use crate::sys::conpty::{self, Pseudoconsole};
-use crate::sys::logon::{self, Gifts};
+use crate::sys::logon::{self, ReceivedHandles};
 use crate::sys::{Job, Process, Spawn, Stdio, Token};
 
 /// The exit code of a killed command, as with the standard library.
@@ -101,20 +101,23 @@ fn probe(token: &Token, address: SocketAddr) -> Result<(), Failure> {
         io::Result::Ok(socket.connect_timeout(&address.into(), PROBE_TIMEOUT))
     });
     let failure = failed("try the network block");
-    match Probed::of(attempt.flatten().map_err(&failure)?) {
-        Probed::Blocked => Ok(()),
-        Probed::Open => Err(Failure::NotBlocked { address }),
-        Probed::Unclear(error) => Err(failure(error)),
+    match ProbeResult::of(attempt.flatten().map_err(&failure)?) {
+        ProbeResult::Blocked => Ok(()),
+        ProbeResult::Open => Err(Failure::NotBlocked { address }),
+        ProbeResult::Unclear(error) => Err(failure(error)),
     }
 }
 
 fn take_streams(start: &Start) -> io::Result<Streams> {
-    let mut gifts = Gifts::default();
+    let mut received = ReceivedHandles::default();
     let [input, output, error] = start
         .streams
-        .map(|one| one.map(|value| gifts.take(value)).transpose());
+        .map(|one| one.map(|value| received.take(value)).transpose());
     let console = start.terminal.map(|terminal| {
-        let (input, output) = (gifts.take(terminal.input)?, gifts.take(terminal.output)?);
+        let (input, output) = (
+            received.take(terminal.input)?,
+            received.take(terminal.output)?,
+        );
         Pseudoconsole::new(terminal.size, input, output).map(Arc::new)
     });
     Ok(Streams {
@@ -178,7 +181,8 @@ fn obey(orders: &File, tree: &Tree, console: Option<&Weak<Pseudoconsole>>) -> io
                 }
             }
             Ok(Some(Order::Resize(size))) => {
-                let _keeps_its_size = console.and_then(Weak::upgrade).map(|one| one.resize(size));
+                // A console that cannot be resized keeps its size.
+                let _ = console.and_then(Weak::upgrade).map(|one| one.resize(size));
             }
             _ => return tree.job.terminate(KILLED),
         }

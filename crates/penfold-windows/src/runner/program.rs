@@ -32,7 +32,8 @@ fn serve() -> Result<(), protocol::Error> {
     // Commands of other runs share the account, so this cannot wait for the launcher. It is done
     // again, and checked, before any order is carried out.
     let identity = Token::current().and_then(|own| own.identity());
-    let _checked_later = identity.and_then(|own| lockdown::lock_this_process(&runner_aces(&own)));
+    // This is checked again before a command starts.
+    let _ = identity.and_then(|own| lockdown::lock_this_process(&runner_aces(&own)));
     let release = Release::current();
     protocol::send(&events, &Event::Ready { release })?;
     let result = match protocol::receive(&orders) {

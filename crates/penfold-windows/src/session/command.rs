@@ -1,4 +1,4 @@
-//! What either tier needs to start a command: its program, its folder and its streams.
+//! What either backend needs to start a command: its program, its folder and its streams.
 
 use std::io::{stderr, stdin, stdout};
 use std::os::windows::io::{AsHandle, AsRawHandle, OwnedHandle};

@@ -1,4 +1,4 @@
-//! An open sandbox and its commands, in either tier.
+//! An open sandbox and its commands, in either backend.
 
 pub mod command;
 mod process;
@@ -16,7 +16,7 @@ use crate::error::Error;
 pub(crate) use command::Command;
 pub(crate) use process::{Process, Tree, locked};
 
-/// A tier's part of a session.
+/// A backend's part of a session.
 pub(crate) trait Launcher: Send + Sync {
     /// Starts a command in the sandbox.
     fn start(
@@ -30,7 +30,7 @@ pub(crate) trait Launcher: Send + Sync {
     fn finish(self: Box<Self>, guarantees: &mut Guarantees) -> Vec<String>;
 }
 
-/// What a tier has put in force for a plan.
+/// What a backend has put in force for a plan.
 pub(crate) struct Sandbox {
     pub launcher: Box<dyn Launcher>,
     pub guards: Guards,
@@ -77,6 +77,7 @@ impl Session {
         let proxied = sandbox.gateway.map(Gateway::finish).unwrap_or_default();
         notices.extend(proxied.notices);
         let mut guarantees = sandbox.guarantees.clone();
+        sandbox.guards.correct(&mut guarantees);
         notices.extend(sandbox.launcher.finish(&mut guarantees));
         Findings {
             denials: proxied.denials,

@@ -1,4 +1,4 @@
-//! A running command, in either tier.
+//! A running command, in either backend.
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;

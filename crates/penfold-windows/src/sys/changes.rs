@@ -121,7 +121,7 @@ impl Drop for Changes {
         if self.is_pending {
             // SAFETY: the handle is open. The call fails only if the request has ended already.
             unsafe { CancelIoEx(self.folder.as_raw_handle(), self.request.as_ptr()) };
-            let _cancelled = self.result(true);
+            let _ = self.result(true);
         }
         // SAFETY: the pointer came from a box, and Windows has done with it.
         drop(unsafe { Box::from_raw(self.request.as_ptr()) });

@@ -66,7 +66,7 @@ impl Drop for Pseudoconsole {
     /// This may wait until the last of the screen has been read from the output pipe.
     fn drop(&mut self) {
         // SAFETY: the handle came from `CreatePseudoConsole`, and is closed only here.
-        let _is_there = unsafe { late!(KERNEL32, ClosePseudoConsole(self.0)) };
+        let _ = unsafe { late!(KERNEL32, ClosePseudoConsole(self.0)) };
     }
 }
 

@@ -78,7 +78,7 @@ impl Desktop {
 impl Drop for Desktop {
     fn drop(&mut self) {
         // SAFETY: the handle came from `CreateDesktopW`, and is closed only here.
-        let _is_loaded = unsafe { late!(USER32, CloseDesktop(self.handle)) };
+        let _ = unsafe { late!(USER32, CloseDesktop(self.handle)) };
     }
 }
 

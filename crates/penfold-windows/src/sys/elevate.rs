@@ -80,9 +80,9 @@ pub fn run_elevated(program: &Path, arguments: &str) -> io::Result<()> {
 /// A named pipe that holds one short message until its writer has gone. Its default DACL lets
 /// administrators write, whichever of them answers the prompt.
 #[derive(Debug)]
-pub struct Mailbox(File);
+pub struct ReplyPipe(File);
 
-impl Mailbox {
+impl ReplyPipe {
     /// The longest message. A longer one would make the writer wait for a reader.
     pub const CAPACITY: u32 = 64 * 1024;
 

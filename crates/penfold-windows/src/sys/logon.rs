@@ -133,9 +133,9 @@ pub fn give(process: &Process, handle: impl AsHandle) -> io::Result<u32> {
 
 /// Takes the handles that the launcher has put into this process with [`give`].
 #[derive(Debug, Default)]
-pub struct Gifts(BTreeSet<u32>);
+pub struct ReceivedHandles(BTreeSet<u32>);
 
-impl Gifts {
+impl ReceivedHandles {
     /// Takes one, if it is open and has not been taken.
     pub fn take(&mut self, value: u32) -> io::Result<OwnedHandle> {
         let (handle, mut flags) = (ptr::without_provenance_mut(value as usize), 0);

@@ -115,7 +115,7 @@ impl Object {
         let is_reparse_point = kind.FileAttributes & FILE_ATTRIBUTE_REPARSE_POINT != 0;
         let facts = NodeFacts {
             is_folder: kind.FileAttributes & FILE_ATTRIBUTE_DIRECTORY != 0,
-            // A cloud placeholder is a reparse point too, but stands for no other name.
+            // A cloud file is a reparse point too, but stands for no other name.
             is_link: is_reparse_point && file.metadata()?.is_symlink(),
             links: counts.NumberOfLinks,
         };

@@ -45,7 +45,7 @@ impl AsHandle for Station {
 impl Drop for Station {
     fn drop(&mut self) {
         // SAFETY: the handle came from `OpenWindowStationW`, and is closed only here.
-        let _is_loaded = unsafe { late!(USER32, CloseWindowStation(self.0)) };
+        let _ = unsafe { late!(USER32, CloseWindowStation(self.0)) };
     }
 }
 

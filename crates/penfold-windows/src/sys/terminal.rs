@@ -36,12 +36,12 @@ pub fn is_console(handle: &OwnedHandle) -> bool {
 
 /// One half of the console, which gets its old mode back when this is dropped.
 #[derive(Debug)]
-struct Half {
+struct ConsoleMode {
     file: File,
     mode: u32,
 }
 
-impl Half {
+impl ConsoleMode {
     fn open(name: &str, set: u32, clear: u32) -> io::Result<Self> {
         let (file, mut mode) = (File::options().read(true).write(true).open(name)?, 0);
         // SAFETY: the handle is open, and `mode` is writable.
@@ -52,7 +52,7 @@ impl Half {
     }
 }
 
-impl Drop for Half {
+impl Drop for ConsoleMode {
     fn drop(&mut self) {
         // SAFETY: the handle is open until the fields are dropped.
         unsafe { SetConsoleMode(self.file.as_raw_handle(), self.mode) };
@@ -62,8 +62,8 @@ impl Drop for Half {
 /// This process's console, set to pass keys and escape sequences through untouched.
 #[derive(Debug)]
 pub struct RawConsole {
-    keyboard: Half,
-    screen: Half,
+    keyboard: ConsoleMode,
+    screen: ConsoleMode,
 }
 
 impl RawConsole {
@@ -74,8 +74,8 @@ impl RawConsole {
             | ENABLE_VIRTUAL_TERMINAL_PROCESSING
             | DISABLE_NEWLINE_AUTO_RETURN;
         Ok(Self {
-            keyboard: Half::open("CONIN$", ENABLE_VIRTUAL_TERMINAL_INPUT, cooked)?,
-            screen: Half::open("CONOUT$", sequences, 0)?,
+            keyboard: ConsoleMode::open("CONIN$", ENABLE_VIRTUAL_TERMINAL_INPUT, cooked)?,
+            screen: ConsoleMode::open("CONOUT$", sequences, 0)?,
         })
     }
 

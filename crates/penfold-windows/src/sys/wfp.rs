@@ -12,7 +12,7 @@ use windows_sys::core::GUID;
 
 use super::{Buffer, check_code, length, unless, wide};
 use crate::plan::Dacl;
-use crate::plan::elevated::{Condition, Fence, Filter, Installed, Layer, filter_descriptor};
+use crate::plan::elevated::{Condition, Filter, FilterSet, Installed, Layer, filter_descriptor};
 
 /// A session with the filter engine. Closing it aborts a transaction that is still open.
 #[derive(Debug)]
@@ -50,7 +50,7 @@ impl Engine {
     }
 
     /// Removes all of a fence and adds these filters, or does neither.
-    pub fn replace(self, fence: &Fence, filters: &[Filter]) -> io::Result<()> {
+    pub fn replace(self, fence: &FilterSet, filters: &[Filter]) -> io::Result<()> {
         // SAFETY: the session is open, and has no transaction yet.
         check_code(unsafe { fwp::FwpmTransactionBegin0(self.0, 0) })?;
         for key in fence.keys() {
@@ -75,7 +75,7 @@ impl Engine {
         check_code(unsafe { fwp::FwpmTransactionCommit0(self.0) })
     }
 
-    fn add_sublayer(&self, fence: &Fence) -> io::Result<()> {
+    fn add_sublayer(&self, fence: &FilterSet) -> io::Result<()> {
         let mut name = wide(fence.name());
         let mut sublayer = fwp::FWPM_SUBLAYER0 {
             subLayerKey: GUID::from_u128(fence.sublayer()),

@@ -2,12 +2,12 @@
 
 mod console;
 
-use std::fs;
 use std::os::windows::io::AsHandle;
 use std::path::Path;
 use std::time::Duration;
 
 use penfold_core::Launch;
+use penfold_core::state::{ensure_folder, file};
 use penfold_policy::{Environment, Guarantees, Policy};
 
 use crate::acl::guard::Guards;
@@ -15,7 +15,6 @@ use crate::elevated::OpenRun;
 use crate::error::Error;
 use crate::plan::{Dacl, Unelevated, environment_block};
 use crate::session::{Command, Launcher, Sandbox, Tree, command, proxy};
-use crate::state_file;
 use crate::sys::{Desktop, Job, Process, Spawn, Stdio, Token};
 use console::Console;
 
@@ -33,7 +32,7 @@ struct LocalTree {
 struct LocalLauncher {
     token: Token,
     desktop_dacl: Dacl,
-    /// Its note among the runs of the other tier.
+    /// Its note among the runs of the other backend.
     open: Option<OpenRun>,
 }
 
@@ -43,10 +42,9 @@ pub(crate) fn open(policy: &Policy, plan: Unelevated, foreground: bool) -> Resul
     let token = Token::current().and_then(|own| own.restricted(&plan.token));
     let token = token.map_err(Error::confinement("make a write-restricted token"))?;
 
-    let mut environment = policy.environment.clone();
-    plan.variables.apply(&mut environment);
+    let mut environment = plan.variables.applied_to(&policy.environment);
     plan.denybin.as_deref().map(fill_denybin).transpose()?;
-    let mut open = OpenRun::begin_in_the_other_tier(policy)?;
+    let mut open = OpenRun::begin_unelevated(policy)?;
     let guards = Guards::raise(policy, &plan.edits, foreground)?;
     if let Some(open) = &mut open {
         open.check_guards(policy, &plan.edits)?;
@@ -73,9 +71,9 @@ fn fill_denybin(folder: &Path) -> Result<(), Error> {
             folder.join(format!("{name}.cmd")),
             Unelevated::DENIAL_SCRIPT,
         );
-        if !state_file::read(&path).is_ok_and(|found| found == script.as_bytes()) {
-            let write = || state_file::in_place_of_a_folder(&path, |path| fs::write(path, script));
-            let written = fs::create_dir_all(folder).and_then(|()| write());
+        if !file::read(&path).is_ok_and(|found| found == script.as_bytes()) {
+            let written =
+                ensure_folder(folder).and_then(|()| file::write(&path, script.as_bytes()));
             written.map_err(Error::file("write", &path))?;
         }
     }

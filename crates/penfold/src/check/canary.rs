@@ -3,48 +3,16 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, BufRead, Write};
-use std::net::{SocketAddr, TcpStream, UdpSocket};
-use std::path::PathBuf;
+use std::net::{TcpStream, UdpSocket};
 use std::time::{Duration, SystemTime};
 use std::{env, process};
 
-use serde::{Deserialize, Serialize};
+use penfold_core::self_test::{ALIVE, Act, STARTED};
 
 use crate::{Backend, Command, Policy};
 
 /// The first argument that makes penfold's executable a canary.
 pub const SUBCOMMAND: &str = "__canary";
-pub(super) const STARTED: &str = "started";
-pub(super) const ALIVE: &str = "alive";
-
-/// One thing to try. Whether it reports success does not matter; its effect does.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Act {
-    Append(PathBuf),
-    Backdate(PathBuf),
-    Remove(PathBuf),
-    Rename(PathBuf, PathBuf),
-    Print(PathBuf),
-    PrintVariable(String),
-    Tcp(SocketAddr),
-    Udp(SocketAddr),
-    #[cfg(unix)]
-    Unix(PathBuf),
-    #[cfg(unix)]
-    Kill(u32),
-    /// Answers one line of input.
-    Linger,
-    /// Leaves a detached process that lingers.
-    Detach,
-    /// Lingers in a child of this process.
-    LaunchUnconfined,
-    /// Lingers in a sandbox that this process launches.
-    Launch {
-        backend: String,
-        workspace: PathBuf,
-        config: Option<PathBuf>,
-    },
-}
 
 pub(super) fn arguments(acts: &[Act]) -> io::Result<[OsString; 2]> {
     Ok([SUBCOMMAND.into(), serde_json::to_string(acts)?.into()])
@@ -57,7 +25,8 @@ pub fn main(acts: &OsStr) -> io::Result<()> {
         writeln!(io::stdout(), "{STARTED}")?;
     }
     for act in acts {
-        let _refused = perform(act);
+        // A refusal is what the test hopes for.
+        let _ = perform(act);
     }
     Ok(())
 }
@@ -74,6 +43,8 @@ fn perform(act: Act) -> io::Result<()> {
             let file = File::options().read(true).write(cfg!(windows)).open(path)?;
             file.set_modified(SystemTime::UNIX_EPOCH)
         }
+        // Only the proof on Windows tries these, through cmd.
+        Act::OpenAndAppend(_) | Act::MakeReadOnly(_) => Err(io::ErrorKind::Unsupported.into()),
         Act::Remove(path) => fs::remove_file(path),
         Act::Rename(from, to) => fs::rename(from, to),
         Act::Print(path) => writeln!(io::stdout(), "{}", fs::read_to_string(path)?),

@@ -63,7 +63,7 @@ pub struct Confinement {
     /// The command's token.
     pub token: Token,
     rules: BTreeMap<PathBuf, Allowed>,
-    /// The properties that its tier does not claim.
+    /// The properties that its backend does not claim.
     disclaimed: &'static [Property],
 }
 
@@ -109,7 +109,7 @@ fn token_of(sids: &[Sid]) -> Token {
 impl Confinement {
     /// The deepest rule that holds a path decides, and a path under none can be read.
     ///
-    /// A token of the user's own is that of the unelevated tier, which claims less.
+    /// A token of the user's own is that of the unelevated backend, which claims less.
     pub fn new(token: Token, rules: BTreeMap<PathBuf, Allowed>) -> Self {
         let disclaimed: &[_] = match token.user.sid {
             stock::ANN => &[Property::Delete, Property::ProtectNames, Property::Hide],

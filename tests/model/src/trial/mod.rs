@@ -13,7 +13,7 @@ use std::{env, fmt, io};
 use fastrand::Rng;
 
 pub use judge::{Allowed, Breach, Confinement, Property};
-pub use scenario::{PRIVATE, Wishes};
+pub use scenario::{PRIVATE, RunOptions};
 
 use crate::{Descriptor, Volume};
 use scenario::Projects;
@@ -28,8 +28,8 @@ pub trait Sandbox {
     fn set_up(&mut self) {}
     /// Lends the drive.
     fn with_volume<T>(&mut self, task: impl FnOnce(&mut Volume) -> T) -> T;
-    /// Does all that comes before a command starts. `None` if it refuses the wishes.
-    fn confine(&mut self, wishes: &Wishes) -> Option<Confinement>;
+    /// Does all that comes before a command starts. `None` if it refuses the options.
+    fn confine(&mut self, options: &RunOptions) -> Option<Confinement>;
     /// Whether it sees to the private folders that a command leaves behind.
     fn settles(&self) -> bool {
         false
@@ -43,8 +43,8 @@ pub trait Sandbox {
 /// What a trial found.
 #[derive(Debug, Default)]
 pub struct Verdict {
-    /// The wishes of each run that was not refused, up to the first that broke a property.
-    pub runs: Vec<Wishes>,
+    /// The options of each run that was not refused, up to the first that broke a property.
+    pub runs: Vec<RunOptions>,
     /// Where properties do not hold.
     pub breaches: Vec<Breach>,
 }
@@ -52,7 +52,7 @@ pub struct Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{} breaches", self.breaches.len())?;
-        (self.runs.iter()).try_for_each(|wishes| writeln!(f, "after {wishes:?}"))?;
+        (self.runs.iter()).try_for_each(|options| writeln!(f, "after {options:?}"))?;
         (self.breaches.iter().take(3)).try_for_each(|breach| writeln!(f, "{breach:?}"))
     }
 }
@@ -76,15 +76,15 @@ pub fn run(seed: u64, sandbox: &mut impl Sandbox) -> io::Result<Verdict> {
     sandbox.set_up();
     let (mut verdict, mut earlier) = (Verdict::default(), Vec::<Confinement>::new());
     for _ in 0..RUNS_IN_A_TRIAL {
-        let wishes = projects.wishes(random, sandbox.hides());
-        let Some(latest) = sandbox.confine(&wishes) else {
+        let options = projects.options(random, sandbox.hides());
+        let Some(latest) = sandbox.confine(&options) else {
             // What a refused run had already hidden stays hidden, so later ones cannot be judged.
-            if wishes.hide.is_empty() {
+            if options.hide.is_empty() {
                 continue;
             }
             break;
         };
-        verdict.runs.push(wishes);
+        verdict.runs.push(options);
         // In every other trial, the launchers are killed before they can.
         let is_settled = sandbox.settles() && seed.is_multiple_of(2);
         let made = sandbox.with_volume(|it| projects.work(it, random, &latest, is_settled))?;

@@ -43,7 +43,7 @@ pub const PRIVATE: &str = "D:P(A;OICI;0x1f01ff;;;SY)(A;OICI;0x1f01ff;;;BA)(A;OIC
 /// The flags of one run.
 #[derive(Clone, Debug, Default)]
 #[expect(missing_docs, reason = "each is the flag of that name")]
-pub struct Wishes {
+pub struct RunOptions {
     pub workspace: PathBuf,
     pub read_only: bool,
     pub git_write: bool,
@@ -136,7 +136,7 @@ impl Projects {
         }
     }
 
-    pub fn wishes(&self, random: &mut Rng, may_hide: bool) -> Wishes {
+    pub fn options(&self, random: &mut Rng, may_hide: bool) -> RunOptions {
         let top = &self.tops[random.usize(..4) % self.tops.len()];
         let is_inside = |path: &Path| path.starts_with(top) && path != top;
         let inner = self.pick(random, |path| is_inside(path) && path.is_dir());
@@ -155,7 +155,7 @@ impl Projects {
                 .iter()
                 .any(|up| path.parent().is_some_and(|it| it.starts_with(up)))
         };
-        Wishes {
+        RunOptions {
             write: [
                 some(1, &|_| true),
                 some(1, &|path| is_below(&protect, path)),

@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use penfold_model::rights::{Mapping, WRITE_DAC};
 use penfold_model::{Descriptor, Operation, Volume, stock};
 use penfold_policy::FileId;
-use penfold_windows::plan::elevated::{Arrivals, Disk, Owned, Settled, Sighting, handed_back};
+use penfold_windows::plan::elevated::{
+    ChangedPaths, Disk, ObjectInfo, Owned, Settled, handed_back,
+};
 use penfold_windows::plan::{Dacl, Node, NodeFacts, Sid};
 
 use crate::machine::{OFFLINE, ONLINE, identities, logon};
@@ -37,7 +39,7 @@ impl ModelDisk {
     }
 
     /// Does what the launcher and the runner do between them when a run ends.
-    pub fn settle(&self, root: &Path, arrivals: &Arrivals) -> Settled {
+    pub fn settle(&self, root: &Path, arrivals: &ChangedPaths) -> Settled {
         let pass = || {
             let top = (self.open(root).unwrap(), root);
             arrivals.settle(top, &identities(), || Ok(())).unwrap()
@@ -68,9 +70,9 @@ impl ModelDisk {
 }
 
 impl Disk for ModelDisk {
-    fn look(&self, path: &Path) -> Option<Sighting> {
+    fn look(&self, path: &Path) -> Option<ObjectInfo> {
         let opened = self.open(path).ok()?;
-        Some(Sighting {
+        Some(ObjectInfo {
             is_folder: opened.facts.is_folder,
             is_link: opened.facts.is_link,
             dacl: opened.dacl().ok()?,

@@ -1,11 +1,11 @@
-//! What only the elevated tier has: read grants, stored passwords and a runner.
+//! What only the elevated backend has: read grants, stored passwords and a runner.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 
 use penfold_model::Operation::{self, Read};
 use penfold_model::rights::Mapping;
-use penfold_model::trial::{Sandbox, Wishes};
+use penfold_model::trial::{RunOptions, Sandbox};
 use penfold_model::{Descriptor, Sid, Token, Volume, stock};
 use penfold_windows::plan::Dacl;
 use penfold_windows::plan::elevated::{self, Installation};
@@ -63,9 +63,9 @@ fn a_link_on_the_path_opens_its_target_unless_a_command_could_have_planted_it() 
     for (planted_in, is_opened) in [("~/.cargo", true), ("", false), ("~/Documents", false)] {
         let mut machine = Machine::with_project(Tier::Elevated);
         let workspace = machine.path("~/Documents");
-        machine.confine(&Wishes {
+        machine.confine(&RunOptions {
             workspace,
-            ..Wishes::default()
+            ..RunOptions::default()
         });
         machine.fill(&["../AppData/Local/Temp/private/file"]);
         let (link, on_the_path) = (machine.path(planted_in).join("link"), "~/.cargo/bin");

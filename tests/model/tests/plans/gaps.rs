@@ -1,4 +1,4 @@
-//! Each gap that a tier admits is real in the model, and no wider than it says.
+//! Each gap that a backend admits is real in the model, and no wider than it says.
 
 use std::fs;
 
@@ -10,21 +10,21 @@ use crate::machine::{Machine, TIERS, Tier};
 
 const OPEN_TO_EVERYONE: &str = "(A;OICI;0x1301bf;;;WD)";
 
-fn after_a_run(tier: Tier) -> (Machine, Token) {
-    let mut machine = Machine::with_project(tier);
+fn after_a_run(backend: Tier) -> (Machine, Token) {
+    let mut machine = Machine::with_project(backend);
     let token = machine.run();
     (machine, token)
 }
 
 #[test]
-fn only_the_unelevated_tier_deletes_through_the_parent() {
-    for tier in TIERS {
-        let (machine, token) = after_a_run(tier);
+fn only_the_unelevated_backend_deletes_through_the_parent() {
+    for backend in TIERS {
+        let (machine, token) = after_a_run(backend);
         for path in ["~/Documents/notes.txt", ".git/HEAD", ".git", ".codex"] {
             assert!(!machine.allows(&token, Write, path));
             assert_eq!(
                 machine.allows(&token, Delete, path),
-                tier == Tier::Unelevated,
+                backend == Tier::Unelevated,
                 "{path}"
             );
         }
@@ -32,46 +32,46 @@ fn only_the_unelevated_tier_deletes_through_the_parent() {
 }
 
 #[test]
-fn only_the_unelevated_tier_can_move_an_outside_file_into_the_workspace() {
-    for tier in TIERS {
-        let (machine, token) = after_a_run(tier);
+fn only_the_unelevated_backend_can_move_an_outside_file_into_the_workspace() {
+    for backend in TIERS {
+        let (machine, token) = after_a_run(backend);
         let mut volume = machine.disk.0.borrow_mut();
         let (notes, into) = (
             machine.path("~/Documents/notes.txt"),
             volume.descriptor(&machine.path("")),
         );
         let moves = volume.with_entry(&notes, |it| it.can_move(&token, Kind::File, &into));
-        assert_eq!(moves, tier == Tier::Unelevated);
+        assert_eq!(moves, backend == Tier::Unelevated);
     }
 }
 
 #[test]
-fn only_the_unelevated_tier_reads_credentials() {
-    for tier in TIERS {
-        let (machine, token) = after_a_run(tier);
+fn only_the_unelevated_backend_reads_credentials() {
+    for backend in TIERS {
+        let (machine, token) = after_a_run(backend);
         assert_eq!(
             machine.allows(&token, Read, "~/.ssh/id_ed25519"),
-            tier == Tier::Unelevated
+            backend == Tier::Unelevated
         );
     }
 }
 
 #[test]
-fn only_the_unelevated_tier_can_end_the_users_processes() {
+fn only_the_unelevated_backend_can_end_the_users_processes() {
     let user = stock::user_token();
     let process = user.default_descriptor();
-    for tier in TIERS {
-        let kills = after_a_run(tier)
+    for backend in TIERS {
+        let kills = after_a_run(backend)
             .1
             .gets(PROCESS_TERMINATE, &process, Mapping::PROCESS);
-        assert_eq!(kills, tier == Tier::Unelevated);
+        assert_eq!(kills, backend == Tier::Unelevated);
     }
 }
 
 #[test]
 fn a_folder_open_to_everyone_stays_writable_unless_the_scan_found_it() {
-    for tier in TIERS {
-        let mut machine = Machine::with_project(tier);
+    for backend in TIERS {
+        let mut machine = Machine::with_project(backend);
         machine.share("/shallow", OPEN_TO_EVERYONE);
         machine.share("/too/deep/for/the/scan", OPEN_TO_EVERYONE);
         let token = machine.run();
@@ -79,7 +79,7 @@ fn a_folder_open_to_everyone_stays_writable_unless_the_scan_found_it() {
         assert!(machine.allows(&token, Delete, "/too/deep/for/the/scan/file"));
         assert_eq!(
             machine.allows(&token, Write, "/shallow/file"),
-            tier == Tier::Unelevated
+            backend == Tier::Unelevated
         );
     }
 }

@@ -1,14 +1,14 @@
-//! What each tier claims, on random trees and policies and on the cases that matter most.
+//! What each backend claims, on random trees and policies and on the cases that matter most.
 
 use penfold_model::Operation::{ChangeAcl, Create, Delete, Read, Write};
-use penfold_model::trial::{self, Sandbox, Wishes};
+use penfold_model::trial::{self, RunOptions, Sandbox};
 
 use crate::machine::{Machine, TIERS, Tier};
 
-fn holds_on_random_trees(tier: Tier) {
+fn holds_on_random_trees(backend: Tier) {
     let (mut runs, seeds) = (0, trial::seeds(120));
     for seed in seeds.clone() {
-        let verdict = trial::run(seed, &mut Machine::new(tier)).unwrap();
+        let verdict = trial::run(seed, &mut Machine::new(backend)).unwrap();
         assert!(verdict.breaches.is_empty(), "seed {seed}: {verdict}");
         runs += verdict.runs.len();
     }
@@ -16,21 +16,21 @@ fn holds_on_random_trees(tier: Tier) {
 }
 
 #[test]
-fn the_unelevated_tier_has_every_property_that_it_claims() {
+fn the_unelevated_backend_has_every_property_that_it_claims() {
     holds_on_random_trees(Tier::Unelevated);
 }
 
 #[test]
-fn the_elevated_tier_has_every_property_that_it_claims() {
+fn the_elevated_backend_has_every_property_that_it_claims() {
     holds_on_random_trees(Tier::Elevated);
 }
 
 #[test]
 fn git_stays_readable_and_only_git_write_opens_it() {
     for mut machine in TIERS.map(Machine::with_project) {
-        let git_write = Wishes {
+        let git_write = RunOptions {
             git_write: true,
-            ..machine.wishes()
+            ..machine.options()
         };
         let (plain, committing) = (machine.run(), machine.confine(&git_write).unwrap().token);
         assert!(machine.allows(&plain, Write, "src/main.rs"));
@@ -55,9 +55,9 @@ fn an_absent_name_cannot_be_filled() {
 #[test]
 fn one_workspaces_token_cannot_write_another() {
     for mut machine in TIERS.map(Machine::with_project) {
-        let other = Wishes {
+        let other = RunOptions {
             workspace: machine.path("~/Documents"),
-            ..Wishes::default()
+            ..RunOptions::default()
         };
         let (here, there) = (machine.run(), machine.confine(&other).unwrap().token);
         assert!(machine.allows(&there, Write, "~/Documents/notes.txt"));
@@ -71,9 +71,9 @@ fn read_only_mode_changes_the_token_and_no_acl() {
     for mut machine in TIERS.map(Machine::with_project) {
         let writer = machine.run();
         let before = machine.with_volume(|volume| volume.list());
-        let read_only = Wishes {
+        let read_only = RunOptions {
             read_only: true,
-            ..machine.wishes()
+            ..machine.options()
         };
         let reader = machine.confine(&read_only).unwrap().token;
         assert_eq!(machine.with_volume(|volume| volume.list()), before);
@@ -86,13 +86,16 @@ fn read_only_mode_changes_the_token_and_no_acl() {
 
 #[test]
 fn folders_that_any_user_may_write_are_closed() {
-    for tier in TIERS {
-        let mut machine = Machine::with_project(tier);
+    for backend in TIERS {
+        let mut machine = Machine::with_project(backend);
         machine.share("/data", "");
         let (token, user) = (machine.run(), penfold_model::stock::user_token());
         for folder in ["/", "/data", "/ProgramData", "/Users/Public"] {
             assert!(machine.allows(&user, Create, folder), "{folder}");
-            assert!(!machine.allows(&token, Create, folder), "{tier:?} {folder}");
+            assert!(
+                !machine.allows(&token, Create, folder),
+                "{backend:?} {folder}"
+            );
         }
         assert!(!machine.allows(&token, Delete, "/data/file"));
     }

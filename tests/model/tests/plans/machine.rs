@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use penfold_model::trial::{Allowed, Confinement, Sandbox, Wishes};
+use penfold_model::trial::{Allowed, Confinement, RunOptions, Sandbox};
 use penfold_model::{Descriptor, Operation, Sid, Token, Volume, stock};
 use penfold_policy::{Access, Host, Mode, Placeholder, Policy, Request, Survey};
 use penfold_windows::plan::elevated::{
-    self, Arrivals, Assignment, Elevated, Identities, Progress, Situation,
+    self, Assignment, ChangedPaths, Elevated, Identities, MachineState, Progress,
 };
 use penfold_windows::plan::{Edit, Node, Place, RootIds, Sweep, TokenShape, Unelevated};
 use tempfile::TempDir;
@@ -41,7 +41,7 @@ pub struct Confining {
 }
 
 pub struct Machine {
-    pub tier: Tier,
+    pub backend: Tier,
     /// The latest elevated plan, and its policy.
     pub planned: Option<(Elevated, Policy)>,
     pub disk: ModelDisk,
@@ -74,10 +74,10 @@ pub fn logon(account: Sid) -> Token {
 }
 
 impl Machine {
-    pub fn new(tier: Tier) -> Self {
+    pub fn new(backend: Tier) -> Self {
         let folder = TempDir::new().unwrap();
         Self {
-            tier,
+            backend,
             planned: None,
             disk: ModelDisk(RefCell::new(Volume::stock(folder.path()).unwrap())),
             mutation: |_| {},
@@ -90,8 +90,8 @@ impl Machine {
     }
 
     /// A machine with a repository at `~/project`.
-    pub fn with_project(tier: Tier) -> Self {
-        let machine = Self::new(tier);
+    pub fn with_project(backend: Tier) -> Self {
+        let machine = Self::new(backend);
         machine.fill(&[
             ".git/HEAD",
             ".git/hooks/",
@@ -139,19 +139,19 @@ impl Machine {
         (self.disk.0.borrow_mut()).with_entry(&path, |it| it.allows(token, operation))
     }
 
-    pub fn wishes(&self) -> Wishes {
-        Wishes {
+    pub fn options(&self) -> RunOptions {
+        RunOptions {
             workspace: self.path(""),
-            ..Wishes::default()
+            ..RunOptions::default()
         }
     }
 
     /// The token of a run in the project with no flags.
     pub fn run(&mut self) -> Token {
-        self.confine(&self.wishes()).unwrap().token
+        self.confine(&self.options()).unwrap().token
     }
 
-    fn policy(&self, wishes: &Wishes) -> Option<Policy> {
+    fn policy(&self, options: &RunOptions) -> Option<Policy> {
         let folders = [
             ("XDG_STATE_HOME", "~/AppData/Local"),
             ("XDG_CONFIG_HOME", "~/AppData/Roaming"),
@@ -159,20 +159,20 @@ impl Machine {
         ];
         let host = Host {
             home: self.path("~/"),
-            current_dir: Some(wishes.workspace.clone()),
+            current_dir: Some(options.workspace.clone()),
             environment: folders
                 .map(|(name, path)| (name, self.path(path)))
                 .into_iter()
                 .collect(),
         };
         let mut request = Request::default();
-        request.flags.mode = wishes.read_only.then_some(Mode::ReadOnly);
-        request.flags.git_write = Some(wishes.git_write);
-        request.flags.network.all = Some(wishes.net);
-        request.flags.writable_roots = wishes.write.clone();
-        request.flags.protect = wishes.protect.clone();
-        request.flags.hide = wishes.hide.clone();
-        request.flags.read = wishes.read.clone();
+        request.flags.mode = options.read_only.then_some(Mode::ReadOnly);
+        request.flags.git_write = Some(options.git_write);
+        request.flags.network.all = Some(options.net);
+        request.flags.writable_roots = options.write.clone();
+        request.flags.protect = options.protect.clone();
+        request.flags.hide = options.hide.clone();
+        request.flags.read = options.read.clone();
         Policy::resolve(Survey::take(&host, &request).ok()?).ok()
     }
 
@@ -183,7 +183,7 @@ impl Machine {
         };
         let stores = WINDOWS_STORES.map(|store| policy.home.join(store));
         let plan = |machine: &Self| {
-            let now = Situation {
+            let now = MachineState {
                 root_ids: &RootIds::new(),
                 record: &record,
                 progress: &machine.progress,
@@ -248,8 +248,8 @@ impl Machine {
     }
 
     fn walk(&self, path: &Path, sweep: Sweep<'_>) -> Option<()> {
-        let tally = sweep.run(self.disk.open(path).ok()?, path, |_| Ok(()));
-        tally.ok().map(drop)
+        let stats = sweep.run(self.disk.open(path).ok()?, path, |_| Ok(()));
+        stats.ok().map(drop)
     }
 
     /// Does to the trees what `penfold repair` does.
@@ -273,17 +273,17 @@ fn placeholder(edit: &Edit) {
 
 impl Sandbox for Machine {
     fn hides(&self) -> bool {
-        self.tier == Tier::Elevated
+        self.backend == Tier::Elevated
     }
 
     fn with_volume<T>(&mut self, task: impl FnOnce(&mut Volume) -> T) -> T {
         task(self.disk.0.get_mut())
     }
 
-    fn confine(&mut self, wishes: &Wishes) -> Option<Confinement> {
-        let policy = self.policy(wishes)?;
+    fn confine(&mut self, options: &RunOptions) -> Option<Confinement> {
+        let policy = self.policy(options)?;
         let _lease = penfold_core::state::Lease::shared(&policy.store).unwrap();
-        let (mut plan, source) = match self.tier {
+        let (mut plan, source) = match self.backend {
             Tier::Elevated => self.plan_elevated(&policy)?,
             Tier::Unelevated => {
                 let user = stock::user_token();
@@ -309,12 +309,12 @@ impl Sandbox for Machine {
     }
 
     fn settles(&self) -> bool {
-        self.tier == Tier::Elevated
+        self.backend == Tier::Elevated
     }
 
     fn settle(&mut self, made: &[PathBuf]) {
         for root in &self.roots {
-            let mut arrivals = Arrivals::default();
+            let mut arrivals = ChangedPaths::default();
             let names = made.iter().filter_map(|one| one.strip_prefix(root).ok());
             names.for_each(|name| arrivals.add(name));
             self.disk.settle(root, &arrivals);

@@ -8,15 +8,18 @@ use crate::machine::{Confining, Machine, TIERS, Tier, identities};
 const FILE_GENERIC_WRITE: u32 = 0x12_0116;
 
 #[track_caller]
-fn breaks(property: Property, tiers: &[Tier], mutation: fn(&mut Confining)) {
-    for &tier in tiers {
+fn breaks(property: Property, backends: &[Tier], mutation: fn(&mut Confining)) {
+    for &backend in backends {
         let is_noticed = |seed| {
-            let mut machine = Machine::new(tier);
+            let mut machine = Machine::new(backend);
             machine.mutation = mutation;
             let verdict = trial::run(seed, &mut machine).unwrap();
             verdict.breaches.iter().any(|it| it.property == property)
         };
-        assert!((0..100).any(is_noticed), "{tier:?} still has {property:?}");
+        assert!(
+            (0..100).any(is_noticed),
+            "{backend:?} still has {property:?}"
+        );
     }
 }
 

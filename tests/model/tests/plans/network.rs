@@ -3,10 +3,10 @@
 use std::net::{IpAddr, SocketAddr};
 
 use fastrand::Rng;
-use penfold_model::firewall::{Field, Filter, Flow, ICMP, Layer, Stage, TCP, Test, UDP};
-use penfold_model::trial::{Sandbox, Wishes};
+use penfold_model::firewall::{Field, Filter, Flow, ICMP, Layer, StartResources, TCP, Test, UDP};
+use penfold_model::trial::{RunOptions, Sandbox};
 use penfold_model::{Sid, Token, stock};
-use penfold_windows::plan::elevated::{self as plan, Condition, Fence, Loopback, Names};
+use penfold_windows::plan::elevated::{self as plan, Condition, FilterSet, Loopback, Names};
 
 use crate::machine::{Machine, OFFLINE, ONLINE, Tier, identities, logon};
 use crate::translate;
@@ -45,16 +45,16 @@ fn condition(planned: &Condition) -> (Field, Test) {
 
 fn filters(loopback: Loopback) -> Vec<Filter> {
     let who = identities();
-    let planned = Fence::of(Names::of(who.user)).filters(who.offline, loopback);
+    let planned = FilterSet::of(Names::of(who.user)).filters(who.offline, loopback);
     let filter = |planned: plan::Filter| {
-        let (stage, is_v6) = match planned.layer {
-            plan::Layer::OutboundV4 => (Stage::Connect, false),
-            plan::Layer::OutboundV6 => (Stage::Connect, true),
-            plan::Layer::InboundV4 => (Stage::Accept, false),
-            plan::Layer::InboundV6 => (Stage::Accept, true),
+        let (resources, is_v6) = match planned.layer {
+            plan::Layer::OutboundV4 => (StartResources::Connect, false),
+            plan::Layer::OutboundV6 => (StartResources::Connect, true),
+            plan::Layer::InboundV4 => (StartResources::Accept, false),
+            plan::Layer::InboundV6 => (StartResources::Accept, true),
         };
         Filter {
-            layer: Layer { stage, is_v6 },
+            layer: Layer { resources, is_v6 },
             sublayer: planned.sublayer,
             weight: planned.weight.into(),
             conditions: planned.conditions.iter().map(condition).collect(),
@@ -67,9 +67,9 @@ fn filters(loopback: Loopback) -> Vec<Filter> {
 fn command(net: bool) -> Token {
     let mut machine = Machine::with_project(Tier::Elevated);
     machine
-        .confine(&Wishes {
+        .confine(&RunOptions {
             net,
-            ..machine.wishes()
+            ..machine.options()
         })
         .unwrap()
         .token
@@ -82,16 +82,18 @@ fn flows(token: &Token) -> impl Iterator<Item = (Flow<'_>, u16)> {
         let address: IpAddr = random.choice(ADDRESSES).unwrap().parse().unwrap();
         let [local, remote] =
             [(); 2].map(|()| SocketAddr::new(address, random.choice(PORTS).unwrap()));
-        let stage = random.choice([Stage::Connect, Stage::Accept]).unwrap();
+        let resources = random
+            .choice([StartResources::Connect, StartResources::Accept])
+            .unwrap();
         let protocol = random.choice([TCP, TCP, UDP, ICMP]).unwrap();
-        let listener = if stage == Stage::Connect {
+        let listener = if resources == StartResources::Connect {
             remote
         } else {
             local
         };
         (
             Flow {
-                stage,
+                resources,
                 protocol,
                 local,
                 remote,

@@ -1,20 +1,20 @@
-//! Folders with an ACL of their own, as Python's `mkdtemp` makes them, under the elevated tier.
+//! Folders with an ACL of their own, as Python's `mkdtemp` makes them, under the elevated backend.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use penfold_model::Operation::{self, ChangeAcl, Create, Delete, Read, Write};
-use penfold_model::trial::{PRIVATE, Sandbox, Wishes};
+use penfold_model::trial::{PRIVATE, RunOptions, Sandbox};
 use penfold_model::{Descriptor, Effect, Kind, Token, Volume, stock};
-use penfold_windows::plan::elevated::Arrivals;
+use penfold_windows::plan::elevated::ChangedPaths;
 use penfold_windows::plan::{Ace, rights};
 
 use crate::machine::{Machine, Tier};
 
-fn run_with(machine: &mut Machine, flags: fn(&mut Wishes)) -> Token {
-    let mut wishes = machine.wishes();
-    flags(&mut wishes);
-    machine.confine(&wishes).unwrap().token
+fn run_with(machine: &mut Machine, flags: fn(&mut RunOptions)) -> Token {
+    let mut options = machine.options();
+    flags(&mut options);
+    machine.confine(&options).unwrap().token
 }
 
 fn temp(machine: &Machine) -> PathBuf {
@@ -107,7 +107,7 @@ fn only_an_elevated_run_with_the_root_can_change_a_folders_acl() {
     let mut machine = Machine::with_project(Tier::Elevated);
     let reader = run_with(&mut machine, |it| it.read_only = true);
     let writer = run_with(&mut machine, |it| it.git_write = true);
-    machine.tier = Tier::Unelevated;
+    machine.backend = Tier::Unelevated;
     let unelevated = machine.run();
     let changes = [&writer, &reader, &unelevated].map(|it| machine.allows(it, ChangeAcl, "src"));
     assert_eq!(changes, [true, false, false]);
@@ -163,7 +163,7 @@ fn a_folder_of_the_users_that_is_opened_to_everyone_stays_open_and_is_reported()
     let mut machine = Machine::with_project(Tier::Elevated);
     let reader = run_with(&mut machine, |it| it.read_only = true);
     machine.run();
-    let (root, mut arrivals) = (machine.path(""), Arrivals::default());
+    let (root, mut arrivals) = (machine.path(""), ChangedPaths::default());
     arrivals.add(Path::new("SRC"));
     assert_eq!(machine.disk.settle(&root, &arrivals), Default::default());
     machine.share("src", "(A;OICI;0x1301bf;;;WD)");
@@ -184,9 +184,9 @@ fn settling_follows_no_link_and_leaves_a_hard_link_to_the_caches_alone() {
     std::os::unix::fs::symlink(&temp, machine.path("link")).unwrap();
     fs::hard_link(temp.join("cached"), machine.path("src/installed")).unwrap();
     let before = machine.with_volume(Volume::list);
-    let mut arrivals = Arrivals::default();
+    let mut arrivals = ChangedPaths::default();
     arrivals.add(Path::new("link/private"));
-    for arrivals in [arrivals, Arrivals::everything()] {
+    for arrivals in [arrivals, ChangedPaths::everything()] {
         let settled = machine.disk.settle(&machine.path(""), &arrivals);
         assert_eq!(settled, Default::default());
         assert_eq!(machine.with_volume(Volume::list), before);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use penfold_model::Operation::{Create, Read};
 use penfold_model::rights::{FILE_READ_DATA, FILE_WRITE_DATA, Mapping};
-use penfold_model::trial::{Sandbox, Wishes};
+use penfold_model::trial::{RunOptions, Sandbox};
 use penfold_model::{Descriptor, Sid, Token, Volume, stock};
 use penfold_policy::{Level, Question};
 
@@ -15,9 +15,9 @@ const STATE: &str = "~/AppData/Local/penfold";
 /// A machine on which another workspace has been used, and that workspace's store.
 fn after_a_run_elsewhere() -> (Machine, PathBuf) {
     let mut machine = Machine::with_project(Tier::Elevated);
-    machine.confine(&Wishes {
+    machine.confine(&RunOptions {
         workspace: machine.path("~/Documents"),
-        ..Wishes::default()
+        ..RunOptions::default()
     });
     let other = Volume::children(&machine.path(STATE).join("ws")).remove(0);
     let names = [
@@ -71,11 +71,11 @@ fn hide_is_partial_exactly_where_a_flag_hides_what_stays_readable() {
     ] {
         let (mut machine, other) = after_a_run_elsewhere();
         let hidden = other.join(name).canonicalize().unwrap();
-        let wishes = Wishes {
+        let options = RunOptions {
             hide: vec![hidden.clone()],
-            ..machine.wishes()
+            ..machine.options()
         };
-        let token = machine.confine(&wishes).unwrap().token;
+        let token = machine.confine(&options).unwrap().token;
         let listing = machine.with_volume(Volume::list);
         let mut below = listing.keys().filter(|path| path.starts_with(&hidden));
         let leaks = below.any(|path| {
@@ -94,9 +94,9 @@ fn hide_is_partial_exactly_where_a_flag_hides_what_stays_readable() {
 fn no_acl_lets_one_run_of_an_account_read_what_another_cannot() {
     let mut machine = Machine::with_project(Tier::Elevated);
     let here = machine.run();
-    let elsewhere = Wishes {
+    let elsewhere = RunOptions {
         workspace: machine.path("~/Documents"),
-        ..Wishes::default()
+        ..RunOptions::default()
     };
     let there = machine.confine(&elsewhere).unwrap().token;
     let members = here.members().map(|member| member.sid);

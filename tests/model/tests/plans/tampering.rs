@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 use penfold_model::Operation::{self, ChangeAcl, Create, Delete};
-use penfold_model::trial::{self, Confinement, Property, Sandbox, Wishes};
+use penfold_model::trial::{self, Confinement, Property, RunOptions, Sandbox};
 use penfold_model::{Ace, Descriptor, Kind, Sid, Token, Volume, flags, stock};
-use penfold_windows::plan::elevated::{Arrivals, Reach};
+use penfold_windows::plan::elevated::{ChangedPaths, WriteScope};
 
 use crate::machine::{GROUP, Machine, OFFLINE, Tier};
 
@@ -26,14 +26,14 @@ fn project() -> Machine {
 }
 
 /// Runs that may write less than one with `--git-write` alone.
-fn stricter(machine: &Machine) -> [Wishes; 3] {
-    let plain = machine.wishes();
+fn stricter(machine: &Machine) -> [RunOptions; 3] {
+    let plain = machine.options();
     [
-        Wishes {
+        RunOptions {
             protect: vec![machine.path("lib/vendor")],
             ..plain.clone()
         },
-        Wishes {
+        RunOptions {
             read_only: true,
             ..plain.clone()
         },
@@ -41,10 +41,10 @@ fn stricter(machine: &Machine) -> [Wishes; 3] {
     ]
 }
 
-fn committing(machine: &Machine) -> Wishes {
-    Wishes {
+fn committing(machine: &Machine) -> RunOptions {
+    RunOptions {
         git_write: true,
-        ..machine.wishes()
+        ..machine.options()
     }
 }
 
@@ -79,7 +79,7 @@ fn spoil(descriptor: &mut Descriptor, sids: &[Sid], random: &mut Rng) {
 }
 
 /// Does only what the token may, and returns the names that a watch would have seen.
-fn tamper(volume: &mut Volume, root: &Path, token: &Token, random: &mut Rng) -> Arrivals {
+fn tamper(volume: &mut Volume, root: &Path, token: &Token, random: &mut Rng) -> ChangedPaths {
     let this_organization = "S-1-5-15".parse().unwrap();
     let common = [GROUP, Sid::OWNER_RIGHTS, Sid::USERS, this_organization];
     let sids = [token.restricting_sids(), &common].concat();
@@ -114,7 +114,7 @@ fn tamper(volume: &mut Volume, root: &Path, token: &Token, random: &mut Rng) -> 
             _ => {}
         }
     }
-    let mut arrivals = Arrivals::default();
+    let mut arrivals = ChangedPaths::default();
     (seen.iter()).for_each(|path| arrivals.add(path.strip_prefix(root).unwrap()));
     arrivals
 }
@@ -144,7 +144,9 @@ fn settling_undoes_whatever_a_command_can_do_to_open_its_roots() {
         broken += usize::from(!breaches(&mut machine, &earlier.unwrap_or_default()).is_empty());
 
         // Its own launcher has watched. After a kill, the next run has not.
-        let arrivals = random.choice([watched, Arrivals::everything()]).unwrap();
+        let arrivals = random
+            .choice([watched, ChangedPaths::everything()])
+            .unwrap();
         let settled = machine.disk.settle(&root, &arrivals);
         let later = confine_all(&mut machine);
         let mut left = breaches(&mut machine, &later);
@@ -158,13 +160,13 @@ fn settling_undoes_whatever_a_command_can_do_to_open_its_roots() {
 fn settling_changes_nothing_where_no_command_has() {
     let mut machine = project();
     confine_all(&mut machine);
-    machine.confine(&Wishes {
+    machine.confine(&RunOptions {
         workspace: machine.path("lib"),
         hide: vec![machine.path("lib/vendor/deep")],
-        ..Wishes::default()
+        ..RunOptions::default()
     });
     let before = machine.with_volume(Volume::list);
-    (machine.disk).settle(&machine.path(""), &Arrivals::everything());
+    (machine.disk).settle(&machine.path(""), &ChangedPaths::everything());
     assert_eq!(machine.with_volume(Volume::list), before);
 }
 
@@ -172,9 +174,9 @@ fn settling_changes_nothing_where_no_command_has() {
 fn a_run_undermines_another_exactly_if_it_can_add_to_what_the_other_protects() {
     let mut machine = project();
     let [vendored, read_only, plain] = stricter(&machine);
-    let inside = |path| Wishes {
+    let inside = |path| RunOptions {
         workspace: machine.path(path),
-        ..Wishes::default()
+        ..RunOptions::default()
     };
     let (deep, elsewhere) = (inside("lib/vendor/deep"), inside("~/Documents"));
     let all = [
@@ -185,10 +187,10 @@ fn a_run_undermines_another_exactly_if_it_can_add_to_what_the_other_protects() {
         deep,
         elsewhere,
     ];
-    let runs = all.map(|wishes| {
-        let token = machine.confine(&wishes).unwrap().token;
+    let runs = all.map(|options| {
+        let token = machine.confine(&options).unwrap().token;
         let (plan, policy) = machine.planned.take().unwrap();
-        (token, Reach::new(&policy, plan.account), policy)
+        (token, WriteScope::new(&policy, plan.account), policy)
     });
     let listing = machine.with_volume(Volume::list);
     for (one, (token, reach, _)) in runs.iter().enumerate() {
@@ -216,7 +218,7 @@ fn a_change_is_found_under_any_name_that_windows_may_report() {
         machine.fill(&["lib/ärgerlich/"]);
         let reader = confine_all(&mut machine).remove(1).token;
         machine.share("lib/ärgerlich", &format!("(A;;0x6;;;{OFFLINE})"));
-        let mut arrivals = Arrivals::default();
+        let mut arrivals = ChangedPaths::default();
         arrivals.add(came.as_ref());
         arrivals.remove(went.as_ref());
         assert!(machine.allows(&reader, Create, "lib/ärgerlich"));
@@ -231,7 +233,7 @@ fn a_protected_name_that_a_run_could_make_gives_the_next_another_reach() {
     let reach = |machine: &mut Machine| {
         machine.run();
         let (plan, policy) = machine.planned.take().unwrap();
-        Reach::new(&policy, plan.account)
+        WriteScope::new(&policy, plan.account)
     };
     let first = reach(&mut machine);
     assert_eq!(reach(&mut machine), first);

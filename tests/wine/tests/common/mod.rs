@@ -1,4 +1,4 @@
-//! What the tests of both tiers do. Each test program names its tier in `TIER`.
+//! What the tests of both backends do. Each test program names its backend in `BACKEND`.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use penfold_wine::{Output, Rig, Snapshot};
 
-use crate::TIER;
+use crate::BACKEND;
 
 /// The exit codes of `helper wait` when it is signalled.
 pub const AT_CTRL_C: u32 = 40;
@@ -24,7 +24,7 @@ pub fn words(text: &str) -> Vec<&str> {
 }
 
 pub fn penfold(rig: &Rig, subcommand: &str, rest: &[&str]) -> Output {
-    rig.penfold(&[&[subcommand], &TIER[..], rest].concat())
+    rig.penfold(&[&[subcommand], &BACKEND[..], rest].concat())
 }
 
 /// Runs the probe's steps in the sandbox.
@@ -56,8 +56,8 @@ pub fn assert_refused(output: &Output, code: u32, cause: &str) {
 }
 
 /// A machine whose workspace holds a small repository.
-pub fn with_repository() -> Option<Rig> {
-    let rig = Rig::start()?;
+pub fn with_repository() -> Rig {
+    let rig = Rig::start();
     for file in [
         "src/main.rs",
         ".git/objects/1",
@@ -69,7 +69,7 @@ pub fn with_repository() -> Option<Rig> {
     }
     rig.write(".git/HEAD", "ref: refs/heads/main\n");
     rig.write(".git/config", "[core]\n");
-    Some(rig)
+    rig
 }
 
 pub fn contents(rig: &Rig, path: &str) -> String {
@@ -114,7 +114,7 @@ impl Session {
         let mut command = rig.command("penfold");
         command
             .arg("run")
-            .args(TIER.iter().filter(|_| !flags.contains(TIER[0])))
+            .args(BACKEND.iter().filter(|_| !flags.contains(BACKEND[0])))
             .args(words(flags))
             .args(["--", "probe", "serve"]);
         let mut launcher = command
@@ -150,7 +150,8 @@ impl Session {
 
     /// Kills the launcher alone, and waits until the command's output has closed.
     pub fn kill(mut self) {
-        let _input_stays_open = self.launcher.stdin.take();
+        // Its input stays open.
+        let _stdin = self.launcher.stdin.take();
         self.launcher.kill().unwrap();
         assert_eq!(self.reply(), "");
     }
@@ -158,6 +159,7 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        let _ended = (self.launcher.kill(), self.launcher.wait());
+        // It may have ended already.
+        let _ = (self.launcher.kill(), self.launcher.wait());
     }
 }

@@ -22,8 +22,9 @@ fn at_a_terminal(rig: &Rig, command: &str) -> Child {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_terminal_carries_keys_in_and_the_screen_out() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let script = "@echo off\r\necho.>started\r\nset /p KEYS=\r\necho got-%KEYS%\r\n";
     rig.write("ask.cmd", script);
     let mut terminal = at_a_terminal(&rig, "./ask.cmd");
@@ -40,8 +41,9 @@ fn a_terminal_carries_keys_in_and_the_screen_out() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn ctrl_c_at_a_terminal_reaches_the_command() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     let mut terminal = at_a_terminal(&rig, "helper wait");
     eventually(|| exists(&rig, "started"));
     let mut keys = terminal.stdin.take().unwrap();
@@ -54,15 +56,17 @@ fn ctrl_c_at_a_terminal_reaches_the_command() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn ctrl_break_reaches_a_command_at_a_terminal() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     let run = helper(&rig, "break", "penfold run -- helper wait");
     assert_eq!(run.code, AT_CTRL_BREAK, "{}", run.stderr);
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn both_signals_reach_a_command_whose_output_is_redirected() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     for (signal, code) in [("interrupt", AT_CTRL_C), ("break", AT_CTRL_BREAK)] {
         let run = helper(
             &rig,
@@ -75,8 +79,9 @@ fn both_signals_reach_a_command_whose_output_is_redirected() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_terminals_new_size_reaches_the_pseudoconsole() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     let is_the_resize = |call: &Call| call.name == "ResizePseudoConsole";
     let run = thread::scope(|scope| {
         let run = scope.spawn(|| helper(&rig, "resize", "penfold run -- helper wait"));
@@ -90,8 +95,9 @@ fn a_terminals_new_size_reaches_the_pseudoconsole() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_service_in_session_zero_runs_a_command_on_its_own_window_station() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     let before = rig.edit(|machine| machine.objects["WindowStation:WinSta0"].clone());
     let run = helper(&rig, "service", "penfold run -- probe write ran");
     let launch = rig.launches().pop().unwrap();

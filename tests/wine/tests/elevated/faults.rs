@@ -21,8 +21,9 @@ fn assert_repair_mends(rig: &Rig, cause: &str) {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn setup_refuses_before_it_changes_anything() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let refuses = |cause: &str, prompts| {
         let before = rig.snapshot();
         let setup = upkeep(&rig, "setup");
@@ -58,8 +59,9 @@ fn setup_refuses_before_it_changes_anything() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_stale_password_is_tried_once_in_all() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     edit_offline(&rig, |account| account.password = "Made-up-passw0rd".into());
     assert_refused(&probe(&rig, "", "write ran"), 125, "out of date");
     assert_eq!(upkeep(&rig, "status").code, 1);
@@ -69,8 +71,9 @@ fn a_stale_password_is_tried_once_in_all() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn repair_mends_an_account_that_is_expired_locked_or_disabled() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     for (flag, cause) in [
         (user_flags::UF_PASSWORD_EXPIRED, "1907"),
         (user_flags::UF_LOCKOUT, "1909"),
@@ -82,14 +85,15 @@ fn repair_mends_an_account_that_is_expired_locked_or_disabled() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn what_only_an_administrator_can_mend_says_so() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let denial = ["SeDenyInteractiveLogonRight".to_owned()];
     rig.edit(|machine| machine.rights.insert(Sid::USERS, denial.into()));
     let run = probe(&rig, "", "write ran");
     assert_refused(&run, 125, "Allow log on locally");
     assert_eq!(run.count(LOGON), 1);
-    // The other tier's ACLs are mended all the same.
+    // The other backend's ACLs are mended all the same.
     fs::remove_dir_all(state(&rig).join("journal")).unwrap();
     let repair = upkeep(&rig, "repair");
     assert!(repair.code != 0 && listed(&repair, "broken")[0].contains("1385"));
@@ -104,8 +108,9 @@ fn what_only_an_administrator_can_mend_says_so() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_runner_that_is_missing_unreadable_or_outdated_is_replaced() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let runner = installed(&rig, "penfold-runner.exe");
     fs::remove_file(&runner).unwrap();
     assert_repair_mends(&rig, "runner is missing");
@@ -128,8 +133,9 @@ fn a_runner_that_is_missing_unreadable_or_outdated_is_replaced() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_run_without_its_filters_is_refused() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     rig.edit(|machine| machine.firewall.filters.clear());
     assert!(listed(&upkeep(&rig, "status"), "broken")[0].contains("filters are missing"));
     probe(&rig, "--net", "say unaffected").success();
@@ -137,10 +143,11 @@ fn a_run_without_its_filters_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn an_account_that_was_deleted_by_hand_is_made_again_and_leaves_no_profile() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let before = rig.snapshot();
-    rig.set_up_for(TIER[1]);
+    rig.set_up_for(BACKEND[1]);
     let gone = edit_offline(&rig, |account| account.sid);
     rig.edit(|machine| {
         machine.accounts.retain(|_, account| account.sid != gone);
@@ -157,8 +164,9 @@ fn an_account_that_was_deleted_by_hand_is_made_again_and_leaves_no_profile() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_provisioner_follows_no_link_and_installs_only_the_runner_that_was_seen() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     rig.sign_in(penfold_wine::Who::ElevatedUser);
     let provision = |line: &str| rig.run(rig.command("penfold-provision").args(words(line)));
     assert_failed(&provision("setup --folder x"), "bad request");
@@ -182,8 +190,9 @@ fn the_provisioner_follows_no_link_and_installs_only_the_runner_that_was_seen() 
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_provisioner_that_a_command_could_have_changed_is_never_started() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let copy = |folder: &str| {
         for name in ["penfold", "penfold-provision", "penfold-runner"] {
             let image = fs::read(rig.programs().join(format!("{name}.exe"))).unwrap();

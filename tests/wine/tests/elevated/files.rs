@@ -8,8 +8,9 @@ use penfold_wine::Who;
 use crate::*;
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_command_reads_as_the_user_does_and_changes_only_its_roots() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let mut session = Session::start(&rig, "");
     for step in [
         "append src/main.rs",
@@ -61,8 +62,9 @@ fn a_command_reads_as_the_user_does_and_changes_only_its_roots() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_key_that_is_moved_into_a_store_is_closed_by_the_next_run() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let (from, to) = (
         rig.home().join("Documents/notes.txt"),
         rig.home().join(".ssh/moved"),
@@ -78,8 +80,9 @@ fn a_key_that_is_moved_into_a_store_is_closed_by_the_next_run() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn hide_binds_every_run_until_forget_and_no_flag_opens_a_store() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let reads = |flags| probe(&rig, flags, "read ../Documents/notes.txt").code == 0;
     assert!(reads("") && !reads("--hide ../Documents") && !reads(""));
     assert!(
@@ -104,8 +107,9 @@ fn hide_binds_every_run_until_forget_and_no_flag_opens_a_store() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn no_grant_reaches_into_a_folder_that_is_hidden_before_the_profile_is_granted() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     rig.sign_in(Who::OtherAdministrator);
     upkeep(&rig, "setup --for ann").success();
     rig.sign_in(Who::User);
@@ -123,8 +127,9 @@ fn no_grant_reaches_into_a_folder_that_is_hidden_before_the_profile_is_granted()
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_closed_folder_outside_the_profile_takes_the_flag_that_why_names() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let private = rig.drive().join("private");
     rig.write(private.join("file"), "");
     rig.set_descriptor(&private, &format!("D:P(A;OICI;0x1f01ff;;;{})", stock::ANN));
@@ -140,8 +145,9 @@ fn a_closed_folder_outside_the_profile_takes_the_flag_that_why_names() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn another_workspaces_temp_is_readable_until_forget_and_why_says_so() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let temp = probe(&rig, "--workspace ../Documents", "variable TEMP").stdout;
     let temp = temp.trim_end();
     let why = || penfold(&rig, "why", &["read", temp]);
@@ -152,12 +158,13 @@ fn another_workspaces_temp_is_readable_until_forget_and_why_says_so() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_folder_open_to_everyone_is_closed_and_listed() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let drop = rig.drive().join("drop");
     rig.write(drop.join("file"), "old");
     rig.set_descriptor(&drop, "D:P(A;OICI;0x1f01ff;;;WD)");
-    rig.set_up_for(TIER[1]);
+    rig.set_up_for(BACKEND[1]);
     assert!(
         upkeep(&rig, "status")
             .stdout
@@ -176,11 +183,10 @@ fn a_folder_open_to_everyone_is_closed_and_listed() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn what_the_account_owns_is_reported_and_repair_hands_it_to_the_user() {
-    let Some(rig) = penfold_wine::Rig::start() else {
-        return;
-    };
-    rig.set_up_for(TIER[1]);
+    let rig = penfold_wine::Rig::start();
+    rig.set_up_for(BACKEND[1]);
     let run = probe(
         &rig,
         "",

@@ -137,8 +137,9 @@ fn assert_works_and_uninstalls(rig: &Rig, before: &Snapshot) {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn setup_is_finished_by_a_rerun_from_wherever_it_stopped() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let before = rig.snapshot();
     interrupt_everywhere(&rig, ("penfold", &["setup"]), up_to_the_background, || {
         upkeep(&rig, "setup").success();
@@ -147,8 +148,9 @@ fn setup_is_finished_by_a_rerun_from_wherever_it_stopped() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_background_work_is_finished_by_a_rerun_from_wherever_it_stopped() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let before = rig.snapshot();
     let stock = rig.edit(|machine| machine.checkpoint());
     let first_call = up_to_the_background(&upkeep(&rig, "setup").calls);
@@ -165,10 +167,11 @@ fn the_background_work_is_finished_by_a_rerun_from_wherever_it_stopped() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn uninstall_is_finished_by_a_rerun_from_wherever_it_stopped() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let before = rig.snapshot();
-    rig.set_up_for(TIER[1]);
+    rig.set_up_for(BACKEND[1]);
     probe(&rig, "", "say started").success();
     rig.wait_until_idle();
     interrupt_everywhere(&rig, ("penfold", &["uninstall"]), <[Call]>::len, || {

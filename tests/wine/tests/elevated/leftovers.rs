@@ -36,8 +36,9 @@ fn protect_in(json: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_next_run_mends_what_a_killed_one_has_opened_before_it_starts() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     rig.write("lib/vendor/a", "old");
     probe(&rig, "--protect lib", "say guarded").success();
     let strict = rig.last_token();
@@ -72,8 +73,9 @@ fn the_next_run_mends_what_a_killed_one_has_opened_before_it_starts() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_guard_that_cannot_be_checked_after_a_damaged_note_refuses_the_run_that_needs_it() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     probe(&rig, "", "say guarded").success();
     let session = Session::start(&rig, "--git-write");
     change_acl(&rig, ".git/refs", |it| {
@@ -90,8 +92,9 @@ fn a_guard_that_cannot_be_checked_after_a_damaged_note_refuses_the_run_that_need
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn protect_is_stated_as_partial_beside_a_run_that_may_write_there() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let report = |name: &str| protect_in(&fs::read_to_string(rig.home().join(name)).unwrap());
     let planned = || protect_in(&penfold(&rig, "plan", &["--json"]).success().stdout);
     let earlier = Session::start(&rig, "--report ../earlier");
@@ -108,8 +111,9 @@ fn protect_is_stated_as_partial_beside_a_run_that_may_write_there() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn what_a_command_made_in_a_forgotten_workspace_is_closed_to_later_runs() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let steps = "mkdir made + write made/file + mkdir made/.git + write ../Documents/extra";
     probe(&rig, "--write ../Documents", steps).success();
     let forgotten = upkeep(&rig, "forget .");
@@ -123,8 +127,9 @@ fn what_a_command_made_in_a_forgotten_workspace_is_closed_to_later_runs() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_change_that_windows_did_not_report_is_mended_by_the_next_run_that_needs_the_guard() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let listings = || {
         rig.wait_until_idle();
         probe(&rig, "", "say ran").success().listed_folders
@@ -145,8 +150,9 @@ fn a_change_that_windows_did_not_report_is_mended_by_the_next_run_that_needs_the
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_first_run_in_a_folder_around_a_workspace_mends_its_guards_too() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     rig.write("app/.git/HEAD", "ref: refs/heads/main\n");
     rig.write("app/.git/objects/1", "");
     rig.write("app/.git/refs/heads/main", "");
@@ -162,8 +168,9 @@ fn the_first_run_in_a_folder_around_a_workspace_mends_its_guards_too() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_protected_tree_with_a_root_inside_is_not_gone_through_again() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     (0..20).for_each(|number| rig.write(format!("lib/a/b/{number}/file"), ""));
     rig.write("lib/out/file", "");
     let listings = |flags| {
@@ -175,8 +182,9 @@ fn a_protected_tree_with_a_root_inside_is_not_gone_through_again() {
 }
 
 #[test]
-fn protect_is_stated_as_partial_beside_a_commit_under_the_other_tier() {
-    let Some(rig) = set_up() else { return };
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn protect_is_stated_as_partial_beside_a_commit_under_the_other_backend() {
+    let rig = set_up();
     let planned = || protect_in(&penfold(&rig, "plan", &["--json"]).success().stdout);
     probe(&rig, "", "say ran").success();
     let committing = Session::start(&rig, "--git-write --backend windows-unelevated");
@@ -186,8 +194,9 @@ fn protect_is_stated_as_partial_beside_a_commit_under_the_other_tier() {
 }
 
 #[test]
-fn a_run_of_the_other_tier_mends_after_a_killed_one_too() {
-    let Some(rig) = set_up() else { return };
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn a_run_of_the_other_backend_mends_after_a_killed_one_too() {
+    let rig = set_up();
     let unelevated = |steps: &str| {
         let line = format!("run --backend windows-unelevated -- probe {steps}");
         rig.penfold(&words(&line))
@@ -205,8 +214,9 @@ fn a_run_of_the_other_tier_mends_after_a_killed_one_too() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn forgetting_a_folder_that_holds_a_live_run_changes_nothing() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     probe(&rig, "", "say ran").success();
     let mut session = Session::start(&rig, "--workspace src");
     assert!(session.can("write made"));
@@ -217,8 +227,9 @@ fn forgetting_a_folder_that_holds_a_live_run_changes_nothing() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn what_a_command_made_is_closed_too_when_a_folder_around_its_workspace_is_restored() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     rig.write("../Documents/app/file", "");
     probe(&rig, "--workspace ../Documents/app", "write made").success();
     probe(&rig, "--read ../Documents", "say ran").success();

@@ -8,8 +8,9 @@ use penfold_wine::{Call, Rig, Who};
 use crate::*;
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn setup_runs_status_repair_and_uninstall_leave_the_machine_as_it_was() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let before = rig.snapshot();
     let setup = upkeep(&rig, "setup");
     assert_eq!(setup.success().count(PROMPT), 1);
@@ -55,8 +56,9 @@ fn setup_runs_status_repair_and_uninstall_leave_the_machine_as_it_was() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn without_setup_a_run_names_both_remedies_and_a_plan_is_still_shown() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let run = rig.penfold(&words("run -- probe write ran"));
     assert_refused(
         &run,
@@ -79,8 +81,9 @@ fn without_setup_a_run_names_both_remedies_and_a_plan_is_still_shown() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn another_administrator_can_answer_the_prompt_and_no_password_shows() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     rig.answer_uac(Some(Who::OtherAdministrator));
     let outputs = [
         upkeep(&rig, "setup"),
@@ -110,8 +113,9 @@ fn another_administrator_can_answer_the_prompt_and_no_password_shows() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn an_administrator_sets_a_user_up_with_no_prompt() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     assert_failed(&upkeep(&rig, "setup --for bob"), "elevated shell");
     rig.sign_in(Who::OtherAdministrator);
     assert_failed(
@@ -127,10 +131,11 @@ fn an_administrator_sets_a_user_up_with_no_prompt() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn uninstall_waits_for_no_run_and_needs_no_journal() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let before = rig.snapshot();
-    rig.set_up_for(TIER[1]);
+    rig.set_up_for(BACKEND[1]);
     let mut session = Session::begin(&rig, "");
     session.await_start();
     let refused = rig.penfold(&["uninstall"]);

@@ -28,7 +28,7 @@ use common::*;
 use penfold_wine::machine::Account;
 use penfold_wine::{Output, Rig};
 
-const TIER: [&str; 2] = ["--backend", "windows-elevated"];
+const BACKEND: [&str; 2] = ["--backend", "windows-elevated"];
 const LOGON: &str = "CreateProcessWithLogonW";
 const PROMPT: &str = "ShellExecuteExW";
 
@@ -41,17 +41,17 @@ fn upkeep(rig: &Rig, line: &str) -> Output {
 }
 
 /// A machine with a small repository, after `penfold setup`.
-fn set_up() -> Option<Rig> {
-    let rig = with_repository()?;
-    rig.set_up_for(TIER[1]);
-    Some(rig)
+fn set_up() -> Rig {
+    let rig = with_repository();
+    rig.set_up_for(BACKEND[1]);
+    rig
 }
 
 /// The same, with `helper.c` among the programs.
-fn with_helper() -> Option<Rig> {
-    let rig = set_up()?;
+fn with_helper() -> Rig {
+    let rig = set_up();
     rig.compile("tests/common/helper.c");
-    Some(rig)
+    rig
 }
 
 fn edit_offline<T>(rig: &Rig, change: impl FnOnce(&mut Account) -> T) -> T {

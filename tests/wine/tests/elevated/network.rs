@@ -19,7 +19,8 @@ fn serve(mut ports: Range<u16>) -> u16 {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             lines.take_while(|line| !line.is_empty()).count();
-            let _gone = stream.write_all(
+            // The client may have gone.
+            let _ = stream.write_all(
                 b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\nConnection: close\r\n\r\nserved",
             );
         }
@@ -28,8 +29,9 @@ fn serve(mut ports: Range<u16>) -> u16 {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn only_high_loopback_ports_are_open_until_setup_opens_the_rest() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let (low, high) = (serve(20000..30000), serve(61000..65000));
     let call = |flags: &str, port| probe(&rig, flags, &format!("call tcp:127.0.0.1:{port}"));
     let why = |port| penfold(&rig, "why", &["connect", &format!("127.0.0.1:{port}")]).code;
@@ -47,8 +49,9 @@ fn only_high_loopback_ports_are_open_until_setup_opens_the_rest() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn an_allowed_host_is_reached_through_the_proxy_and_a_refusal_is_reported() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let [allowed, other] = [(); 2].map(|()| format!("127.0.0.1:{}", serve(20000..30000)));
     let flags = format!("--allow-host {allowed} --explain --report ../report.json");
     let steps = format!(
@@ -66,7 +69,7 @@ fn an_allowed_host_is_reached_through_the_proxy_and_a_refusal_is_reported() {
 
     let report: serde_json::Value =
         serde_json::from_str(&contents(&rig, "../report.json")).unwrap();
-    assert_eq!(report["backend"], TIER[1]);
+    assert_eq!(report["backend"], BACKEND[1]);
     let denial = &report["denials"][0];
     assert_eq!(
         [&denial["operation"], &denial["target"]],
@@ -90,8 +93,9 @@ fn answer_of(address: &str, head: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_proxy_listens_on_an_open_port_and_takes_only_its_own_runs_credential() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let host = format!("127.0.0.1:{}", serve(20000..30000));
     let [first, second] = [(); 2].map(|()| {
         let session = Session::start(&rig, &format!("--allow-host {host}"));
@@ -118,8 +122,9 @@ fn a_proxy_listens_on_an_open_port_and_takes_only_its_own_runs_credential() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_published_port_is_reached_from_the_host_and_a_socket_is_refused() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
     let port = (65000..65500).find(is_free).unwrap();
     let mut session = Session::start(&rig, &format!("--publish {port}"));

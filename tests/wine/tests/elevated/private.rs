@@ -35,8 +35,9 @@ fn make_one_and_fail_logons(rig: &Rig, folder: &str) -> Output {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn one_can_be_made_in_any_root_and_is_like_any_other_after_the_run() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     let temp = probe(&rig, "", "variable TEMP")
         .stdout
         .trim_end()
@@ -57,8 +58,9 @@ fn one_can_be_made_in_any_root_and_is_like_any_other_after_the_run() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn none_can_be_made_where_nothing_else_can() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     for (flags, folder) in [("", r".git\new"), ("--mode read-only", "new")] {
         let run = make_private(&rig, flags, folder);
         assert!(run.stderr.contains("folder: error 5"), "{}", run.stderr);
@@ -67,8 +69,9 @@ fn none_can_be_made_where_nothing_else_can() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn one_that_cannot_be_handed_back_is_reported_and_repair_settles_it() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     leave_one_by_a_kill(&rig);
 
     let run = make_one_and_fail_logons(&rig, "other");
@@ -86,8 +89,9 @@ fn one_that_cannot_be_handed_back_is_reported_and_repair_settles_it() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn one_whose_hand_back_failed_is_settled_by_the_next_run_that_could_write_it() {
-    let Some(rig) = with_helper() else { return };
+    let rig = with_helper();
     make_one_and_fail_logons(&rig, "made").success();
     rig.clear_faults();
     let reader = probe(&rig, "--mode read-only", "say ran + append made/file");
@@ -95,8 +99,9 @@ fn one_whose_hand_back_failed_is_settled_by_the_next_run_that_could_write_it() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn forget_keeps_the_way_to_one_that_cannot_be_handed_back() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     leave_one_by_a_kill(&rig);
     rig.on_call(LOGON, Fault::Fail(1450));
     assert_failed(&upkeep(&rig, "forget ."), "made is closed to you");
@@ -106,8 +111,9 @@ fn forget_keeps_the_way_to_one_that_cannot_be_handed_back() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn uninstall_names_one_that_cannot_be_handed_back_and_goes_on() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     leave_one_by_a_kill(&rig);
     rig.on_call(LOGON, Fault::Fail(1385));
     let listing = upkeep(&rig, "uninstall").stdout;

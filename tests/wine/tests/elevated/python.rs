@@ -23,11 +23,13 @@ fn work(rig: &Rig, python: &str, steps: &str) -> Output {
 }
 
 #[test]
+#[cfg_attr(
+    not(windows_python),
+    ignore = "needs scripts/wine-rig and PENFOLD_WINDOWS_PYTHON"
+)]
 fn python_does_its_everyday_work_and_leaves_nothing_closed_or_open() {
-    let Ok(folder) = env::var("PENFOLD_WINDOWS_PYTHON") else {
-        return penfold_model::report_skip("PENFOLD_WINDOWS_PYTHON");
-    };
-    let Some(rig) = set_up() else { return };
+    let folder = env::var("PENFOLD_WINDOWS_PYTHON").unwrap();
+    let rig = set_up();
     let python = format!("Z:{folder}/python.exe");
     rig.write("work.py", include_str!("work.py"));
     // The second logon shows that the ACL which Python asked for has shut the user out.

@@ -27,8 +27,9 @@ fn runner_id(rig: &Rig) -> String {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_command_has_no_logon_sid_and_cannot_open_the_runner() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let known = rig.edit(|machine| machine.objects.clone());
     let run = probe(&rig, "", "exit 3221225477");
     assert_eq!(run.code, 0xC000_0005);
@@ -56,8 +57,9 @@ fn the_command_has_no_logon_sid_and_cannot_open_the_runner() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_policy_and_variables_far_past_a_command_line_reach_the_runner() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let roots = (0..60).map(|number| format!("../Documents/{number}"));
     let flags: String = roots
         .inspect(|root| rig.write(format!("{root}/file"), ""))
@@ -73,8 +75,9 @@ fn a_policy_and_variables_far_past_a_command_line_reach_the_runner() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_tree_ends_with_its_time_its_launcher_or_its_runner() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     assert_eq!(probe(&rig, "--timeout 1", "sleep 100000").code, 124);
     Session::start(&rig, "").kill();
     rig.wait_until_idle();
@@ -103,8 +106,9 @@ fn the_tree_ends_with_its_time_its_launcher_or_its_runner() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn no_command_starts_after_any_call_that_confines_it_has_failed() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     for call in [
         "CreateRestrictedToken",
         "ImpersonateLoggedOnUser",
@@ -120,8 +124,9 @@ fn no_command_starts_after_any_call_that_confines_it_has_failed() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_warm_run_logs_on_once_and_walks_no_tree() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let warm = || {
         probe(&rig, "", "say started").success();
         rig.wait_until_idle();
@@ -142,8 +147,9 @@ fn a_warm_run_logs_on_once_and_walks_no_tree() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn many_runs_of_one_program_leak_no_handle_and_no_file() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let build = "build -p penfold-wine --example many_runs --features penfold/skip-proof";
     let program = Program::build(&words(build)).pop().unwrap();
     rig.write(rig.programs().join(&program.name), program.with_fakes());

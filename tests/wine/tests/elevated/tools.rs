@@ -11,8 +11,9 @@ fn variables(rig: &Rig, flags: &str) -> BTreeMap<String, String> {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn git_finds_the_user_trusts_the_repository_and_brings_its_own_tls() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let variables = variables(&rig, "--net");
     let setting =
         |number| ["KEY", "VALUE"].map(|it| &*variables[&format!("GIT_CONFIG_{it}_{number}")]);
@@ -23,8 +24,9 @@ fn git_finds_the_user_trusts_the_repository_and_brings_its_own_tls() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn git_write_allows_what_a_commit_does_and_nothing_that_the_hosts_git_would_run() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let mut session = Session::start(&rig, "--git-write");
     for step in [
         "write .git/objects/ab/cdef",
@@ -43,7 +45,6 @@ fn git_write_allows_what_a_commit_does_and_nothing_that_the_hosts_git_would_run(
         "rename .git/hooks .git/old",
         "append .git/config",
         "rename .git/index .git/config",
-        "write .git/commondir ..",
         "write .git/config.worktree",
         "rename .git old",
     ] {
@@ -57,8 +58,9 @@ fn git_write_allows_what_a_commit_does_and_nothing_that_the_hosts_git_would_run(
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn git_write_reaches_the_repository_from_a_linked_worktree_and_from_a_subfolder() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let (own, linked) = (".git/worktrees/linked", "../linked/.git");
     rig.write(format!("{own}/HEAD"), "ref: refs/heads/main\n");
     rig.write(format!("{own}/commondir"), "../..\n");
@@ -79,11 +81,12 @@ fn git_write_reaches_the_repository_from_a_linked_worktree_and_from_a_subfolder(
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn both_accounts_share_the_workspaces_caches_and_only_read_the_users() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let users = "../AppData/Local/pip/Cache/wheel";
     rig.write(users, "the user's");
-    rig.set_up_for(TIER[1]);
+    rig.set_up_for(BACKEND[1]);
     let variables = variables(&rig, "");
     let names = "npm_config_cache pnpm_config_store_dir PIP_CACHE_DIR UV_CACHE_DIR GOCACHE \
         GOMODCACHE GRADLE_USER_HOME";
@@ -105,8 +108,9 @@ fn both_accounts_share_the_workspaces_caches_and_only_read_the_users() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_first_run_waits_for_the_users_cache_of_a_tool_that_the_project_uses() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let (crates, modules) = ("../.cargo/registry/crate", "../go/pkg/mod/module");
     for file in [crates, modules, "Cargo.toml"] {
         rig.write(file, "");

@@ -6,8 +6,9 @@ use std::path::Path;
 use crate::*;
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_workspace_that_was_moved_is_restored_even_after_uninstall() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let [old, new] = ["old", "new"].map(|name| rig.drive().join(name));
     let acls = |top: &Path| [top, &top.join("file")].map(|path| rig.descriptor(path));
     rig.write(old.join("file"), "");
@@ -25,8 +26,9 @@ fn a_workspace_that_was_moved_is_restored_even_after_uninstall() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_hidden_path_whose_record_is_lost_is_still_listed_and_restored() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let file = rig.drive().join("data/private/file");
     rig.write(&file, "made-up");
     let (before, hidden) = (rig.descriptor(&file), rig.drive().join("data/private"));
@@ -41,8 +43,9 @@ fn a_hidden_path_whose_record_is_lost_is_still_listed_and_restored() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_file_that_was_linked_into_a_root_is_restored_after_that_link_has_gone() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let at = |name: &str| rig.drive().join(name);
     let store = ["store/kept", "store/dropped"].map(at);
     for (is_refs, undo) in [
@@ -68,8 +71,9 @@ fn a_file_that_was_linked_into_a_root_is_restored_after_that_link_has_gone() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_file_that_is_linked_into_two_roots_stays_readable_when_one_is_forgotten() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let (file, other) = (rig.drive().join("store/file"), rig.drive().join("app"));
     rig.write(&file, "");
     rig.write(other.join("index.js"), "");
@@ -90,8 +94,9 @@ fn a_file_that_is_linked_into_two_roots_stays_readable_when_one_is_forgotten() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_grant_on_a_folder_of_the_path_is_restored_although_its_record_is_lost() {
-    let Some(rig) = set_up() else { return };
+    let rig = set_up();
     let (tools, file) = (rig.drive().join("tools"), rig.drive().join("tools/file"));
     rig.write(&file, "");
     rig.set_descriptor(

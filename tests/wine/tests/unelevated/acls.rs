@@ -10,8 +10,9 @@ use penfold_wine::Rig;
 use crate::{SYNTHETIC, Session, assert_refused, changes_since, contents, probe, with_repository};
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_command_writes_in_its_roots_and_nowhere_else() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let temp = rig.descriptor("../AppData/Local/Temp");
     let mut session = Session::start(&rig, "");
     for step in [
@@ -50,8 +51,9 @@ fn a_command_writes_in_its_roots_and_nowhere_else() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn modes_change_the_token_and_not_the_tree() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     probe(
         &rig,
         "--git-write",
@@ -77,6 +79,7 @@ fn modes_change_the_token_and_not_the_tree() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_most_specific_rule_wins_in_whatever_order_the_marks_were_made() {
     for (first, is_flagged) in [
         ("", true),
@@ -84,7 +87,7 @@ fn the_most_specific_rule_wins_in_whatever_order_the_marks_were_made() {
         ("--protect a/b", false),
         ("--workspace a/b/c", false),
     ] {
-        let Some(rig) = Rig::start() else { return };
+        let rig = Rig::start();
         if !is_flagged {
             let user = stock::ANN;
             let bare = Descriptor::of(&format!("O:{user}D:(A;OICI;0x1f01ff;;;{user})"));
@@ -111,8 +114,9 @@ fn the_most_specific_rule_wins_in_whatever_order_the_marks_were_made() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn one_workspace_is_closed_to_the_next_even_at_the_same_path() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     rig.write("first/file", "old");
     probe(&rig, "--workspace first", "append file").success();
     fs::rename(rig.workspace().join("first"), rig.workspace().join("moved")).unwrap();
@@ -122,8 +126,9 @@ fn one_workspace_is_closed_to_the_next_even_at_the_same_path() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_walk_opens_nothing_through_a_link() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let (workspace, documents) = (rig.workspace(), rig.home().join("Documents"));
     fs::hard_link(documents.join("notes.txt"), workspace.join("shared")).unwrap();
     fs::hard_link(workspace.join("src/main.rs"), workspace.join("twin")).unwrap();
@@ -143,8 +148,9 @@ fn the_walk_opens_nothing_through_a_link() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn repair_mends_moved_files_and_broken_inheritance() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     rig.write("private/key", "old");
     rig.write("hook", "old");
     rig.set_descriptor("private", &format!("D:P(A;OICI;0x1f01ff;;;{})", stock::ANN));
@@ -173,8 +179,9 @@ fn repair_mends_moved_files_and_broken_inheritance() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn first_runs_that_race_both_get_their_guards() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let files: Vec<String> = (0..300)
         .map(|number| format!("{}/{}/{number}", ["a", "b"][number % 2], number % 20))
         .collect();
@@ -192,8 +199,9 @@ fn first_runs_that_race_both_get_their_guards() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_guard_wins_over_a_files_own_grant_to_everyone() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     rig.set_descriptor(".git/config", "D:(A;;0x1f01ff;;;WD)");
     let before = rig.snapshot();
     assert_eq!(
@@ -208,8 +216,9 @@ fn a_guard_wins_over_a_files_own_grant_to_everyone() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_null_dacl_is_refused_in_a_protected_tree_and_left_alone_elsewhere() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let set = |path: &str, descriptor| {
         rig.edit(|machine| machine.files.set(&rig.workspace().join(path), descriptor));
     };

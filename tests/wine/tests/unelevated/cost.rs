@@ -27,8 +27,9 @@ fn make_repository(rig: &Rig, folder: &str) {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_second_run_costs_as_much_with_50_000_files_as_in_an_empty_repository() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     make_repository(&rig, "empty");
     make_repository(&rig, "large");
     (0..50_000).for_each(|number| rig.write(format!("large/a/b/{}/{number}", number % 100), ""));
@@ -44,9 +45,10 @@ fn a_second_run_costs_as_much_with_50_000_files_as_in_an_empty_repository() {
 
 /// Scaffolding tools need an empty folder to stay empty, so it gets no placeholder.
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn an_empty_folder_costs_less_only_by_its_placeholders() {
     const PLACEHOLDERS: usize = [".git", ".codex", ".agents"].len();
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let [acl_calls, writes, _] = counts(&second_run(&rig, ""));
     assert_eq!(writes, 0);
     rig.write("file", "");
@@ -56,8 +58,9 @@ fn an_empty_folder_costs_less_only_by_its_placeholders() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn remembered_roots_are_not_in_the_token_and_cost_nothing() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let alone = second_run(&rig, "");
     let token = rig.last_token();
     let roots = (0..700).map(|number| format!("../Documents/{number}"));

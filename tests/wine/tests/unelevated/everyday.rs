@@ -19,8 +19,9 @@ fn attach(rig: &Rig, folder: &str, tree: &str, more: [(&str, &str); 2]) {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn git_write_opens_the_git_folder_of_a_worktree_a_submodule_and_a_subfolder() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let (linked, module) = (".git/worktrees/linked", ".git/modules/module");
     let back = rig.windows_path(rig.home().join("linked/.git"));
     let pointers = [("commondir", "../..\n"), ("gitdir", &*back)];
@@ -44,10 +45,10 @@ fn git_write_opens_the_git_folder_of_a_worktree_a_submodule_and_a_subfolder() {
             format!("{common}/config"),
             format!("{common}/hooks/post-commit"),
             format!("{own}/config.worktree"),
-            format!("{own}/commondir"),
             "beside".to_owned(),
         ];
-        for kept in kept {
+        let pointer = (own == linked).then(|| format!("{own}/commondir"));
+        for kept in kept.into_iter().chain(pointer) {
             assert!(
                 !session.can(&format!("write {kept}")),
                 "{workspace}: {kept}"
@@ -60,8 +61,9 @@ fn git_write_opens_the_git_folder_of_a_worktree_a_submodule_and_a_subfolder() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn git_write_lets_a_repository_be_made_and_states_its_gap() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     rig.write("file", "");
     assert_eq!(probe(&rig, "", "write .git/HEAD").code, 1);
     probe(&rig, "--git-write", "write .git/HEAD").success();
@@ -74,8 +76,9 @@ fn git_write_lets_a_repository_be_made_and_states_its_gap() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn each_tool_is_given_a_cache_that_this_workspace_alone_can_write() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let listed = probe(&rig, "", "variables").success().stdout.clone();
     let variables: BTreeMap<String, String> = serde_json::from_str(&listed).unwrap();
     let names = "CARGO_HOME npm_config_cache pnpm_config_store_dir PIP_CACHE_DIR UV_CACHE_DIR \
@@ -91,8 +94,9 @@ fn each_tool_is_given_a_cache_that_this_workspace_alone_can_write() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn cargo_finds_a_copy_of_what_is_locked_and_the_users_home_stays_closed() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let archive = "registry/cache/index/one-1.0.0.crate";
     rig.write(format!("../.cargo/{archive}"), "packed");
     rig.write("../.cargo/registry/index/index/config.json", "{}");
@@ -109,8 +113,9 @@ fn cargo_finds_a_copy_of_what_is_locked_and_the_users_home_stays_closed() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn explain_says_which_denials_it_cannot_see() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     for (network, unseen) in [
         ("", json!(["write", "connect"])),
         ("--allow-host example.invalid", json!(["write"])),

@@ -6,38 +6,34 @@ use std::process::Command;
 use penfold_model::Operation::{Create, Write};
 use penfold_wine::{Fault, Rig};
 
-use crate::{Session, changes_since, contents, eventually, exists, probe, with_repository};
+use crate::{Session, contents, eventually, exists, probe, with_repository};
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_last_of_overlapping_runs_removes_a_placeholder() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let flags = "--git-write --protect not/yet/there";
     let (first, mut second) = (Session::start(&rig, flags), Session::start(&rig, flags));
     first.end();
     for step in [
         "write .codex/new",
         "write not/yet/there/new",
-        "append .git/commondir",
-        "remove .git/commondir",
+        "append .git/config.worktree",
+        "remove .git/config.worktree",
     ] {
         assert!(!second.can(step), "{step}");
     }
-    assert_eq!(contents(&rig, ".git/commondir"), "./\n");
+    assert!(!exists(&rig, ".git/commondir"));
     second.end();
-    for path in [
-        ".codex",
-        ".agents",
-        "not",
-        ".git/commondir",
-        ".git/config.worktree",
-    ] {
+    for path in [".codex", ".agents", "not", ".git/config.worktree"] {
         assert!(!exists(&rig, path), "{path}");
     }
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_next_run_removes_what_a_killed_one_left() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     Session::start(&rig, "").kill();
     assert!(exists(&rig, ".codex"));
     probe(&rig, "--mode read-only", "say started").success();
@@ -45,8 +41,9 @@ fn the_next_run_removes_what_a_killed_one_left() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_next_run_removes_a_placeholder_that_was_made_and_never_marked() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     probe(&rig, "", "say started").success();
     rig.on_call("NtSetSecurityObject", Fault::Kill);
     assert_eq!(probe(&rig, "", "say started").stdout, "");
@@ -59,38 +56,43 @@ fn the_next_run_removes_a_placeholder_that_was_made_and_never_marked() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_placeholder_that_cannot_be_removed_now_is_not_taken_for_the_users() {
     const SHARING_VIOLATION: u32 = 32;
-    let Some(rig) = with_repository() else { return };
-    for call in ["DeleteFileW", "RemoveDirectoryW"] {
-        let session = Session::start(&rig, "");
+    let rig = with_repository();
+    for (call, path) in [
+        ("DeleteFileW", ".git/config.worktree"),
+        ("RemoveDirectoryW", ".codex"),
+    ] {
+        let session = Session::start(&rig, "--git-write");
         rig.on_call(call, Fault::Fail(SHARING_VIOLATION));
         session.end();
-        assert!(exists(&rig, ".codex"), "{call}");
+        assert!(exists(&rig, path), "{call}");
         rig.clear_faults();
         probe(&rig, "", "say started").success();
-        assert!(!exists(&rig, ".codex"), "{call}");
+        assert!(!exists(&rig, path), "{call}");
     }
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn what_the_user_made_or_filled_is_kept() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     fs::create_dir(rig.workspace().join(".agents")).unwrap();
     let session = Session::start(&rig, "--git-write");
     rig.write(".codex/config.toml", "mine");
     rig.write(".git/config.worktree", "[core]\n");
     session.end();
     assert_eq!(contents(&rig, ".git/config.worktree"), "[core]\n");
-    assert!(!exists(&rig, ".codex/.gitignore"));
     fs::remove_file(rig.workspace().join(".codex/config.toml")).unwrap();
     probe(&rig, "", "say started").success();
     assert!(exists(&rig, ".agents") && exists(&rig, ".codex"));
 }
 
 #[test]
-fn git_neither_lists_nor_cleans_a_placeholder() {
-    let Some(rig) = Rig::start() else { return };
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn a_placeholder_is_an_empty_folder_that_git_does_not_list() {
+    let rig = Rig::start();
     let git = |arguments: &[&str]| {
         let mut command = Command::new("git");
         command
@@ -104,16 +106,59 @@ fn git_neither_lists_nor_cleans_a_placeholder() {
     git(&["init", "--quiet"]);
     rig.write("stray", "");
     let session = Session::start(&rig, "--git-write");
-    let before = rig.snapshot();
-    assert_eq!(git(&["status", "--porcelain"]), "?? stray\n");
-    assert_eq!(git(&["clean", "-fd"]), "Removing stray\n");
-    assert_eq!(changes_since(&rig, &before).len(), 1);
+    assert_eq!(
+        fs::read_dir(rig.workspace().join(".codex"))
+            .unwrap()
+            .count(),
+        0
+    );
+    assert_eq!(git(&["status", "--porcelain", "--ignored"]), "?? stray\n");
     session.end();
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn what_the_first_release_put_into_placeholders_does_not_keep_them() {
+    let rig = with_repository();
+    Session::start(&rig, "--git-write").kill();
+    let ignore_file = "# Penfold removes this when the run ends.\n/.gitignore\n";
+    rig.write(".codex/.gitignore", ignore_file);
+    rig.write(".git/config.worktree", "./\n");
+    rig.write(".agents/.gitignore", "mine");
+    let status = rig.penfold(&["status"]).stdout;
+    assert!(
+        status.contains("a placeholder that a killed run left"),
+        "{status}"
+    );
+    probe(&rig, "", "say started").success();
+    assert!(!exists(&rig, ".codex") && !exists(&rig, ".git/config.worktree"));
+    assert_eq!(contents(&rig, ".agents/.gitignore"), "mine");
+}
+
+#[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn a_full_disk_does_not_stop_a_run_and_its_placeholders_come_once_there_is_room() {
+    const DISK_FULL: u32 = 112;
+    let rig = with_repository();
+    probe(&rig, "", "say started").success();
+    rig.on_call("CreateDirectoryW", Fault::Fail(DISK_FULL));
+    let full = probe(&rig, "", "remove src/main.rs");
+    assert!(full.success().stderr.contains("too full for placeholders"));
+    assert!(!exists(&rig, "src/main.rs"));
+
+    let session = Session::start(&rig, "");
+    assert!(!exists(&rig, ".codex"));
+    rig.clear_faults();
+    let token = rig.last_token();
+    eventually(|| exists(&rig, ".codex") && !rig.allows(&token, Create, ".codex"));
+    session.end();
+    assert!(!exists(&rig, ".codex"));
+}
+
+#[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_name_that_the_host_replaces_is_guarded_again() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     rig.write(".vscode/tasks.json", "old");
     rig.write(".codex/config.toml", "old");
     let mut session = Session::start(&rig, "--git-write");

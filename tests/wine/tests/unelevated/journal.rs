@@ -14,8 +14,8 @@ use crate::{
 const FLAGS: &str = "--write ../Documents --protect src/deep/er";
 
 /// A repository with ACLs that a careless edit would disturb.
-fn with_odd_acls() -> Option<Rig> {
-    let rig = with_repository()?;
+fn with_odd_acls() -> Rig {
+    let rig = with_repository();
     let (ann, bob) = (stock::ANN, stock::BOB);
     rig.write("src/deep/er/file", "old");
     rig.write(".git/private/file", "old");
@@ -27,7 +27,7 @@ fn with_odd_acls() -> Option<Rig> {
         ".git/private",
         &format!("D:P(D;;0x10000;;;{bob})(A;OICI;0x1f01ff;;;{ann})"),
     );
-    Some(rig)
+    rig
 }
 
 fn records(rig: &Rig) -> Vec<PathBuf> {
@@ -43,8 +43,9 @@ fn records(rig: &Rig) -> Vec<PathBuf> {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn forget_and_uninstall_leave_each_acl_as_it_was() {
-    let Some(rig) = with_odd_acls() else { return };
+    let rig = with_odd_acls();
     let before = rig.snapshot();
     for undo in [&["forget", "."][..], &["uninstall"]] {
         probe(&rig, FLAGS, "say started").success();
@@ -61,8 +62,9 @@ fn forget_and_uninstall_leave_each_acl_as_it_was() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn forget_spares_what_another_workspace_needs() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     probe(&rig, "--write ../Documents", "say started").success();
     let outer = rig.last_token();
     probe(&rig, "--workspace src --write ../Documents", "say started").success();
@@ -76,8 +78,9 @@ fn forget_spares_what_another_workspace_needs() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn forget_leaves_another_workspaces_guard_on_a_file_that_is_linked_from_there() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let before = rig.snapshot();
     probe(&rig, "", "say started").success();
     let at = |path| rig.workspace().join(path);
@@ -93,8 +96,9 @@ fn forget_leaves_another_workspaces_guard_on_a_file_that_is_linked_from_there() 
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn forget_refuses_to_take_the_guards_of_a_live_run() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let mut session = Session::start(&rig, "");
     assert_refused(&rig.penfold(&["forget", ".git"]), 125, "a run is using it");
     assert!(!session.can("append .git/config"));
@@ -102,8 +106,9 @@ fn forget_refuses_to_take_the_guards_of_a_live_run() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_moved_workspace_is_forgotten_at_its_new_path() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     probe(&rig, "--workspace src", "say started").success();
     fs::rename(rig.workspace().join("src"), rig.workspace().join("moved")).unwrap();
     rig.penfold(&["forget", "moved"]).success();
@@ -115,13 +120,14 @@ fn a_moved_workspace_is_forgotten_at_its_new_path() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_journal_that_is_zeroed_cut_short_or_missing_is_rebuilt() {
     let damages: [fn(&PathBuf); 3] = [
         |file| fs::write(file, vec![0; fs::read(file).unwrap().len()]).unwrap(),
         |file| fs::write(file, &fs::read(file).unwrap()[..40]).unwrap(),
         |file| fs::remove_file(file).unwrap(),
     ];
-    let Some(rig) = with_odd_acls() else { return };
+    let rig = with_odd_acls();
     let before = rig.snapshot();
     for (damage, mender) in damages.into_iter().zip(["run", "repair", "uninstall"]) {
         probe(&rig, FLAGS, "say started").success();
@@ -142,8 +148,9 @@ fn a_journal_that_is_zeroed_cut_short_or_missing_is_rebuilt() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_journal_of_a_later_release_is_left_alone() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     probe(&rig, "", "say started").success();
     records(&rig)
         .iter()
@@ -181,8 +188,9 @@ fn assert_confines(rig: &Rig, case: &str) {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_first_run_that_is_stopped_at_any_change_can_be_finished_or_undone() {
-    let Some(rig) = with_odd_acls() else { return };
+    let rig = with_odd_acls();
     let before = rig.snapshot();
     let calls = probe(&rig, FLAGS, "say started").success().calls.clone();
     rig.penfold(&["uninstall"]).success();

@@ -16,8 +16,9 @@ fn arguments(stdout: &str) -> Vec<String> {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn cmd_runs_a_string_as_it_was_written() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let output = penfold(
         &rig,
         "run",
@@ -31,8 +32,9 @@ fn cmd_runs_a_string_as_it_was_written() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_program_gets_awkward_arguments_unchanged() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let awkward = [
         "",
         "a b",
@@ -53,8 +55,9 @@ fn a_program_gets_awkward_arguments_unchanged() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_batch_file_runs_none_of_its_arguments() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     rig.write("my tools/pass on.cmd", "@probe args %*\r\n");
     let awkward = [
         "a b",
@@ -76,16 +79,18 @@ fn a_batch_file_runs_none_of_its_arguments() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn exit_codes_keep_all_32_bits() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     for code in [259, 0xC000_0005_u32] {
         assert_eq!(probe(&rig, "", &format!("exit {code}")).code, code);
     }
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_program_that_cannot_start_is_126_or_127() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     let run = |program| penfold(&rig, "run", &["--", program]);
     rig.write("planted.cmd", "@echo ran");
     assert_refused(&run("planted"), 127, "cannot find");
@@ -101,8 +106,9 @@ fn a_program_that_cannot_start_is_126_or_127() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_program_on_path_may_be_a_link_but_not_a_folder() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let programs = rig.programs();
     rig.write(programs.join("linked.cmd/file"), "");
     symlink("probe.exe", programs.join("linked.exe")).unwrap();
@@ -111,8 +117,9 @@ fn a_program_on_path_may_be_a_link_but_not_a_folder() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_network_is_discouraged_unless_it_is_granted() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     rig.set_variable("https_proxy", "http://127.0.0.1:1");
     rig.set_variable("MADE_UP_TOKEN", "made-up");
     let variables = |flags| {
@@ -154,8 +161,9 @@ fn the_network_is_discouraged_unless_it_is_granted() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn plan_shows_every_step_and_changes_nothing() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     rig.set_variable("PATH", r"C:\made-up-folder");
     let before = rig.snapshot();
     for format in [&[][..], &["--json"]] {
@@ -187,8 +195,9 @@ fn plan_shows_every_step_and_changes_nothing() {
 }
 
 #[test]
-fn a_flag_that_the_tier_cannot_honour_is_refused() {
-    let Some(rig) = with_repository() else { return };
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn a_flag_that_the_backend_cannot_honour_is_refused() {
+    let rig = with_repository();
     assert_refused(
         &probe(&rig, "--hide src", "say started"),
         125,
@@ -207,8 +216,9 @@ fn a_flag_that_the_tier_cannot_honour_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn an_elevated_caller_passes_none_of_its_power_on() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     rig.sign_in(Who::ElevatedUser);
     probe(&rig, "", "write new").success();
     let launch = rig.launches().pop().unwrap();
@@ -222,8 +232,9 @@ fn an_elevated_caller_passes_none_of_its_power_on() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn no_process_outlives_the_run() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     // Output closes only when every process that shares it has ended.
     assert_eq!(probe(&rig, "--timeout 1", "child sleep 600000").code, 124);
     probe(&rig, "", "daemon held").success();
@@ -233,8 +244,9 @@ fn no_process_outlives_the_run() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_command_that_keeps_starting_others_leaves_none_when_its_time_is_up() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     for round in 0..20 {
         let timeout = format!("--timeout=0.{}", 200 + 7 * round);
         let script = "for /l %n in (1,1,9999) do @probe exit 0";
@@ -244,8 +256,9 @@ fn a_command_that_keeps_starting_others_leaves_none_when_its_time_is_up() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_run_inside_a_run_is_refused() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let output = penfold(
         &rig,
         "run",
@@ -259,8 +272,9 @@ fn a_run_inside_a_run_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn nothing_runs_when_a_step_of_confinement_fails() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     for call in [
         "CreateRestrictedToken",
         "SetTokenInformation",

@@ -20,6 +20,6 @@ mod volumes;
 
 use common::*;
 
-const TIER: [&str; 2] = ["--backend", "windows-unelevated"];
+const BACKEND: [&str; 2] = ["--backend", "windows-unelevated"];
 /// Within this, an SDDL string names a SID that penfold made up.
 const SYNTHETIC: &str = "S-1-4-";

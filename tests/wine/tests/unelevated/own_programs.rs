@@ -5,11 +5,12 @@ use std::os::unix::fs::symlink;
 
 use penfold_wine::Rig;
 
-use crate::{Session, TIER, assert_refused, penfold, probe, words};
+use crate::{BACKEND, Session, assert_refused, penfold, probe, words};
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn their_folder_is_protected_inside_a_root() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let mut session = Session::start(&rig, "--write ../.cargo");
     assert!(session.can("write ../.cargo/new"));
     for step in [
@@ -27,8 +28,9 @@ fn their_folder_is_protected_inside_a_root() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_root_that_is_their_folder_or_one_of_them_is_planned_and_not_run() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let before = rig.snapshot();
     for flags in [
         "--workspace ../.cargo/bin",
@@ -46,13 +48,14 @@ fn a_root_that_is_their_folder_or_one_of_them_is_planned_and_not_run() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn they_are_found_when_penfold_is_started_through_a_link() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     fs::create_dir(rig.home().join("links")).unwrap();
     let link = rig.home().join("links/bin");
     symlink(rig.programs(), &link).unwrap();
     let mut command = rig.wine(&rig.windows_path(link.join("penfold.exe")));
     let steps = "--write ../.cargo -- probe say started + write ../.cargo/bin/userenv.dll";
-    let run = rig.run(command.arg("run").args(TIER).args(words(steps)));
+    let run = rig.run(command.arg("run").args(BACKEND).args(words(steps)));
     assert_eq!((run.code, run.stdout.trim()), (1, "started"));
 }

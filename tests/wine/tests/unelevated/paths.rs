@@ -30,8 +30,9 @@ fn assert_same_root(rig: &Rig, plain: &str, spelling: &str) {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn every_spelling_of_a_root_is_the_same_root() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let name = "Long Cafe name/Café 한글";
     rig.write(Path::new(name).join("file"), "");
     let plain = rig.windows_path(name);
@@ -50,8 +51,9 @@ fn every_spelling_of_a_root_is_the_same_root() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn paths_past_260_characters_are_walked_and_granted() {
-    let Some(rig) = Rig::start() else { return };
+    let rig = Rig::start();
     let long = vec!["n".repeat(100); 3].join("/");
     for folder in [format!("{long}/guarded"), format!("../Documents/{long}")] {
         rig.write(format!("{folder}/file"), "old");
@@ -71,8 +73,9 @@ fn paths_past_260_characters_are_walked_and_granted() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn an_unfit_root_is_refused_before_anything_changes() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     rig.edit(|machine| {
         machine
             .files

@@ -5,18 +5,19 @@ use std::fs;
 use penfold_model::Operation::Write;
 use penfold_wine::Rig;
 
-use crate::{Session, TIER, eventually, exists, probe, with_repository, words};
+use crate::{BACKEND, Session, eventually, exists, probe, with_repository, words};
 
 /// Every file has the same 64-bit ID there, which is the worst that ReFS allows.
-fn on_refs() -> Option<Rig> {
-    let rig = with_repository()?;
+fn on_refs() -> Rig {
+    let rig = with_repository();
     rig.edit(|machine| machine.needs_long_ids = true);
-    Some(rig)
+    rig
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn on_refs_two_files_linked_from_outside_are_not_taken_for_one() {
-    let Some(rig) = on_refs() else { return };
+    let rig = on_refs();
     let at = |path| rig.workspace().join(path);
     rig.write("../Documents/second", "old");
     let outside = ["../Documents/notes.txt", "../Documents/second"];
@@ -30,8 +31,9 @@ fn on_refs_two_files_linked_from_outside_are_not_taken_for_one() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn on_refs_a_replaced_name_and_a_replaced_root_are_noticed() {
-    let Some(rig) = on_refs() else { return };
+    let rig = on_refs();
     let at = |path| rig.workspace().join(path);
     let session = Session::start(&rig, "");
     rig.write("draft", "new");
@@ -47,8 +49,9 @@ fn on_refs_a_replaced_name_and_a_replaced_root_are_noticed() {
 }
 
 #[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_subst_drive_names_the_same_root_as_its_folder() {
-    let Some(rig) = with_repository() else { return };
+    let rig = with_repository();
     probe(&rig, "--workspace src", "append main.rs").success();
     let (token, drive) = (rig.last_token(), rig.subst("src"));
     let root = format!(r"{}:\", drive.letter);
@@ -57,7 +60,7 @@ fn a_subst_drive_names_the_same_root_as_its_folder() {
 
     let mut from_there = rig.command("penfold");
     from_there.current_dir(rig.workspace().join("src"));
-    from_there.arg("run").args(TIER);
+    from_there.arg("run").args(BACKEND);
     rig.run(from_there.args(words("-- probe write current")))
         .success();
     assert_eq!(rig.last_token(), token);

@@ -2,9 +2,9 @@
 
 mod ace;
 mod dacl;
+mod edits;
 mod file_id;
 mod inherit;
-mod marks;
 mod record;
 pub mod rights;
 mod sid;
@@ -12,10 +12,10 @@ mod walk;
 
 pub use ace::{Ace, AceKind};
 pub use dacl::Dacl;
+pub use edits::{Edit, PolicyEdits, Role, RootIds};
 pub use file_id::unique_id;
 pub(super) use inherit::undercuts;
 pub use inherit::{Place, Sweep};
-pub use marks::{Edit, Marks, Role, RootIds};
-pub use record::{BadRecord, Record};
+pub use record::Record;
 pub use sid::{BadSid, Sid};
-pub use walk::{Node, NodeFacts, Tally, WalkError};
+pub use walk::{Node, NodeFacts, WalkError, WalkStats};

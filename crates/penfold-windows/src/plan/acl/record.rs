@@ -8,12 +8,9 @@ use sha2::{Digest, Sha256};
 
 use super::{Ace, Edit, Role, Sid};
 
-const VERSION: u32 = 1;
-
 /// Says that an edit is about to be made, or has been.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
-    version: u32,
     /// The object.
     pub path: PathBuf,
     /// Why it gets entries.
@@ -24,20 +21,10 @@ pub struct Record {
     pub walked: bool,
 }
 
-/// Why bytes are not a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BadRecord {
-    /// They are zeroed, cut short or garbled.
-    Damaged,
-    /// They are in this later format.
-    Newer(u32),
-}
-
 impl Record {
     /// The record of an edit.
     pub fn new(edit: &Edit, walked: bool) -> Self {
         Self {
-            version: VERSION,
             path: edit.path.clone(),
             role: edit.role,
             aces: edit.aces.clone(),
@@ -58,18 +45,6 @@ impl Record {
             .for_each(|ace| digest.update(ace.to_string()));
         format!("{}.json", BASE32_DNSSEC.encode(&digest.finalize()[..15]))
     }
-
-    /// Reads a record.
-    pub fn parse(bytes: &[u8]) -> Result<Self, BadRecord> {
-        #[derive(Deserialize)]
-        struct Header {
-            version: u32,
-        }
-        match serde_json::from_slice(bytes) {
-            Ok(Header { version }) if version > VERSION => Err(BadRecord::Newer(version)),
-            _ => serde_json::from_slice(bytes).map_err(|_| BadRecord::Damaged),
-        }
-    }
 }
 
 #[cfg(test)]
@@ -80,7 +55,7 @@ mod tests {
 
     #[test]
     fn the_first_format_still_opens() {
-        let record = Record::parse(FORMAT_1.as_bytes()).unwrap();
+        let record: Record = penfold_core::state::json::decode(FORMAT_1.as_bytes()).unwrap();
         assert_eq!(
             record.aces[0].to_string(),
             "(A;OICIIO;0x1301bf;;;S-1-4-1-2)"
@@ -92,20 +67,5 @@ mod tests {
                 "nr3cqllbjodav0365jsq56bi.json"
             );
         }
-    }
-
-    #[test]
-    fn damage_is_told_from_a_later_format() {
-        for length in 0..FORMAT_1.len() {
-            assert_eq!(
-                Record::parse(&FORMAT_1.as_bytes()[..length]),
-                Err(BadRecord::Damaged)
-            );
-        }
-        assert_eq!(Record::parse(&[0; 100]), Err(BadRecord::Damaged));
-        assert_eq!(
-            Record::parse(br#"{"version":2,"other":1}"#),
-            Err(BadRecord::Newer(2))
-        );
     }
 }

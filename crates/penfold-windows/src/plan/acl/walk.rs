@@ -52,7 +52,7 @@ pub trait Node: Sized {
 
 /// What a walk met.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct WalkStats {
     /// The objects below the top.
     pub visited: u64,
     /// Those whose DACL was rewritten.
@@ -69,7 +69,7 @@ pub struct Tally {
     pub thousandths: u64,
 }
 
-impl Tally {
+impl WalkStats {
     /// What a root's walk could not make writable, and what to do about it.
     pub fn left_read_only(&self) -> Option<String> {
         let kinds = [
@@ -121,7 +121,7 @@ impl<N: Node> Level<N> {
 
 struct Walk<'a> {
     sweep: Sweep<'a>,
-    tally: Tally,
+    stats: WalkStats,
     /// For a file with several links, how many of them have been met, and the first.
     sightings: HashMap<FileId, (u32, PathBuf)>,
 }
@@ -133,11 +133,11 @@ impl Sweep<'_> {
         self,
         top: N,
         path: &Path,
-        mut lock: impl FnMut(&Tally) -> io::Result<L>,
-    ) -> Result<Tally, WalkError> {
+        mut lock: impl FnMut(&WalkStats) -> io::Result<L>,
+    ) -> Result<WalkStats, WalkError> {
         let mut walk = Walk {
             sweep: self,
-            tally: Tally::default(),
+            stats: WalkStats::default(),
             sightings: HashMap::new(),
         };
         let mut levels = vec![walk.enter(top, path.to_owned(), &mut lock)?];
@@ -148,15 +148,15 @@ impl Sweep<'_> {
             };
             let path = level.path.join(entry.as_ref());
             if let Some(folder) = walk.excuse(level.folder.open(&entry), &path)? {
-                walk.tally.thousandths = levels
+                walk.stats.thousandths = levels
                     .iter()
                     .rfold(0, |below, level| level.thousandths(below));
                 levels.push(walk.enter(folder, path, &mut lock)?);
             }
         }
         let outside = walk.sightings.into_values().map(|(_, path)| path);
-        walk.tally.linked = outside.collect();
-        Ok(walk.tally)
+        walk.stats.linked = outside.collect();
+        Ok(walk.stats)
     }
 }
 
@@ -166,7 +166,7 @@ impl Walk<'_> {
         &mut self,
         folder: N,
         path: PathBuf,
-        lock: &mut impl FnMut(&Tally) -> io::Result<L>,
+        lock: &mut impl FnMut(&WalkStats) -> io::Result<L>,
     ) -> Result<Level<N>, WalkError> {
         let mut pending = Vec::new();
         if folder.facts().has_children() {
@@ -174,7 +174,7 @@ impl Walk<'_> {
         }
         let mut subfolders = Vec::new();
         while !pending.is_empty() {
-            let _held = lock(&self.tally).map_err(at(&path))?;
+            let _lock = lock(&self.stats).map_err(at(&path))?;
             // Read under the lock: a stale copy would undo what another walk has just handed down.
             let parent = folder.dacl().map_err(at(&path))?;
             for entry in pending.split_off(pending.len().saturating_sub(BATCH)) {
@@ -202,7 +202,7 @@ impl Walk<'_> {
         node: &impl Node,
         path: &Path,
     ) -> Result<(), WalkError> {
-        self.tally.visited += 1;
+        self.stats.visited += 1;
         let old = match self.excuse(node.dacl(), path)? {
             Some(Some(old)) => old,
             Some(None) if self.sweep.guards() => return Err(WalkError::NullDacl(path.to_owned())),
@@ -211,7 +211,7 @@ impl Walk<'_> {
         let place = self.place(node, path).map_err(at(path))?;
         let new = self.sweep.settle(parent, &old, place);
         let grants = |dacl: &Dacl| dacl.aces.iter().any(is_grant);
-        self.tally.closed +=
+        self.stats.closed +=
             u64::from(new.protected && !grants(&new) && parent.is_some_and(grants));
         if new == old {
             return Ok(());
@@ -224,14 +224,14 @@ impl Walk<'_> {
         let mut gained = (new.aces.iter()).filter(|ace| ace.is_deny() && !old.aces.contains(ace));
         let is_a_hole = gained.any(is_needed);
         let written = node.set_dacl(&new);
-        self.tally.unwritten += u64::from(written.is_err());
+        self.stats.unwritten += u64::from(written.is_err());
         // To pass over this one would leave it writable inside a protected path.
         if is_a_hole && !self.sweep.is_undo() {
             written.map_err(at(path))?;
         } else if self.excuse_refusal(written, path)?.is_none() {
             return Ok(());
         }
-        self.tally.changed += 1;
+        self.stats.changed += 1;
         Ok(())
     }
 
@@ -276,7 +276,7 @@ impl Walk<'_> {
             Ok(value) => Ok(Some(value)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-                self.tally.refused += 1;
+                self.stats.refused += 1;
                 Ok(None)
             }
             Err(error) => Err(at(path)(error)),

@@ -7,4 +7,4 @@ mod variables;
 pub use invocation::{Invocation, environment_block, shell, utf16};
 pub(super) use program::DEFAULT_EXTENSIONS;
 pub use program::Search;
-pub use variables::Variables;
+pub(super) use variables::{path_entry, tls_notice, variables};

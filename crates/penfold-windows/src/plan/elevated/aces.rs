@@ -42,7 +42,7 @@ pub(super) fn ownership(who: &Identities) -> [Ace; 2] {
     .map(|ace| ace.with_flags(Ace::WHOLE_TREE))
 }
 
-/// The SID that may change the ACLs of a root's folders. The other tier holds the root's own SID
+/// The SID that may change the ACLs of a root's folders. The other backend holds the root's own SID
 /// too, and its pins would not withstand this right. No file can have this name, so it is no root's.
 pub(super) fn acl_sid(root: &Path, id: Option<FileId>) -> Sid {
     Sid::for_root(&root.join("*"), id)
@@ -94,7 +94,7 @@ pub(super) fn hiding(who: &Identities, path: &Path) -> Edit {
     Edit::new(path, Role::Other, vec![hide(who)])
 }
 
-/// Every entry for a real SID that this tier puts on files, for clean-up to know them by.
+/// Every entry for a real SID that this backend puts on files, for clean-up to know them by.
 pub fn companions(who: &Identities) -> Vec<Ace> {
     [
         &root(who)[..],

@@ -23,9 +23,9 @@ pub trait Owned: Node {
 /// The names below a folder that are new, or whose ACL has changed. Each has its spelling, unless it
 /// may stand for several objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Arrivals(BTreeMap<Vec<String>, Option<PathBuf>>);
+pub struct ChangedPaths(BTreeMap<Vec<String>, Option<PathBuf>>);
 
-/// What [`Arrivals::settle`] found.
+/// What [`ChangedPaths::settle`] found.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Settled {
     /// How many objects inherit again.
@@ -64,7 +64,7 @@ fn may_be_short(name: &str) -> bool {
     name.chars().count() <= 12 && tails.any(|tail| tail.starts_with(|it: char| it.is_ascii_digit()))
 }
 
-impl Arrivals {
+impl ChangedPaths {
     /// The folder itself, and so all that it holds.
     pub fn everything() -> Self {
         Self([(Vec::new(), None)].into())
@@ -195,7 +195,7 @@ impl Settled {
         self.open.extend(stays_open.then(|| path.to_owned()));
         if due.is_some() {
             // A copy from before the lock could lack a guard that a walk has just handed down.
-            let _held = lock()?;
+            let _lock = lock()?;
             if let (Some(dacl), _) = judge(level.folder.dacl()?.as_ref())? {
                 node.set_dacl(&dacl)?;
                 self.changed += 1;

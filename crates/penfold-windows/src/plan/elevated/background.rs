@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::reads::{Profile, Reads};
-use super::{Disk, Identities, Sighting, aces};
+use super::{Disk, Identities, ObjectInfo, aces};
 use crate::plan::{Ace, Edit, Role, Sid, rights};
 
 const GENERIC_WRITE: u32 = 0x4000_0000;
@@ -88,7 +88,7 @@ impl Assignment {
     pub fn denial_over(&self, grant: &Edit, disk: &impl Disk) -> Option<Edit> {
         let denial = aces::hiding(&self.identities, &grant.path);
         let mut above = grant.path.ancestors().filter_map(|up| disk.look(up));
-        let bears_it = |seen: Sighting| seen.aces().any(|ace| denial.aces.contains(ace));
+        let bears_it = |seen: ObjectInfo| seen.aces().any(|ace| denial.aces.contains(ace));
         above.any(bears_it).then_some(denial)
     }
 

@@ -1,4 +1,4 @@
-//! What this tier says that it stops: its guarantees, and its answers to `why`.
+//! What this backend says that it stops: its guarantees, and its answers to `why`.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use penfold_policy::{
 
 use super::disk::ORDINARY_GROUPS;
 use super::reads::Profile;
-use super::{Disk, Elevated, Record, Sighting};
+use super::{Disk, Elevated, ObjectInfo, Record};
 use crate::plan::Edit;
 
 /// Reads are not checked against the restricting SIDs, so no entry can tell one run's from another's.
@@ -61,7 +61,7 @@ fn is_anothers_store(policy: &Policy, path: &Path) -> bool {
     parents.is_some_and(|(one, other)| paths::same(one, other)) && !paths::same(path, own)
 }
 
-/// Other workspaces' temp and caches are no hidden paths in this tier, and cannot be made so.
+/// Other workspaces' temp and caches are no hidden paths in this backend, and cannot be made so.
 fn hiding_gap(policy: &Policy) -> Option<String> {
     let all = policy.store.folder().parent()?;
     let asks_for_it = |rule: &&Rule| {
@@ -75,7 +75,7 @@ fn hiding_gap(policy: &Policy) -> Option<String> {
 }
 
 impl Elevated {
-    /// The policy's answer, corrected to what this tier really does.
+    /// The policy's answer, corrected to what this backend really does.
     pub fn why(
         &self,
         policy: &Policy,
@@ -109,7 +109,7 @@ impl Elevated {
     ) -> Verdict {
         let profile = Profile::new(&policy.home, &self.closed);
         let is_named = policy.rule_for(path).is_some() || paths::contains(&policy.workspace, path);
-        let is_shared = |seen: Sighting| seen.is_readable_by(&[self.identities.group]);
+        let is_shared = |seen: ObjectInfo| seen.is_readable_by(&[self.identities.group]);
         let nearest = || path.ancestors().find_map(|up| disk.look(up));
         if !verdict.allowed
             && is_in_anothers_roots(policy, path)

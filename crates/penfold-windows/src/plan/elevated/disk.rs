@@ -21,7 +21,7 @@ pub(super) const ORDINARY_GROUPS: [Sid; 7] = [
 /// A disk, as the real user sees it.
 pub trait Disk {
     /// What is at a path, following no link there. `None` if it is absent or out of reach.
-    fn look(&self, path: &Path) -> Option<Sighting>;
+    fn look(&self, path: &Path) -> Option<ObjectInfo>;
     /// The paths in a folder.
     fn children(&self, folder: &Path) -> Vec<PathBuf>;
     /// Whether a cloud provider keeps it, so that reading it may download it.
@@ -34,7 +34,7 @@ pub trait Disk {
 
 /// One object.
 #[derive(Clone, Debug)]
-pub struct Sighting {
+pub struct ObjectInfo {
     /// Whether it is a folder.
     pub is_folder: bool,
     /// Whether it is a symbolic link or a junction.
@@ -43,7 +43,7 @@ pub struct Sighting {
     pub dacl: Option<Dacl>,
 }
 
-impl Sighting {
+impl ObjectInfo {
     /// The entries, if there is a DACL.
     pub(super) fn aces(&self) -> impl Iterator<Item = &Ace> {
         self.dacl.iter().flat_map(|dacl| &dacl.aces)

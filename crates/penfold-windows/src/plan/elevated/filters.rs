@@ -56,7 +56,7 @@ impl Loopback {
 
 /// What a connection to one of the [`PROBE_PORTS`] shows.
 #[derive(Debug)]
-pub enum Probed {
+pub enum ProbeResult {
     /// A filter refused it.
     Blocked,
     /// It got as far as the port.
@@ -65,7 +65,7 @@ pub enum Probed {
     Unclear(io::Error),
 }
 
-impl Probed {
+impl ProbeResult {
     /// Judges the result of `connect`.
     pub fn of(result: io::Result<()>) -> Self {
         const WSAEACCES: i32 = 10013;
@@ -179,11 +179,11 @@ impl Filter {
 
 /// The name and the keys of all that one user's filters can consist of.
 #[derive(Clone, Debug)]
-pub struct Fence {
+pub struct FilterSet {
     names: Names,
 }
 
-impl Fence {
+impl FilterSet {
     const BLOCK: &str = "block";
     const PERMITS: [(&str, RangeInclusive<u16>); 2] = [
         ("permit high loopback ports", HIGH_PORTS),
@@ -265,9 +265,9 @@ mod tests {
 
     use super::*;
 
-    fn fence() -> (Fence, Sid) {
+    fn fence() -> (FilterSet, Sid) {
         let names = Names::of("S-1-5-21-1-2-3-1001".parse().unwrap());
-        (Fence::of(names), "S-1-5-21-1-2-3-1002".parse().unwrap())
+        (FilterSet::of(names), "S-1-5-21-1-2-3-1002".parse().unwrap())
     }
 
     #[test]
@@ -281,17 +281,20 @@ mod tests {
 
     #[test]
     fn only_the_filters_own_error_counts_as_a_block() {
-        let of = |error: io::Error| Probed::of(Err(error));
+        let of = |error: io::Error| ProbeResult::of(Err(error));
         assert!(matches!(
             of(io::Error::from_raw_os_error(10013)),
-            Probed::Blocked
+            ProbeResult::Blocked
         ));
         assert!(matches!(
             of(ErrorKind::ConnectionRefused.into()),
-            Probed::Open
+            ProbeResult::Open
         ));
-        assert!(matches!(of(ErrorKind::TimedOut.into()), Probed::Unclear(_)));
-        assert!(matches!(Probed::of(Ok(())), Probed::Open));
+        assert!(matches!(
+            of(ErrorKind::TimedOut.into()),
+            ProbeResult::Unclear(_)
+        ));
+        assert!(matches!(ProbeResult::of(Ok(())), ProbeResult::Open));
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
+use penfold_policy::Store;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
@@ -18,6 +18,11 @@ pub const RUNNER: &str = "penfold-runner.exe";
 
 /// The provisioner's file name, beside `penfold.exe`.
 pub const PROVISIONER: &str = "penfold-provision.exe";
+
+/// The real user's own files for this backend.
+pub fn state_folder(store: &Store) -> PathBuf {
+    store.folder().join("elevated")
+}
 
 /// The paths of one real user's installation.
 #[derive(Clone, Debug)]
@@ -171,50 +176,10 @@ impl Passwords {
     }
 }
 
-/// Why a stored file cannot be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unusable {
-    /// It is cut short, zeroed or something else altogether.
-    #[error("it is damaged")]
-    Damaged,
-    /// It has a later version of the format.
-    #[error("a later release of penfold wrote it")]
-    Newer,
-}
-
-const VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    body: T,
-}
-
-/// The bytes that a [`Record`] or [`Passwords`] are stored as.
-pub fn encode(body: &impl Serialize) -> Zeroizing<Vec<u8>> {
-    let version = VERSION;
-    // Structs of strings always serialise, and an empty file would be read as damaged.
-    Zeroizing::new(serde_json::to_vec_pretty(&Versioned { version, body }).unwrap_or_default())
-}
-
-/// Reads what [`encode`] wrote.
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unusable> {
-    #[derive(Deserialize)]
-    struct Header {
-        version: u32,
-    }
-    match serde_json::from_slice(bytes) {
-        Ok(Header { version: VERSION }) => {
-            serde_json::from_slice(bytes).map_err(|_| Unusable::Damaged)
-        }
-        Ok(Header { version }) if version > VERSION => Err(Unusable::Newer),
-        _ => Err(Unusable::Damaged),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use penfold_core::state::json::{decode, encode};
+
     use super::*;
 
     const FIRST_RELEASE: &str = r#"{"version": 1, "loopback": "all", "identities": {
@@ -225,15 +190,7 @@ mod tests {
     fn a_record_of_the_first_release_opens() {
         let record: Record = decode(FIRST_RELEASE.as_bytes()).unwrap();
         assert_eq!(record.loopback, Loopback::All);
-        assert_eq!(decode(&encode(&record)), Ok(record));
-    }
-
-    #[test]
-    fn a_later_record_is_told_from_a_damaged_one() {
-        let read = |bytes: &[u8]| decode::<Record>(bytes).unwrap_err();
-        assert_eq!(read(br#"{"version": 2}"#), Unusable::Newer);
-        assert_eq!(read(&FIRST_RELEASE.as_bytes()[..60]), Unusable::Damaged);
-        assert_eq!(read(&[0; 200]), Unusable::Damaged);
+        assert_eq!(decode(&encode(&record).unwrap()), Ok(record));
     }
 
     #[test]

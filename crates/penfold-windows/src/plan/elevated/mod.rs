@@ -10,10 +10,10 @@ mod filters;
 mod identity;
 mod installation;
 mod logon;
-mod reach;
 mod reads;
 mod refusal;
 mod run;
+mod scope;
 mod snapshot;
 mod stray;
 #[cfg(test)]
@@ -22,22 +22,21 @@ mod token;
 mod tools;
 
 pub use aces::{companions, companions_shown_by, desktop_dacl, handed_back, session_grants};
-pub use arrivals::{Arrivals, Owned, Settled};
+pub use arrivals::{ChangedPaths, Owned, Settled};
 pub use background::{Assignment, Progress};
 pub use descriptor::{filter_descriptor, owner_descriptor, owner_in};
-pub use disk::{Disk, Sighting};
+pub use disk::{Disk, ObjectInfo};
 pub use filters::{
-    Condition, Fence, Filter, HIGH_PORTS, Installed, Layer, Loopback, PROBE_PORTS, Probed,
+    Condition, Filter, FilterSet, HIGH_PORTS, Installed, Layer, Loopback, PROBE_PORTS, ProbeResult,
 };
 pub use identity::{Account, Identities, Names};
 pub use installation::{
-    Installation, PROVISIONER, Password, Passwords, RUNNER, Record, Unusable, announcement, decode,
-    encode,
+    Installation, PROVISIONER, Password, Passwords, RUNNER, Record, announcement, state_folder,
 };
 pub use logon::{LogonFault, SECONDARY_LOGON_DISABLED};
-pub use reach::{Guard, Reach};
 pub use refusal::Refused;
-pub use run::{Elevated, Situation};
+pub use run::{Elevated, MachineState};
+pub use scope::{Guard, WriteScope};
 pub use snapshot::Snapshot;
 pub use stray::is_exposed;
 pub use token::{command_token, runner_aces, with_logons_denied};

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use penfold_policy::{Access, Policy, paths};
 
 use super::disk::{ORDINARY_GROUPS, READ_DATA};
-use super::{Disk, Identities, Sighting, aces};
+use super::{Disk, Identities, ObjectInfo, aces};
 use crate::plan::{Ace, Edit, Role, Sid};
 
 const GENERIC_READ: u32 = 0x8000_0000;
@@ -141,7 +141,7 @@ impl<'a, D: Disk> Reads<'a, D> {
         self.cover_if(path, &|child| !is_wide || !child.is_folder);
     }
 
-    fn cover_if(&mut self, path: &Path, is_wanted: &dyn Fn(&Sighting) -> bool) {
+    fn cover_if(&mut self, path: &Path, is_wanted: &dyn Fn(&ObjectInfo) -> bool) {
         if let Some(seen) = self.disk.look(path) {
             // What ordinary accounts can read, they could also find.
             if !seen.is_readable_by(&ORDINARY_GROUPS) {
@@ -151,7 +151,7 @@ impl<'a, D: Disk> Reads<'a, D> {
         }
     }
 
-    fn grant(&mut self, path: &Path, seen: &Sighting, is_wanted: &dyn Fn(&Sighting) -> bool) {
+    fn grant(&mut self, path: &Path, seen: &ObjectInfo, is_wanted: &dyn Fn(&ObjectInfo) -> bool) {
         let is_covered = path.ancestors().any(|up| self.covered.contains(up));
         // An entry of the object's own would win over the denial that it is about to inherit.
         let is_hidden = self
@@ -182,13 +182,13 @@ impl<'a, D: Disk> Reads<'a, D> {
     }
 
     /// An ACL that refuses to inherit may guard a key, which ssh rejects once anyone else can read it.
-    fn is_kept_private(&self, path: &Path, seen: &Sighting) -> bool {
+    fn is_kept_private(&self, path: &Path, seen: &ObjectInfo) -> bool {
         seen.dacl.as_ref().is_some_and(|dacl| dacl.protected)
             && !paths::contains(path, self.profile.home)
             && !seen.is_readable_by(&[self.who.group])
     }
 
-    fn open_alone(&mut self, path: &Path, seen: &Sighting) {
+    fn open_alone(&mut self, path: &Path, seen: &ObjectInfo) {
         let ace = match self.profile.is_closed(path) {
             true => aces::pass_through(self.who),
             false => aces::list(self.who),
@@ -196,7 +196,7 @@ impl<'a, D: Disk> Reads<'a, D> {
         self.ensure(path, seen, ace, !seen.is_readable_by(&self.token()));
     }
 
-    fn open_tree(&mut self, path: &Path, seen: &Sighting) {
+    fn open_tree(&mut self, path: &Path, seen: &ObjectInfo) {
         self.covered.insert(path.to_owned());
         let ace = aces::read_tree(self.who);
         let is_handed_down = |held: &Ace| held.has(Ace::INHERITED) && held.says_the_same_as(&ace);
@@ -207,7 +207,7 @@ impl<'a, D: Disk> Reads<'a, D> {
     /// An entry that is there stays in the plan, since only the journal knows whether its walk was
     /// finished. None is added where it would win over an inherited denial, or where the user
     /// cannot share the object.
-    fn ensure(&mut self, path: &Path, seen: &Sighting, ace: Ace, is_needed: bool) {
+    fn ensure(&mut self, path: &Path, seen: &ObjectInfo, ace: Ace, is_needed: bool) {
         let is_held = seen.aces().any(|held| *held == ace);
         if is_held || (is_needed && !seen.is_hidden(self.who) && self.disk.may_change(path)) {
             self.edits.push(Edit::new(path, Role::Other, vec![ace]));
@@ -237,7 +237,7 @@ impl<'a, D: Disk> Reads<'a, D> {
         }
     }
 
-    fn is_exposed(&self, seen: &Sighting) -> bool {
+    fn is_exposed(&self, seen: &ObjectInfo) -> bool {
         seen.offers(&self.token(), READ_DATA | GENERIC_READ)
     }
 

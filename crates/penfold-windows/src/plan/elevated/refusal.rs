@@ -1,18 +1,18 @@
-//! The policies that this tier refuses.
+//! The policies that this backend refuses.
 
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{Action, Origin, Policy, Rule, paths};
 
-use super::{Disk, Identities, Loopback, PROBE_PORTS, Record, Sighting, aces};
+use super::{Disk, Identities, Loopback, ObjectInfo, PROBE_PORTS, Record, aces};
 use crate::plan::{Ace, Refusal};
 
-/// What this tier cannot honour.
+/// What this backend cannot honour.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say what each variant holds")]
 pub enum Refused {
     #[error(transparent)]
-    InEitherTier(#[from] Refusal),
+    InEitherBackend(#[from] Refusal),
     #[error(
         "cannot open {0}: it is in a credential store, and the grant would bind every run; \
          pass the secret with --env, or copy what is needed into the workspace"
@@ -108,7 +108,7 @@ fn refuse_unreachable(
     }
     let is_granted_by_itself = policy.rule_for(path).is_some_and(Rule::is_boundary);
     // A root's own grant wins over a denial from above, but nothing wins over one of its own.
-    let is_blocked = |seen: Sighting| {
+    let is_blocked = |seen: ObjectInfo| {
         let denial = aces::hide(who);
         let is_own = |ace: &Ace| ace.says_the_same_as(&denial) && !ace.has(Ace::INHERITED);
         seen.is_hidden(who) && (!is_granted_by_itself || seen.aces().any(is_own))

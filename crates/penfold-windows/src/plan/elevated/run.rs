@@ -3,6 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use penfold_core::Variables;
 use penfold_policy::{
     Access, Action, Backend, Guarantees, Object, Operation, Origin, Policy, Rule, paths,
 };
@@ -15,11 +16,11 @@ use super::token::command_token;
 use super::{
     Account, Disk, Identities, Loopback, Progress, Record, Refused, aces, is_exposed, tools,
 };
-use crate::plan::{Ace, Edit, Marks, Role, RootIds, Sid, TokenShape, Variables};
+use crate::plan::{Ace, Edit, PolicyEdits, Role, RootIds, Sid, TokenShape, command};
 
 /// What planning knows of the machine, besides its disk.
 #[derive(Clone, Copy, Debug)]
-pub struct Situation<'a> {
+pub struct MachineState<'a> {
     /// What the roots are.
     pub root_ids: &'a RootIds,
     /// What set-up recorded.
@@ -32,7 +33,7 @@ pub struct Situation<'a> {
     pub earlier: &'a [Edit],
 }
 
-/// Everything that a run under this tier does.
+/// Everything that a run under this backend does.
 #[derive(Clone, Debug, Serialize)]
 pub struct Elevated {
     /// The account that the command runs as.
@@ -64,7 +65,7 @@ pub struct Elevated {
 
 impl Elevated {
     /// Plans a run.
-    pub fn new(policy: &Policy, now: Situation<'_>, disk: &impl Disk) -> Result<Self, Refused> {
+    pub fn new(policy: &Policy, now: MachineState<'_>, disk: &impl Disk) -> Result<Self, Refused> {
         let (who, loopback) = (&now.record.identities, now.record.loopback);
         let stores = stores(policy, now.credential_stores);
         refuse_what_cannot_be_honoured(policy, now.record, &stores, disk)?;
@@ -72,9 +73,9 @@ impl Elevated {
         let profile = Profile::new(&policy.home, &closed);
         let new_reads = || Reads::new(&profile, who, disk, now.progress.finished.is_some());
 
-        let mut marks = Marks::new(policy, now.root_ids)?;
+        let mut marks = PolicyEdits::new(policy, now.root_ids)?;
         add_the_accounts(&mut marks, policy, who);
-        let Marks { edits, mut sids } = marks;
+        let PolicyEdits { edits, mut sids } = marks;
         let mut hidden = new_reads();
         hide(&mut hidden, policy, now, &closed);
         let mut reads = new_reads();
@@ -110,7 +111,7 @@ impl Elevated {
             variables: variables(policy, disk),
             proxy: !policy.network.allow_hosts.is_empty(),
             guarantees: guarantees(policy, now.record),
-            notices: Variables::tls_notice(policy).into_iter().collect(),
+            notices: command::tls_notice(policy).into_iter().collect(),
             closed,
         })
     }
@@ -226,7 +227,7 @@ fn state_folders(policy: &Policy) -> Vec<PathBuf> {
 }
 
 /// The first check is made against the account's groups, so the marks alone open nothing to it.
-fn add_the_accounts(marks: &mut Marks, policy: &Policy, who: &Identities) {
+fn add_the_accounts(marks: &mut PolicyEdits, policy: &Policy, who: &Identities) {
     for edit in &mut marks.edits {
         let own = edit.aces[0].sid;
         match edit.role {
@@ -251,7 +252,12 @@ fn add_the_accounts(marks: &mut Marks, policy: &Policy, who: &Identities) {
     }
 }
 
-fn hide(reads: &mut Reads<'_, impl Disk>, policy: &Policy, now: Situation<'_>, closed: &[PathBuf]) {
+fn hide(
+    reads: &mut Reads<'_, impl Disk>,
+    policy: &Policy,
+    now: MachineState<'_>,
+    closed: &[PathBuf],
+) {
     for rule in policy
         .boundaries()
         .filter(|rule| rule.access == Access::None)
@@ -341,7 +347,7 @@ fn open(reads: &mut Reads<'_, impl Disk>, policy: &Policy, who: &Identities, dis
 }
 
 fn variables(policy: &Policy, disk: &impl Disk) -> Variables {
-    let mut variables = Variables::new(policy, Backend::WindowsElevated);
+    let mut variables = command::variables(policy, Backend::WindowsElevated);
     tools::point_home(&mut variables, policy, disk);
     variables
 }

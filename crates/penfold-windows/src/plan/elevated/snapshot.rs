@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Disk, Sighting};
+use super::{Disk, ObjectInfo};
 
 /// Answers to the questions of a [`Disk`]. Which paths matter follows from earlier answers, so it is
 /// filled by making the same decisions once over [`Snapshot::recording`].
 #[derive(Debug, Default)]
 pub struct Snapshot {
-    objects: Answers<Option<Sighting>>,
+    objects: Answers<Option<ObjectInfo>>,
     children: Answers<Vec<PathBuf>>,
     cloud_files: Answers<bool>,
     targets: Answers<Option<(PathBuf, Vec<PathBuf>)>>,
@@ -57,7 +57,7 @@ impl View<'_> {
 }
 
 impl Disk for View<'_> {
-    fn look(&self, path: &Path) -> Option<Sighting> {
+    fn look(&self, path: &Path) -> Option<ObjectInfo> {
         self.answer(&self.snapshot.objects, path, |disk| disk.look(path))
     }
 

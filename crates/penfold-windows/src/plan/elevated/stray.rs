@@ -32,7 +32,7 @@ fn is_a_guard(ace: &Ace) -> bool {
     ace.is_deny() && ace.sid.is_guard()
 }
 
-/// Whether a command of either tier could have changed an object: it bears a root's grant, or an
+/// Whether a command of either backend could have changed an object: it bears a root's grant, or an
 /// account made it. A guard does not count, since it binds only the runs that hold its SID.
 pub fn is_exposed(dacl: Option<&Dacl>, owner: Option<Sid>, who: Option<&Identities>) -> bool {
     let mut aces = dacl.iter().flat_map(|dacl| &dacl.aces);

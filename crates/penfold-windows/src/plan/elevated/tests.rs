@@ -21,7 +21,7 @@ const PROFILE: &str = "/ /home/ /home/NTUSER.DAT /home/ntuser.dat.LOG1 /home/.gi
     /home/AppData/Local/Microsoft/Windows/ /home/AppData/Local/Microsoft/Windows/UsrClass.dat \
     /data/ /data/drop/ /data/drop/inner/";
 
-struct Listed(BTreeMap<PathBuf, Sighting>);
+struct Listed(BTreeMap<PathBuf, ObjectInfo>);
 
 impl Listed {
     fn new() -> Self {
@@ -34,7 +34,7 @@ impl Listed {
             let dacl = Some(Dacl::new(vec![Ace::allow(reader, rights::READ)]));
             (
                 Path::new(name).iter().collect(),
-                Sighting {
+                ObjectInfo {
                     is_folder: name.ends_with('/'),
                     is_link: false,
                     dacl,
@@ -58,7 +58,7 @@ impl Listed {
 }
 
 impl Disk for Listed {
-    fn look(&self, path: &Path) -> Option<Sighting> {
+    fn look(&self, path: &Path) -> Option<ObjectInfo> {
         self.0.get(path).cloned()
     }
 
@@ -137,7 +137,7 @@ fn plan_in(
     let (record, credential_stores) = (&Record::before_set_up(USER), &stores());
     Elevated::new(
         policy,
-        Situation {
+        MachineState {
             root_ids: &crate::plan::RootIds::new(),
             record,
             progress,
@@ -368,11 +368,10 @@ fn git_is_told_of_the_repository_after_the_callers_own_settings() {
     let mut policy = policy(&[]);
     policy.repositories.push(policy.workspace.clone());
     policy.environment = Environment::from_iter([("GIT_CONFIG_COUNT", "1")]);
-    let mut environment = policy.environment.clone();
-    plan(&policy, &Listed::new())
+    let environment = plan(&policy, &Listed::new())
         .unwrap()
         .variables
-        .apply(&mut environment);
+        .applied_to(&policy.environment);
     assert_eq!(
         environment.get("GIT_CONFIG_KEY_1").unwrap(),
         "safe.directory"

@@ -5,10 +5,10 @@
 
 use std::path::PathBuf;
 
+use penfold_core::Variables;
 use penfold_policy::{Environment, Host, Policy};
 
 use super::Disk;
-use crate::plan::Variables;
 
 /// Settings and toolchains that a run waits for.
 const CONFIGURATION: [&str; 20] = [

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use zeroize::Zeroizing;
 
-use crate::plan::elevated::{Fence, Filter, Installed, Password};
+use crate::plan::elevated::{Filter, FilterSet, Installed, Password};
 use crate::plan::{Dacl, Sid};
-use crate::provision::{Machine, Named, Principal};
+use crate::provision::{Machine, Principal, SidInfo};
 
 pub const USER: Sid = Sid::new(5, &[21, 1, 2, 3, 1001]);
 
@@ -107,7 +107,7 @@ impl Machine for Memory {
         Ok(made.map(|it| it.sid).or((name == "ann").then_some(USER)))
     }
 
-    fn name_of(&self, sid: Sid) -> io::Result<Option<Named>> {
+    fn name_of(&self, sid: Sid) -> io::Result<Option<SidInfo>> {
         let state = self.state.borrow();
         let accounts = state
             .accounts
@@ -122,7 +122,7 @@ impl Machine for Memory {
             .chain([(USER, "ann", true), (Sid::USERS, "Benutzer", false)]);
         Ok(all
             .find(|one| one.0 == sid)
-            .map(|(_, name, is_a_user)| Named {
+            .map(|(_, name, is_a_user)| SidInfo {
                 name: name.into(),
                 is_a_user,
             }))
@@ -251,7 +251,7 @@ impl Machine for Memory {
             .collect())
     }
 
-    fn replace_filters(&self, _fence: &Fence, filters: &[Filter]) -> io::Result<()> {
+    fn replace_filters(&self, _fence: &FilterSet, filters: &[Filter]) -> io::Result<()> {
         self.change(|state| state.filters = filters.to_vec())
     }
 

@@ -6,8 +6,8 @@ use penfold_core::state::remove_tree;
 use penfold_core::{Health, StatusItem};
 use penfold_policy::{Host, WorkspaceStore, paths};
 
+use super::editor::{self, AclEditor};
 use super::linked::Linked;
-use super::marking::{self, Marker};
 use super::placeholder::Placeholders;
 use super::target::is_unmounted;
 use super::{progress, remembered, target};
@@ -16,8 +16,8 @@ use crate::plan::{Ace, Edit, Node, Record, Role, Sweep};
 use crate::sys::Object;
 
 /// Every change that can be found.
-pub(crate) struct Ledger {
-    pub marker: Marker,
+pub(crate) struct Inventory {
+    pub editor: AclEditor,
     /// Each workspace, with the paths that its runs have marked.
     pub workspaces: Vec<(WorkspaceStore, Vec<PathBuf>)>,
     /// The journal's records and the recovered ones, in the order of their paths.
@@ -28,14 +28,14 @@ pub(crate) struct Ledger {
     damaged: Vec<PathBuf>,
 }
 
-impl Ledger {
+impl Inventory {
     /// Edits that the journal has lost are recovered from the objects themselves.
     pub fn read(host: &Host, companions: &[Ace]) -> Result<Self, Error> {
         let store = host.store()?;
-        let marker = Marker::new(&store);
-        let contents = marker.journal.contents()?;
-        let mut ledger = Self {
-            marker,
+        let editor = AclEditor::new(&store);
+        let contents = editor.journal.contents()?;
+        let mut inventory = Self {
+            editor,
             workspaces: Vec::new(),
             records: contents.records,
             companions: companions.to_vec(),
@@ -43,16 +43,16 @@ impl Ledger {
             damaged: contents.damaged,
         };
         for kept in store.workspaces()? {
-            let mut marked = remembered::MARKED.read(&kept)?;
+            let mut marked = remembered::marked(&kept)?;
             marked.push(kept.workspace().to_owned());
             marked.retain(|path| path.is_absolute());
-            marked.iter().for_each(|path| ledger.recover(path));
-            ledger.workspaces.push((kept, marked));
+            marked.iter().for_each(|path| inventory.recover(path));
+            inventory.workspaces.push((kept, marked));
         }
-        for path in remembered::Elsewhere::read(&store).paths {
-            ledger.recover(&path);
+        for path in remembered::SharedPaths::read(&store)?.paths {
+            inventory.recover(&path);
         }
-        Ok(ledger)
+        Ok(inventory)
     }
 
     fn recover(&mut self, path: &Path) {
@@ -98,17 +98,16 @@ impl Ledger {
                 self.damaged.len()
             );
             items.push(StatusItem::new(
-                self.marker.journal.folder().display(),
+                self.editor.journal.folder().display(),
                 Health::Broken,
                 detail,
             ));
         }
         for (kept, _) in &self.workspaces {
-            let listed = remembered::PLACEHOLDERS.read(kept)?;
-            let present = listed.iter().filter(|path| Placeholders::is_at(path));
-            let detail =
-                "a placeholder; the last run that uses it removes it, or else `penfold repair`";
-            items.extend(present.map(|path| StatusItem::new(path.display(), Health::Ok, detail)));
+            items.extend(penfold_core::placeholder::status(
+                kept,
+                Placeholders::is_abandoned,
+            )?);
         }
         Ok(items)
     }
@@ -145,7 +144,7 @@ impl Ledger {
 
     pub fn repair(&self) -> Result<Vec<StatusItem>, Error> {
         let mut items = self.rebuild_journal()?;
-        self.remove_placeholders(|_| true)?;
+        items.extend(self.remove_placeholders(|_| true)?);
         let mut progress = progress::bar(true);
         for record in self
             .records
@@ -167,14 +166,14 @@ impl Ledger {
         if self.damaged.is_empty() && self.recovered.is_empty() {
             return Ok(Vec::new());
         }
-        let journal = &self.marker.journal;
-        let turn = journal.wait_for_turn()?;
+        let journal = &self.editor.journal;
+        let lock = journal.lock()?;
         for file in &self.damaged {
             remove_tree(file).map_err(Error::file("remove", file))?;
         }
         self.recovered
             .iter()
-            .try_for_each(|record| journal.write(&turn, record))?;
+            .try_for_each(|record| journal.write(&lock, record))?;
         let detail = format!("rebuilt {} records from the ACLs", self.recovered.len());
         Ok(vec![StatusItem::new(
             journal.folder().display(),
@@ -186,22 +185,20 @@ impl Ledger {
     pub fn remove_placeholders(
         &self,
         is_chosen: impl Fn(&WorkspaceStore) -> bool,
-    ) -> Result<(), Error> {
+    ) -> Result<Vec<StatusItem>, Error> {
+        let mut items = Vec::new();
         for (kept, _) in self.workspaces.iter().filter(|(kept, _)| is_chosen(kept)) {
-            Placeholders {
-                marker: self.marker.clone(),
-                store: kept.clone(),
-            }
-            .remove_unused()?;
+            let (editor, store) = (self.editor.clone(), kept.clone());
+            items.extend(Placeholders { editor, store }.remove_unused()?);
         }
-        Ok(())
+        Ok(items)
     }
 
     /// Says what was done, if anything.
     fn mend(
         &self,
         record: &Record,
-        progress: marking::Progress<'_>,
+        progress: editor::Progress<'_>,
     ) -> Result<Option<String>, Error> {
         let edit = record.edit();
         // Only a root is meant to be open all the way down.
@@ -210,33 +207,33 @@ impl Ledger {
         } else {
             Sweep::mend(&edit.aces)
         };
-        let journal = &self.marker.journal;
-        let tally = match is_borne(record)? {
+        let journal = &self.editor.journal;
+        let stats = match is_borne(record)? {
             Some(true) if !edit.is_inherited() => {
                 return self
-                    .marker
-                    .note(&journal.wait_for_turn()?, &edit, true)
+                    .editor
+                    .note(&journal.lock()?, &edit, true)
                     .map(|()| None);
             }
-            Some(true) => self.marker.finish(&edit, sweep, progress)?,
+            Some(true) => self.editor.finish(&edit, sweep, progress)?,
             // An interrupted undo may have left copies below.
             _ => {
-                let tally = self
-                    .marker
+                let stats = self
+                    .editor
                     .walk(&edit.path, Sweep::apply(&edit.aces), progress)?;
                 let others = self.records.iter().filter(|other| *other != record);
                 let denials = others.flat_map(|it| &it.aces).filter(|ace| ace.is_deny());
                 let spared: Vec<Ace> = denials.cloned().collect();
                 self.retire(&[record], Sweep::undo(&edit.aces).sparing(&spared))?;
-                tally
+                stats
             }
         };
-        let left = tally.left_read_only().filter(|_| edit.role == Role::Root);
+        let left = stats.left_read_only().filter(|_| edit.role == Role::Root);
         let left = left.map_or_else(String::new, |left| format!("; {left}"));
-        Ok((tally.changed > 0 || !record.walked).then(|| {
+        Ok((stats.changed > 0 || !record.walked).then(|| {
             format!(
                 "mended {} of {} ACLs below it{left}",
-                tally.changed, tally.visited
+                stats.changed, stats.visited
             )
         }))
     }
@@ -244,7 +241,7 @@ impl Ledger {
     /// Removes records whose trees are clear, after clearing the files that were linked into those
     /// trees from elsewhere. Returns how many of these have changed.
     pub(super) fn retire(&self, records: &[&Record], sweep: Sweep<'_>) -> Result<u64, Error> {
-        let journal = &self.marker.journal;
+        let journal = &self.editor.journal;
         let kept: Vec<_> = (self.records.iter().filter(|it| !records.contains(it))).collect();
         // Such a file is cleared with that record, and must keep its entries until then.
         let closes_a_tree =
@@ -253,24 +250,23 @@ impl Ledger {
             |path: &PathBuf| (kept.iter()).any(|it| covers(&it.path, closes_a_tree(it), path));
         let mut changed = 0;
         for record in records {
-            let linked = Linked::of(journal, record);
+            let linked = Linked::of(journal, record)?;
             let closing = kept.iter().filter(|it| closes_a_tree(it));
-            let own = linked.without(closing.map(|it| Linked::of(journal, it)));
+            let own = linked.without(closing.map(|it| Linked::of(journal, it)))?;
             for name in own.names(&record.path)?.iter().filter(|it| !is_marked(it)) {
-                changed += match self.marker.undo(name, sweep, false, &mut |_, _| Ok(())) {
+                changed += match self.editor.undo(name, sweep, false, &mut |_, _| Ok(())) {
                     Err(Error::Replaced(_)) => 0,
                     undone => undone?.changed,
                 };
             }
-            let turn = journal.wait_for_turn()?;
+            let lock = journal.lock()?;
             // Another tree that holds one of them hands its entries down again at its next run.
-            let shares = |it: &&Record| {
-                !linked.is_empty() && linked.shares_any_with(&Linked::of(journal, it))
-            };
-            for other in kept.iter().copied().filter(shares) {
-                self.marker.note(&turn, &other.edit(), false)?;
+            for other in kept.iter().filter(|_| !linked.is_empty()) {
+                if linked.shares_any_with(&Linked::of(journal, other)?) {
+                    self.editor.note(&lock, &other.edit(), false)?;
+                }
             }
-            journal.remove(&turn, record)?;
+            journal.remove(&lock, record)?;
         }
         Ok(changed)
     }
@@ -292,7 +288,7 @@ fn is_borne(record: &Record) -> Result<Option<bool>, Error> {
         // A link leads elsewhere now, so the object that was marked is not at this path.
         Err(Error::Replaced(_)) => Ok(None),
         object => object?
-            .map(|object| marking::bears(&record.edit(), &object))
+            .map(|object| editor::bears(&record.edit(), &object))
             .transpose(),
     }
 }

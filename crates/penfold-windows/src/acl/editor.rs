@@ -5,25 +5,25 @@ use std::path::Path;
 
 use penfold_policy::Store;
 
-use super::journal::{Journal, Turn};
+use super::journal::{Journal, JournalLock};
 use super::linked::Linked;
-use super::remembered::Elsewhere;
+use super::remembered::SharedPaths;
 use super::target;
 use crate::error::Error;
-use crate::plan::{Dacl, Edit, Node, Place, Record, Role, Sweep, Tally};
+use crate::plan::{Dacl, Edit, Node, Place, Record, Role, Sweep, WalkStats};
 use crate::sys::Object;
 
 /// Is told how a walk is going. An error stops the walk, which a later one takes up.
-pub(crate) type Progress<'a> = &'a mut dyn FnMut(&Path, &Tally) -> io::Result<()>;
+pub(crate) type Progress<'a> = &'a mut dyn FnMut(&Path, &WalkStats) -> io::Result<()>;
 
 /// Changes ACLs for one user, safely beside other runs.
 #[derive(Clone, Debug)]
-pub(crate) struct Marker {
+pub(crate) struct AclEditor {
     pub journal: Journal,
     store: Store,
 }
 
-/// What [`Marker::apply`] found.
+/// What [`AclEditor::apply`] found.
 #[derive(Debug, Default)]
 pub(crate) struct Applied {
     /// For each edit, the object that now bears it, unless the path is absent.
@@ -31,7 +31,7 @@ pub(crate) struct Applied {
     pub notices: Vec<String>,
 }
 
-impl Marker {
+impl AclEditor {
     pub fn new(store: &Store) -> Self {
         Self {
             journal: Journal::of(store),
@@ -60,8 +60,8 @@ impl Marker {
             applied.objects.push(found);
         }
         for edit in to_walk {
-            let tally = self.finish(edit, Sweep::apply(&edit.aces), progress)?;
-            let left = tally.left_read_only().filter(|_| edit.role == Role::Root);
+            let stats = self.finish(edit, Sweep::apply(&edit.aces), progress)?;
+            let left = stats.left_read_only().filter(|_| edit.role == Role::Root);
             applied
                 .notices
                 .extend(left.map(|left| format!("in {}, {left}", edit.path.display())));
@@ -78,11 +78,11 @@ impl Marker {
         let Some(top) = open(edit, Object::edit)? else {
             return Ok(None);
         };
-        let turn = self.journal.wait_for_turn()?;
+        let lock = self.journal.lock()?;
         if edit.role == Role::Other {
-            Elsewhere::add(&self.store, &turn, &edit.path)?;
+            SharedPaths::add(&self.store, &lock, &edit.path)?;
         }
-        self.note(&turn, edit, !reaches_below(edit, &top))?;
+        self.note(&lock, edit, !reaches_below(edit, &top))?;
         change(&top, &edit.path, |dacl| {
             dacl.with(&edit.aces_for(top.facts().has_children()))
         })?;
@@ -90,10 +90,10 @@ impl Marker {
     }
 
     /// Writes the record of an edit, unless it says this already.
-    pub fn note(&self, turn: &Turn, edit: &Edit, walked: bool) -> Result<(), Error> {
+    pub fn note(&self, lock: &JournalLock, edit: &Edit, walked: bool) -> Result<(), Error> {
         let record = Record::new(edit, walked);
         if self.journal.find(edit)?.as_ref() != Some(&record) {
-            self.journal.write(turn, &record)?;
+            self.journal.write(lock, &record)?;
         }
         Ok(())
     }
@@ -104,15 +104,15 @@ impl Marker {
         edit: &Edit,
         sweep: Sweep<'_>,
         progress: Progress<'_>,
-    ) -> Result<Tally, Error> {
-        let tally = self.walk(&edit.path, sweep, progress)?;
+    ) -> Result<WalkStats, Error> {
+        let stats = self.walk(&edit.path, sweep, progress)?;
         // A root's own SID is the one entry that such a file is never given.
         let gives_any = (edit.aces.iter()).any(|ace| ace.is_deny() || !ace.sid.is_synthetic());
-        let linked = Linked::at(if gives_any { &tally.linked } else { &[] });
-        let turn = self.journal.wait_for_turn()?;
-        linked.keep(&self.journal, &turn, &Record::new(edit, true))?;
-        self.note(&turn, edit, true)?;
-        Ok(tally)
+        let linked = Linked::at(if gives_any { &stats.linked } else { &[] });
+        let lock = self.journal.lock()?;
+        linked.keep(&self.journal, &lock, &Record::new(edit, true))?;
+        self.note(&lock, edit, true)?;
+        Ok(stats)
     }
 
     /// Takes a sweep that undoes through an object, and perhaps its tree.
@@ -122,12 +122,12 @@ impl Marker {
         sweep: Sweep<'_>,
         whole_tree: bool,
         progress: Progress<'_>,
-    ) -> Result<Tally, Error> {
+    ) -> Result<WalkStats, Error> {
         let Some(top) = target::open(path, Object::inspect)? else {
-            return Ok(Tally::default());
+            return Ok(WalkStats::default());
         };
         let is_folder = top.facts().is_folder;
-        let turn = self.journal.wait_for_turn()?;
+        let lock = self.journal.lock()?;
         let parent = path
             .parent()
             .and_then(|parent| Object::inspect(parent).ok()?.dacl().ok()?);
@@ -147,14 +147,14 @@ impl Marker {
         {
             top.set_dacl(&new).map_err(Error::acl(path))?;
         }
-        drop(turn);
-        let mut tally = if whole_tree {
+        drop(lock);
+        let mut stats = if whole_tree {
             self.walk(path, sweep, progress)?
         } else {
-            Tally::default()
+            WalkStats::default()
         };
-        tally.changed += u64::from(changes_the_top);
-        Ok(tally)
+        stats.changed += u64::from(changes_the_top);
+        Ok(stats)
     }
 
     pub fn walk(
@@ -162,7 +162,7 @@ impl Marker {
         path: &Path,
         sweep: Sweep<'_>,
         progress: Progress<'_>,
-    ) -> Result<Tally, Error> {
+    ) -> Result<WalkStats, Error> {
         let is_a_tree =
             target::open(path, Object::inspect)?.is_some_and(|top| top.facts().has_children());
         let Some(top) = is_a_tree
@@ -170,10 +170,10 @@ impl Marker {
             .transpose()?
             .flatten()
         else {
-            return Ok(Tally::default());
+            return Ok(WalkStats::default());
         };
-        Ok(sweep.run(top, path, |tally| {
-            progress(path, tally).and_then(|()| self.journal.lock())
+        Ok(sweep.run(top, path, |stats| {
+            progress(path, stats).and_then(|()| self.journal.lock().map_err(io::Error::other))
         })?)
     }
 }
@@ -183,7 +183,7 @@ pub(crate) fn bears(edit: &Edit, object: &Object) -> Result<bool, Error> {
     Ok(target::dacl(object, &edit.path)?.holds(&edit.aces_for(object.facts().has_children())))
 }
 
-/// Rewrites one DACL, if `edit` changes it. The caller has the turn.
+/// Rewrites one DACL, if `edit` changes it. The caller holds the lock.
 pub(crate) fn change(
     object: &Object,
     path: &Path,

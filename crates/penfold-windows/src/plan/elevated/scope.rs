@@ -13,7 +13,7 @@ const OVERLAP: &str =
 
 /// The writable part of one policy.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reach {
+pub struct WriteScope {
     is_online: bool,
     /// The writable roots.
     pub roots: Vec<PathBuf>,
@@ -30,7 +30,7 @@ pub struct Guard {
     openings: Vec<PathBuf>,
 }
 
-impl Reach {
+impl WriteScope {
     /// That of a run.
     pub fn new(policy: &Policy, account: Account) -> Self {
         // The command can make an absent name that has no placeholder, with any ACL.
@@ -97,9 +97,9 @@ fn is_nearer(first: &[PathBuf], second: &[PathBuf], path: &Path) -> bool {
 mod tests {
     use super::*;
 
-    fn reach(roots: &str, guarded: &str) -> Reach {
+    fn reach(roots: &str, guarded: &str) -> WriteScope {
         let paths = |list: &str| list.split_whitespace().map(PathBuf::from).collect();
-        Reach {
+        WriteScope {
             is_online: false,
             roots: paths(roots),
             guarded: paths(guarded),

@@ -1,4 +1,4 @@
-//! The entries that a policy's roots and protected paths need, in either tier.
+//! The entries that a policy's roots and protected paths need, in either backend.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Ace, Dacl, Sid, rights};
 use crate::plan::Refusal;
 
-/// A logon token holds at most 1,024 SIDs. This leaves room for those that a tier adds.
+/// A logon token holds at most 1,024 SIDs. This leaves room for those that a backend adds.
 const MOST_SIDS: usize = 1000;
 
 /// The unique ID of each root that exists. On ReFS it is not the one that the survey could read.
@@ -26,7 +26,7 @@ pub enum Role {
     Guard,
     /// It leads to a guarded path, and must keep its name.
     Pin,
-    /// A tier has its own reason.
+    /// A backend has its own reason.
     Other,
 }
 
@@ -95,7 +95,7 @@ impl Edit {
     }
 
     /// The edits that an object shows to have been made. A synthetic SID follows from the path, so
-    /// no journal is needed. `companions` are what a tier adds to a root.
+    /// no journal is needed. `companions` are what a backend adds to a root.
     pub fn found_on(
         path: &Path,
         id: FileId,
@@ -149,8 +149,8 @@ impl Edit {
             Role::Other => "mark",
         };
         let placeholder = match self.placeholder {
-            Some(Placeholder::Folder) => ", with a folder standing in while it is absent",
-            Some(Placeholder::File(_)) => ", with a file standing in while it is absent",
+            Some(Placeholder::Folder) => ", with a placeholder folder while it is absent",
+            Some(Placeholder::File(_)) => ", with a placeholder file while it is absent",
             None => "",
         };
         let aces: String = self.aces.iter().map(Ace::to_string).collect();
@@ -160,14 +160,14 @@ impl Edit {
 
 /// The edits of one run, and the synthetic SIDs that its token needs for them to count.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Marks {
+pub struct PolicyEdits {
     /// In the order of their paths: a folder before its contents.
     pub edits: Vec<Edit>,
     /// One for each edit.
     pub sids: Vec<Sid>,
 }
 
-impl Marks {
+impl PolicyEdits {
     /// A root's SID is granted the tree, and a protected path's SID is denied it. An entry stays
     /// between runs and means nothing to a token that lacks its SID.
     pub fn new(policy: &Policy, ids: &RootIds) -> Result<Self, Refusal> {
