@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use crate::locate::read_untrusted;
-use crate::{Error, HostPattern, Mode, Settings};
+use crate::{Error, HostPattern, Mode, Settings, limits};
 
 const LIMIT_MIB: u64 = 4;
 const VERSION: u32 = 1;
@@ -56,6 +56,7 @@ impl ConfigFile {
                 format!("this penfold reads version {VERSION}, not {version}; upgrade it");
             return Err(bad(offset_of("version"), problem));
         }
+        limits::check_settings(&settings, 0).map_err(Error::in_file(Some(path)))?;
         for host in &settings.network.allow_hosts {
             HostPattern::expand(host).map_err(|error| bad(offset_of(host), error.to_string()))?;
         }
@@ -65,8 +66,8 @@ impl ConfigFile {
         })
     }
 
-    /// Drops whatever would loosen the policy, with a notice for each key.
-    pub(crate) fn keep_only_what_tightens(&mut self, notices: &mut Vec<String>) {
+    /// Drops whatever would loosen the policy, and returns those keys.
+    pub(crate) fn keep_only_what_tightens(&mut self) -> Vec<&'static str> {
         let all = std::mem::take(&mut self.settings);
         let ignored = [
             ("mode", all.mode == Some(Mode::WorkspaceWrite)),
@@ -81,18 +82,13 @@ impl ConfigFile {
             ("network.publish", !all.network.publish.is_empty()),
             ("network.sockets", !all.network.sockets.is_empty()),
         ];
-        for (key, _) in ignored.iter().filter(|(_, is_set)| *is_set) {
-            notices.push(format!(
-                "ignoring `{key}` in {}: a workspace's config may only tighten; put it in your \
-                 own config or pass a flag",
-                self.path.display()
-            ));
-        }
         self.settings.mode = all.mode.filter(|mode| *mode == Mode::ReadOnly);
         self.settings.git_write = all.git_write.filter(|on| !on);
         self.settings.network.all = all.network.all.filter(|on| !on);
         self.settings.protect = all.protect;
         self.settings.hide = all.hide;
+        let ignored = ignored.into_iter().filter(|(_, is_set)| *is_set);
+        ignored.map(|(key, _)| key).collect()
     }
 }
 

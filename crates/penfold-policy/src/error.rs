@@ -15,7 +15,7 @@ pub enum Error {
     NoCurrentDirectory,
     #[error("a path in the policy is empty; write `.` for the folder itself")]
     EmptyPath,
-    #[error("cannot {step} {path}: {source}")]
+    #[error("cannot {step} {}: {source}", abridged(&.path.to_string_lossy()))]
     Io {
         step: &'static str,
         path: PathBuf,
@@ -25,7 +25,7 @@ pub enum Error {
         "cannot read the config file {path}: {source}; mend it or the folder that holds it, or name another with --config"
     )]
     UnreadableConfig { path: PathBuf, source: io::Error },
-    #[error("{file}:{line}: {problem}")]
+    #[error("{file}:{line}: {}", abridged(.problem))]
     BadConfig {
         file: PathBuf,
         line: usize,
@@ -48,9 +48,30 @@ pub enum Error {
         link: PathBuf,
         target: PathBuf,
     },
-    #[error("the policy names {count} paths and the limit is {limit}; name their folders instead")]
-    TooManyPaths { count: usize, limit: usize },
-    #[error("{text:?} is not a valid host: {remedy}")]
+    #[error(
+        "refusing the {what} folder that {variable} names: it lies in {folder}, which a sandboxed \
+         command can write or could earlier; unset {variable} or point it elsewhere, or name a \
+         config file with --config"
+    )]
+    MovedByVariable {
+        variable: &'static str,
+        what: &'static str,
+        folder: PathBuf,
+    },
+    #[error("there are more {what} than the limit of {limit}; remove some")]
+    TooMany { what: &'static str, limit: usize },
+    #[error(
+        "cannot finish the search for patterns: in {folder} it passed the limit of {limit} {what}; \
+         start the pattern in a deeper folder, or name the folder itself"
+    )]
+    SearchTooLarge {
+        folder: PathBuf,
+        limit: usize,
+        what: &'static str,
+    },
+    #[error("{file}: {source}")]
+    InFile { file: PathBuf, source: Box<Self> },
+    #[error("{:?} is not a valid host: {remedy}", abridged(.text))]
     BadHost { text: String, remedy: &'static str },
     #[error("there is no host set @{name}; the sets are @{known}")]
     UnknownHostSet { name: String, known: String },
@@ -75,11 +96,30 @@ pub enum Error {
 }
 
 impl Error {
+    /// Names the file that is at fault, if the input came from one.
+    pub(crate) fn in_file(file: Option<&Path>) -> impl FnOnce(Self) -> Self {
+        move |error| match file {
+            Some(file) => Self::InFile {
+                file: file.to_owned(),
+                source: Box::new(error),
+            },
+            None => error,
+        }
+    }
+
     pub(crate) fn io(step: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io {
             step,
             path: path.to_owned(),
             source,
         }
+    }
+}
+
+/// The start of a text that may be megabytes long, for a message.
+fn abridged(text: &str) -> String {
+    match text.char_indices().nth(1000) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
     }
 }

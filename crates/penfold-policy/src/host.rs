@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use crate::locate::Locator;
-use crate::{Environment, Error, Store, locate, os, paths, roots};
+use crate::{Environment, Error, Store, limits, locate, os, paths, roots};
 
 /// The user's home, the current directory and the variables that a policy starts from.
 #[derive(Clone, Debug)]
@@ -59,20 +59,35 @@ impl Host {
         roots::refusal(self, folder).is_none()
     }
 
-    /// Makes a path absolute as a flag's value is: from `~`, or from the current directory.
+    /// Makes a path absolute as a flag's value is: from `~` or `~user`, or from the current directory.
     pub fn absolute(&self, path: &Path) -> Result<PathBuf, Error> {
         self.absolute_from(self.current_dir.as_deref(), path)
     }
 
     pub(crate) fn absolute_from(&self, base: Option<&Path>, path: &Path) -> Result<PathBuf, Error> {
-        if path.as_os_str().is_empty() {
-            Err(Error::EmptyPath)
-        } else if let Ok(rest) = path.strip_prefix("~") {
-            Ok(self.home.join(rest))
-        } else if path.is_absolute() {
-            Ok(path.to_owned())
-        } else {
-            Ok(base.ok_or(Error::NoCurrentDirectory)?.join(path))
+        limits::check_path(path).map_err(Error::io("look up", path))?;
+        let mut names = path.components();
+        let first = names.next().ok_or(Error::EmptyPath)?.as_os_str();
+        let from_base = || Ok(base.ok_or(Error::NoCurrentDirectory)?.join(path));
+        let is_a_user = |name: &&str| {
+            let is_usual = |letter: char| letter.is_alphanumeric() || "._-@".contains(letter);
+            name.chars().all(is_usual)
+        };
+        let user = first.to_str().and_then(|it| it.strip_prefix('~'));
+        let home = match user.filter(is_a_user) {
+            None if path.is_absolute() => return Ok(path.to_owned()),
+            None => return from_base(),
+            Some("") => Some(self.home.clone()),
+            Some(user) => os::home_of(user),
+        };
+        match home {
+            Some(home) => Ok(home.join(names.as_path())),
+            None if base.is_some_and(|base| base.join(first).exists()) => from_base(),
+            None => Err(Error::BadPath {
+                role: "a path",
+                path: path.to_owned(),
+                problem: "that user's home is not known; write the full path, or start with `./` for a name that begins with `~`",
+            }),
         }
     }
 

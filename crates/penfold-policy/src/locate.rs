@@ -5,15 +5,15 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use crate::{Error, FileId, Object, os, paths};
+use crate::{Error, FileId, Object, limits, os};
 
 /// Linux gives up after as many.
 const MOST_LINKS: usize = 40;
 
 /// Where a path leads.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Located {
     /// The path with every link resolved. Its end may be absent.
     pub path: PathBuf,
@@ -46,6 +46,15 @@ impl Located {
         }
     }
 
+    /// The cause and the remedy, for a path that had to exist.
+    pub(crate) fn why_missing(&self) -> &'static str {
+        match self.object {
+            Object::Link => "its links form a loop; mend them",
+            _ if self.links.is_empty() => "it does not exist; create it or correct the path",
+            _ => "the link leads to nothing; create its target or correct the path",
+        }
+    }
+
     /// Whether a locked folder keeps it from being seen.
     pub(crate) fn is_locked_away(&self) -> bool {
         matches!(self.obstacle, Some((_, Object::Folder)))
@@ -68,47 +77,37 @@ pub fn locate_in(path: &Path, on_host: &View<'_>) -> Result<Located, Error> {
 }
 
 type View<'a> = dyn Fn(&Path) -> Option<PathBuf> + 'a;
-type Sighting = (PathBuf, Object, Option<FileId>);
+type Entry = (PathBuf, Object, Option<FileId>);
 
 /// Resolves many paths, and looks at each name once.
 #[derive(Default)]
 pub(crate) struct Locator<'a> {
     view: Option<&'a View<'a>>,
-    seen: HashMap<OsString, Sighting>,
-    locked: Vec<PathBuf>,
+    seen: HashMap<OsString, Entry>,
+    locked: HashSet<PathBuf>,
+    /// How many names the current path has led through.
+    steps: usize,
 }
 
 impl Locator<'_> {
     pub fn locate(&mut self, path: &Path) -> Result<Located, Error> {
         let mut at = Located {
-            path: PathBuf::new(),
             object: Object::Folder,
-            id: None,
-            absent_components: 0,
-            links: Vec::new(),
-            obstacle: None,
+            ..Located::default()
         };
-        os::normalise(path)
+        self.steps = 0;
+        limits::check_path(path)
+            .and_then(|()| os::normalise(path))
             .and_then(|path| self.follow(&mut at, &path))
             .map_err(Error::io("look up", path))?;
-        if at.object == Object::Absent {
-            let is_absent = |up: &&Path| {
-                let sighting = self.seen.get(up.as_os_str());
-                sighting.is_none_or(|(_, object, _)| *object == Object::Absent)
-            };
-            let folders = paths::ancestors(&at.path).skip(1);
-            // The root has no folder above it, and is never absent.
-            let names = paths::ancestors(&at.path).zip(folders);
-            at.absent_components = names.map(|(name, _)| name).take_while(is_absent).count();
-        }
         Ok(at)
     }
 
     fn follow(&mut self, at: &mut Located, path: &Path) -> io::Result<()> {
-        // Most paths of a survey share a folder that an earlier one has reached.
-        let known = paths::ancestors(path).skip(1).find_map(|up| {
+        // Most paths of a survey lie in or just below a folder that an earlier one has reached.
+        let known = path.ancestors().skip(1).take(3).find_map(|up| {
             let folder = self.seen.get(up.as_os_str())?;
-            (folder.1 == Object::Folder).then_some((folder, paths::below(up, path)?))
+            (folder.1 == Object::Folder).then_some((folder, path.strip_prefix(up).ok()?))
         });
         let rest = known.map_or(path, |(folder, rest)| {
             (at.path, at.object, at.id) = folder.clone();
@@ -118,6 +117,8 @@ impl Locator<'_> {
             if at.object == Object::Link {
                 break;
             }
+            self.steps += 1;
+            limits::check_depth(self.steps)?;
             match component {
                 Component::CurDir => {}
                 // A `subst` drive is another name for a folder.
@@ -129,8 +130,19 @@ impl Locator<'_> {
                     at.path.pop();
                     at.obstacle = None;
                     (at.path, at.object, at.id) = self.look(at.path.clone())?;
+                    at.absent_components = match at.object {
+                        Object::Absent => at.absent_components.saturating_sub(1).max(1),
+                        _ => 0,
+                    };
                 }
-                Component::Normal(name) => self.descend(at, Path::new(name))?,
+                Component::Normal(name) => {
+                    let absent = std::mem::take(&mut at.absent_components);
+                    self.descend(at, Path::new(name))?;
+                    // A link's target has counted its own.
+                    if at.object == Object::Absent && at.absent_components == 0 {
+                        at.absent_components = absent + 1;
+                    }
+                }
             }
         }
         Ok(())
@@ -145,11 +157,11 @@ impl Locator<'_> {
             at.path.push(name);
             return Ok(());
         }
-        let sighting = self.look(paths::join(&at.path, name))?;
+        let entry = self.look(at.path.join(name))?;
         if self.locked.contains(&at.path) {
             at.obstacle = Some((at.path.clone(), Object::Folder));
         }
-        (at.path, at.object, at.id) = sighting;
+        (at.path, at.object, at.id) = entry;
         if at.object == Object::Link && at.links.len() < MOST_LINKS {
             let target = fs::read_link(
                 self.view
@@ -166,9 +178,9 @@ impl Locator<'_> {
         Ok(())
     }
 
-    fn look(&mut self, path: PathBuf) -> io::Result<Sighting> {
-        if let Some(sighting) = self.seen.get(path.as_os_str()) {
-            return Ok(sighting.clone());
+    fn look(&mut self, path: PathBuf) -> io::Result<Entry> {
+        if let Some(entry) = self.seen.get(path.as_os_str()) {
+            return Ok(entry.clone());
         }
         let inspected = match self.view.map(|view| view(&path)) {
             None => os::inspect(path.clone()),
@@ -177,7 +189,7 @@ impl Locator<'_> {
             }
             Some(None) => Err(ErrorKind::NotFound.into()),
         };
-        let sighting = match inspected {
+        let entry = match inspected {
             Ok((name, object, id)) => (name, object, Some(id)),
             Err(error) if is_out_of_reach(&error) => {
                 // On Windows it is the object that refuses, not the folder.
@@ -188,12 +200,11 @@ impl Locator<'_> {
             }
             Err(error) => return Err(error),
         };
-        if sighting.0.as_os_str() != path.as_os_str() {
-            self.seen
-                .insert(sighting.0.clone().into(), sighting.clone());
+        if entry.0.as_os_str() != path.as_os_str() {
+            self.seen.insert(entry.0.clone().into(), entry.clone());
         }
-        self.seen.insert(path.into(), sighting.clone());
-        Ok(sighting)
+        self.seen.insert(path.into(), entry.clone());
+        Ok(entry)
     }
 }
 
@@ -224,9 +235,10 @@ pub fn read_untrusted(path: &Path, limit_mib: u64) -> io::Result<Vec<u8>> {
         return Err(io::Error::other("it is not a regular file"));
     }
     if found.len() > limit {
-        return Err(io::Error::other(format!(
-            "it is larger than the limit of {limit_mib} MiB"
-        )));
+        return Err(io::Error::new(
+            ErrorKind::FileTooLarge,
+            format!("it is larger than the limit of {limit_mib} MiB"),
+        ));
     }
     let mut bytes = Vec::with_capacity(usize::try_from(found.len()).unwrap_or(0) + 1);
     file.take(limit).read_to_end(&mut bytes)?;

@@ -19,48 +19,76 @@ pub fn same(left: &Path, right: &Path) -> bool {
 
 /// Whether `path` is `folder` or lies below it.
 pub fn contains(folder: &Path, path: &Path) -> bool {
-    if cfg!(windows) {
-        return path.ancestors().any(|ancestor| same(folder, ancestor));
+    if cfg!(unix) {
+        return path.starts_with(folder);
     }
-    // A start asks this thousands of times, and parsing components is slow.
-    let [folder, path] = [folder, path].map(|path| path.as_os_str().as_encoded_bytes());
-    matches!(
-        (folder.last(), path.strip_prefix(folder)),
-        (_, Some([])) | (Some(b'/'), Some(_)) | (Some(_), Some([b'/', ..]))
-    )
+    let deeper = path.iter().count().checked_sub(folder.iter().count());
+    (deeper.and_then(|steps| path.ancestors().nth(steps))).is_some_and(|up| same(folder, up))
 }
 
-/// A path and each folder above it, as [`Path::ancestors`] gives them for a surveyed path.
+/// As [`Path::ancestors`].
 pub fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
-    #[cfg(unix)]
-    return std::iter::successors(Some(path), |path| os::parent(path));
-    #[cfg(windows)]
     path.ancestors()
 }
 
-/// What is left of a surveyed path after a folder that [`contains`] it.
+/// As [`Path::strip_prefix`].
 pub fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
-    #[cfg(unix)]
-    return contains(folder, path).then(|| os::after(folder, path));
-    #[cfg(windows)]
     path.strip_prefix(folder).ok()
 }
 
-/// As [`Path::join`], with one allocation.
+/// As [`Path::join`].
 pub fn join(folder: &Path, rest: impl AsRef<Path>) -> PathBuf {
-    let lengths = [folder, rest.as_ref()].map(|part| part.as_os_str().len());
-    let mut path = PathBuf::with_capacity(lengths[0] + 1 + lengths[1]);
-    path.push(folder);
-    path.push(rest);
-    path
+    folder.join(rest)
+}
+
+/// Paths, for questions that would otherwise take a pass over all of them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct PathSet {
+    sorted: Vec<PathBuf>,
+    /// The places in `sorted` of those that lie in no other.
+    outermost: Vec<usize>,
+}
+
+impl FromIterator<PathBuf> for PathSet {
+    fn from_iter<I: IntoIterator<Item = PathBuf>>(paths: I) -> Self {
+        let mut sorted = Vec::from_iter(paths);
+        sorted.sort_by(|a, b| compare(a, b));
+        sorted.dedup_by(|a, b| same(a, b));
+        let mut outermost = Vec::from_iter(0..sorted.len());
+        outermost.dedup_by(|inner, outer| contains(&sorted[*outer], &sorted[*inner]));
+        Self { sorted, outermost }
+    }
+}
+
+impl PathSet {
+    /// Each once, a folder before its contents.
+    pub fn iter(&self) -> impl Iterator<Item = &PathBuf> {
+        self.sorted.iter()
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        self.sorted.binary_search_by(|it| compare(it, path)).is_ok()
+    }
+
+    /// Whether a path is one of them, or lies below one.
+    pub fn covers(&self, path: &Path) -> bool {
+        let end = (self.outermost).partition_point(|at| compare(&self.sorted[*at], path).is_le());
+        (self.outermost[..end].last()).is_some_and(|at| contains(&self.sorted[*at], path))
+    }
+
+    /// Whether one of them is a folder, or lies below it.
+    pub fn has_any_in(&self, folder: &Path) -> bool {
+        let first = (self.sorted).partition_point(|it| compare(it, folder).is_lt());
+        (self.sorted.get(first)).is_some_and(|it| contains(folder, it))
+    }
 }
 
 /// Adds the rest of a data file's path, which has forward slashes on every system.
 pub(crate) fn join_template(folder: &Path, rest: &str) -> PathBuf {
     match rest {
         "" => folder.to_owned(),
-        _ if cfg!(windows) => join(folder, rest.replace('/', "\\")),
-        _ => join(folder, rest),
+        _ if cfg!(windows) => folder.join(rest.replace('/', "\\")),
+        _ => folder.join(rest),
     }
 }
 
@@ -79,23 +107,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn order_and_containment_go_by_components() {
-        const NAMES: [&str; 5] = ["a", "a-b", "ab", "a-longer-name", "a-longer-name.b"];
+    fn a_set_answers_as_a_pass_over_its_paths_does() {
+        const NAMES: [&str; 3] = ["a", "a-b", "ab"];
         let mut random = fastrand::Rng::with_seed(3);
         let mut path = || -> PathBuf {
-            let names = (0..random.usize(..4)).map(|_| NAMES[random.usize(..5)]);
+            let names = (0..=random.usize(..4)).map(|_| NAMES[random.usize(..3)]);
             ["/"].into_iter().chain(names).collect()
         };
         for _ in 0..2000 {
-            let (one, other) = (path(), path());
-            assert_eq!(compare(&one, &other), one.cmp(&other), "{one:?} {other:?}");
-            assert_eq!(below(&one, &other), other.strip_prefix(&one).ok());
-            assert!(ancestors(&one).eq(one.ancestors()), "{one:?}");
-            assert_eq!(
-                contains(&one, &other),
-                other.starts_with(&one),
-                "{one:?} {other:?}"
+            let (all, asked) = ([(); 4].map(|()| path()), path());
+            let set: PathSet = all.iter().cloned().collect();
+            let expected = (
+                all.contains(&asked),
+                all.iter().any(|one| asked.starts_with(one)),
+                all.iter().any(|one| one.starts_with(&asked)),
             );
+            let answers = (set.has(&asked), set.covers(&asked), set.has_any_in(&asked));
+            assert_eq!(answers, expected, "{asked:?} in {all:?}");
         }
     }
 }

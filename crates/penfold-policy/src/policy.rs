@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::{
-    Access, Backend, Cache, Environment, GitDir, HostPattern, Mode, Object, Origin, Rule,
-    WorkspaceStore, paths,
+    Access, Backend, Cache, Environment, GitDir, HostPattern, Mode, Origin, Pattern, Rule,
+    SensitivePaths, WorkspaceStore, paths,
 };
 
 /// Everything that one run may do.
@@ -64,6 +64,11 @@ pub struct Policy {
     /// At most one rule for a path, in the order of [`paths::compare`]: a folder before its
     /// contents. A path under no rule is readable.
     pub rules: Vec<Rule>,
+    /// The rules with wildcards. What they match is among `rules`.
+    pub patterns: Vec<Pattern>,
+    /// What `why` never offers to open.
+    #[serde(skip)]
+    pub sensitive: SensitivePaths,
     /// Protected names that are absent and have no placeholder. One that appears is reported.
     #[serde(skip)]
     pub unreserved: Vec<PathBuf>,
@@ -127,15 +132,32 @@ impl Network {
 impl Policy {
     /// The most specific rule for a path that holds no link.
     pub fn rule_for(&self, path: &Path) -> Option<&Rule> {
-        let mut rules = &self.rules[..];
-        for ancestor in paths::ancestors(path) {
-            let end = rules.partition_point(|rule| paths::compare(&rule.path, ancestor).is_le());
-            rules = &rules[..end];
-            if paths::contains(&rules.last()?.path, ancestor) {
-                return rules.last();
+        let (mut rules, mut path) = (&self.rules[..], path);
+        loop {
+            let end = rules.partition_point(|rule| paths::compare(&rule.path, path).is_le());
+            let (nearest, before) = rules[..end].split_last()?;
+            if paths::contains(&nearest.path, path) {
+                return Some(nearest);
             }
+            // Any rule above the path sorts before this one, and so is above both.
+            let names = path.components().zip(nearest.path.components());
+            let shared = names.take_while(|(a, b)| a == b || paths::same(a.as_ref(), b.as_ref()));
+            path = path.ancestors().nth(path.iter().count() - shared.count())?;
+            rules = before;
         }
-        None
+    }
+
+    /// The rules for the folders above a path, the nearest first.
+    fn rules_above(&self, path: &Path) -> impl Iterator<Item = &Rule> {
+        let above = |path: &Path| self.rule_for(path.parent()?);
+        std::iter::successors(above(path), move |rule| above(&rule.path))
+    }
+
+    /// The rules for a folder and for all that is in it.
+    pub(crate) fn rules_in(&self, folder: &Path) -> &[Rule] {
+        let start = (self.rules).partition_point(|it| paths::compare(&it.path, folder).is_lt());
+        let rules = &self.rules[start..];
+        &rules[..rules.partition_point(|rule| paths::contains(folder, &rule.path))]
     }
 
     /// What the command can do with a path that holds no link.
@@ -145,9 +167,7 @@ impl Policy {
 
     /// Whether some folder above a path is writable, whatever the rule for the path itself.
     pub fn is_below_a_root(&self, path: &Path) -> bool {
-        paths::ancestors(path)
-            .skip(1)
-            .any(|up| self.access(up) == Access::Write)
+        (self.rules_above(path)).any(|rule| rule.access == Access::Write)
     }
 
     /// The rules at which access changes.
@@ -161,13 +181,6 @@ impl Policy {
             .filter(|rule| rule.access == Access::Write)
     }
 
-    /// The rules that close something in a writable root.
-    pub(crate) fn guards_in_roots(&self) -> impl Iterator<Item = &Rule> {
-        self.boundaries()
-            .filter(|rule| rule.object != Object::Absent || rule.placeholder.is_some())
-            .filter(|rule| rule.surrounding == Access::Write)
-    }
-
     /// The variables that name the temp folder, less those that were set to a writable folder on purpose.
     pub fn temp_variables(&self) -> impl Iterator<Item = &'static str> {
         let is_usable = |folder: &OsStr| self.access(Path::new(folder)) == Access::Write;
@@ -178,11 +191,19 @@ impl Policy {
     /// The writable folders that lead to a boundary. Renaming one would carry the boundary away
     /// from the name that the next run guards.
     pub fn pinned_folders(&self) -> BTreeSet<&Path> {
-        let is_inside_a_root =
-            |folder: &&Path| folder.parent().map(|up| self.access(up)) == Some(Access::Write);
-        self.guards_in_roots()
-            .flat_map(|rule| rule.path.ancestors().skip(1).take_while(is_inside_a_root))
-            .filter(|folder| self.access(folder) == Access::Write)
-            .collect()
+        let mut pinned = BTreeSet::new();
+        for guard in self.rules.iter().filter(|rule| rule.is_guard()) {
+            let Some(root) = (self.rules_above(&guard.path)).find(|rule| rule.is_boundary()) else {
+                continue;
+            };
+            let inside = guard.path.iter().count() - root.path.iter().count() - 1;
+            for folder in guard.path.ancestors().skip(1).take(inside) {
+                // Those above it are then in the set as well.
+                if !pinned.insert(folder) {
+                    break;
+                }
+            }
+        }
+        pinned
     }
 }

@@ -2,21 +2,7 @@
 
 use std::path::Path;
 
-use crate::{Error, Host, Survey, os, paths};
-
-pub(crate) fn check(survey: &Survey, root: &Path) -> Result<(), Error> {
-    let is_own = survey
-        .own_paths
-        .iter()
-        .any(|own| paths::contains(own, root));
-    let what = refusal(&survey.host, root).or(is_own.then_some("penfold's own config or state"));
-    what.map_or(Ok(()), |what| {
-        Err(Error::RefusedRoot {
-            path: root.to_owned(),
-            what,
-        })
-    })
-}
+use crate::{Host, os, paths};
 
 /// What a path is, if that rules it out.
 pub(crate) fn refusal(host: &Host, root: &Path) -> Option<&'static str> {

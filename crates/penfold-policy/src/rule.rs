@@ -109,10 +109,11 @@ impl fmt::Display for Origin {
 }
 
 /// What the survey found at a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Object {
     /// Nothing.
+    #[default]
     Absent,
     /// A folder.
     Folder,
@@ -126,7 +127,7 @@ pub enum Object {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Placeholder {
-    /// An empty folder, which git does not list.
+    /// An empty folder.
     Folder,
     /// A file with these contents, where a folder would break git.
     File(&'static str),
@@ -160,5 +161,12 @@ impl Rule {
     /// Whether access changes here, so that a backend has something to enforce.
     pub fn is_boundary(&self) -> bool {
         self.access != self.surrounding
+    }
+
+    /// Whether it closes something in a writable root.
+    pub(crate) fn is_guard(&self) -> bool {
+        self.is_boundary()
+            && self.surrounding == Access::Write
+            && (self.object != Object::Absent || self.placeholder.is_some())
     }
 }

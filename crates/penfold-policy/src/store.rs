@@ -52,9 +52,12 @@ impl Store {
 
     /// Whether a run of some workspace may have written a path.
     pub fn lies_in_a_workspace(&self, host: &Host, path: &Path) -> bool {
-        path.ancestors()
-            .skip(1)
-            .any(|up| self.workspace(up).folder.exists() && host.may_be_a_root(up))
+        let mut above = path.ancestors().skip(1);
+        above.any(|folder| self.has_been_a_workspace(host, folder))
+    }
+
+    pub(crate) fn has_been_a_workspace(&self, host: &Host, folder: &Path) -> bool {
+        self.workspace(folder).folder.exists() && host.may_be_a_root(folder)
     }
 
     /// Every workspace that has something kept. One whose record is damaged has an empty path.
@@ -175,8 +178,7 @@ impl WorkspaceStore {
         &self.unwritten
     }
 
-    /// A survey changes nothing, so what it wants kept waits for a run.
-    pub(crate) fn write_with_lease(&mut self, name: &'static str, paths: Vec<PathBuf>) {
-        self.unwritten.push((name, paths));
+    pub(crate) fn set_unwritten_lists(&mut self, lists: Vec<(&'static str, Vec<PathBuf>)>) {
+        self.unwritten = lists;
     }
 }

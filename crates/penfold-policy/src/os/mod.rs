@@ -1,5 +1,4 @@
-//! The few things in which systems differ. Both modules offer the same items, and Unix two
-//! shortcuts more.
+//! The few things in which systems differ. Both modules offer the same items.
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

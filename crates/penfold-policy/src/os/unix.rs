@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::unistd::{Uid, User};
 use rustix::fs::{Access, AtFlags, FileType, Mode, OFlags, RawDir, Stat};
 use rustix::io::Errno;
 
@@ -21,6 +22,7 @@ pub const SYSTEM_FOLDERS: &[&str] = data::SYSTEM_FOLDERS_ON_LINUX;
 pub const NOT_SYSTEM: &[&str] = data::NOT_SYSTEM_ON_LINUX;
 pub const CONFIG_FOLDERS: &[&str] = &["$XDG_CONFIG_HOME/penfold", "~/.config/penfold"];
 pub const STATE_FOLDERS: &[&str] = &["$XDG_STATE_HOME/penfold", "~/.local/state/penfold"];
+pub const USUAL_FOLDERS: &[(&str, &str)] = &[];
 pub const OWN_PROGRAMS: &[&str] = &["penfold"];
 pub const SYSTEM_GIT_CONFIGS: &[&str] = &["/etc/gitconfig"];
 
@@ -28,34 +30,19 @@ pub fn cache_locations(wiring: &CacheWiring) -> &'static [&'static str] {
     wiring.linux
 }
 
-/// Surveyed paths are normal, so bytes compare as components do once the separator sorts first.
 pub fn compare(left: &Path, right: &Path) -> Ordering {
-    let (left, right) = (left.as_os_str().as_bytes(), right.as_os_str().as_bytes());
-    let rank = |byte: &u8| if *byte == b'/' { 0 } else { *byte };
-    let words = left.as_chunks::<8>().0.iter().zip(right.as_chunks::<8>().0);
-    let shared = 8 * words.take_while(|(a, b)| a == b).count();
-    match left[shared..]
-        .iter()
-        .zip(&right[shared..])
-        .find(|(a, b)| a != b)
-    {
-        Some((a, b)) => rank(a).cmp(&rank(b)),
-        None => left.len().cmp(&right.len()),
-    }
+    left.cmp(right)
 }
 
-/// A surveyed path's folder. A start asks this thousands of times, and parsing components is slow.
-pub fn parent(path: &Path) -> Option<&Path> {
-    let bytes = path.as_os_str().as_bytes();
-    let end = bytes.iter().rposition(|byte| *byte == b'/')?.max(1);
-    (end < bytes.len()).then(|| Path::new(OsStr::from_bytes(&bytes[..end])))
+/// The current user's home by getpwuid(3), which no variable moves.
+pub fn account_home() -> Option<PathBuf> {
+    let user = User::from_uid(Uid::current()).ok()??;
+    Some(user.dir).filter(|home| home.is_absolute())
 }
 
-/// The relative path from a folder to what it contains.
-pub fn after<'a>(folder: &Path, path: &'a Path) -> &'a Path {
-    let rest = &path.as_os_str().as_bytes()[folder.as_os_str().len()..];
-    let separators = rest.iter().take_while(|byte| **byte == b'/').count();
-    Path::new(OsStr::from_bytes(&rest[separators..]))
+/// What `~user` means, by getpwnam(3).
+pub fn home_of(user: &str) -> Option<PathBuf> {
+    Some(User::from_name(user).ok()??.dir).filter(|home| home.is_absolute())
 }
 
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {

@@ -16,6 +16,11 @@ pub const SYSTEM_FOLDERS: &[&str] = data::SYSTEM_FOLDERS_ON_WINDOWS;
 pub const NOT_SYSTEM: &[&str] = &[];
 pub const CONFIG_FOLDERS: &[&str] = &["$APPDATA/penfold", "~/AppData/Roaming/penfold"];
 pub const STATE_FOLDERS: &[&str] = &["$LOCALAPPDATA/penfold", "~/AppData/Local/penfold"];
+/// The variables that name a folder of the profile, and where that usually is.
+pub const USUAL_FOLDERS: &[(&str, &str)] = &[
+    ("APPDATA", "AppData/Roaming"),
+    ("LOCALAPPDATA", "AppData/Local"),
+];
 pub const OWN_PROGRAMS: &[&str] = &["penfold.exe", "penfold-provision.exe", "penfold-runner.exe"];
 pub const SYSTEM_GIT_CONFIGS: &[&str] = &["$ProgramFiles/Git/etc/gitconfig"];
 
@@ -48,6 +53,17 @@ pub fn compare(left: &Path, right: &Path) -> Ordering {
 
 fn folded(name: &OsStr) -> impl Iterator<Item = u8> {
     name.as_encoded_bytes().iter().map(u8::to_ascii_uppercase)
+}
+
+/// The profile is taken from `USERPROFILE`, as other programs take it.
+pub fn account_home() -> Option<PathBuf> {
+    None
+}
+
+/// Only the current user's is known.
+pub fn home_of(user: &str) -> Option<PathBuf> {
+    let is_current = env::var_os("USERNAME")?.eq_ignore_ascii_case(user);
+    env::home_dir().filter(|_| is_current)
 }
 
 pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {

@@ -92,6 +92,14 @@ impl Facts {
         }
         gatherer.facts
     }
+
+    /// Only what lies in a home, for no workspace.
+    pub fn of_home(host: &Host, locator: &mut Locator<'_>) -> Self {
+        let mut gatherer = Gatherer::new(host, Path::new(""), locator);
+        gatherer.stores();
+        TOOLS.iter().for_each(|tool| gatherer.settings_files(tool));
+        gatherer.facts
+    }
 }
 
 struct Gatherer<'a, 'b> {
@@ -305,12 +313,7 @@ impl fmt::Debug for SettingsFile {
 impl Host {
     /// Every path that is hidden by default from all workspaces, present or absent, with links resolved.
     pub fn credential_stores(&self) -> Vec<PathBuf> {
-        let facts = Facts::gather(
-            self,
-            Path::new(""),
-            &Settings::default(),
-            &mut Locator::default(),
-        );
+        let facts = Facts::of_home(self, &mut Locator::default());
         facts
             .to_hide()
             .into_iter()

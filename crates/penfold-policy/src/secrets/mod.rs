@@ -23,9 +23,9 @@ use crate::Policy;
 
 impl Facts {
     /// Completes a policy whose rules and environment are decided.
-    pub fn add_to(self, policy: &mut Policy) {
+    pub fn add_to(&self, policy: &mut Policy) {
         self.open_agent_resources(policy);
-        copies::add(&self, policy);
+        copies::add(self, policy);
         let is_hidden = |path: &&PathBuf| is_hidden_by_default(policy, path);
         // Programs look for a `.env` in each folder above their own, and stop at one they may not read.
         let logins = self.hidden_stores().filter(|store| match store.kind {
@@ -54,7 +54,7 @@ impl Facts {
             .collect();
         policy.secrets.absent = absent;
         policy.secrets.pointers.extend(redirected);
-        policy.notices.extend(self.crowded.map(|folder| {
+        policy.notices.extend(self.crowded.as_ref().map(|folder| {
             format!(
                 "{} has more than {} entries, so .env files of other projects in it may be readable; name them with --hide",
                 folder.display(),

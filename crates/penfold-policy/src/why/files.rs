@@ -1,103 +1,48 @@
-//! Whether a policy allows one action, which rule decides, and what would allow it.
+//! The answers about files.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use crate::{
-    Access, Action, Denial, Destination, Error, Grant, Host, HostName, Located, Mode, Object,
-    Operation, Origin, Policy, Rule, locate, paths, roots,
+    Access, Action, Grant, Located, Mode, Object, Origin, Pattern, Policy, Rule, Verdict, paths,
+    roots,
 };
 
 const MAKE_IT_FIRST: &str =
     "if a tool needs a folder here, make it outside the sandbox and grant only that";
 
-/// An action to ask about.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Question {
-    /// Reading a file or listing a folder.
-    Read(PathBuf),
-    /// Changing a file, or making it if it is absent.
-    Write(PathBuf),
-    /// Reaching a host and port outside.
-    Connect(Destination),
-    /// Reaching a Unix socket of the host.
-    ConnectSocket(PathBuf),
-}
-
-/// The answer for one action.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
-    /// Whether the sandbox lets it through.
-    pub allowed: bool,
-    /// The deciding rule and where it came from.
-    pub reason: String,
-    /// The narrowest flags that would allow it. Empty when it is allowed, or when no flag would.
-    pub allow_with: Vec<Grant>,
-}
-
-impl Verdict {
-    /// An action that goes through.
-    pub fn allow(reason: impl Into<String>) -> Self {
-        Self {
-            allowed: true,
-            reason: reason.into(),
-            allow_with: Vec::new(),
-        }
-    }
-
-    /// An action that is refused.
-    pub fn deny(reason: impl Into<String>, allow_with: impl IntoIterator<Item = Grant>) -> Self {
-        Self {
-            allowed: false,
-            reason: reason.into(),
-            allow_with: allow_with.into_iter().collect(),
-        }
-    }
-
-    /// The record of this action having been tried, unless it is allowed.
-    pub fn into_denial(self, operation: Operation, target: impl ToString) -> Option<Denial> {
-        (!self.allowed).then(|| Denial {
-            operation,
-            target: target.to_string(),
-            reason: self.reason,
-            allow_with: self.allow_with,
-        })
-    }
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{} {}, from {}",
-            self.action,
-            self.path.display(),
-            self.origin
-        )
-    }
-}
+/// Advice that lifts more rules than this is of no use to anyone.
+const MOST_LIFTED: usize = 16;
 
 impl Policy {
-    /// Answers a question whose path is absolute. A backend may know better, and correct it.
-    pub fn why(&self, question: &Question) -> Result<Verdict, Error> {
-        Ok(match question {
-            Question::Read(path) => self.why_read(&locate(path)?),
-            Question::Write(path) => self.why_write(&locate(path)?),
-            Question::Connect(destination) => self.why_connect(destination),
-            Question::ConnectSocket(path) => self.why_connect_socket(&locate(path)?.path),
-        })
-    }
-
     /// Whether a path can be read.
     pub fn why_read(&self, target: &Located) -> Verdict {
         match self.rule_for(&target.path) {
+            Some(rule) if rule.access == Access::None && rule.origin == Origin::Credentials => {
+                let note = "no grant is suggested for logins, though --read can open them";
+                Verdict::deny(format!("{rule}; {note}"), [])
+            }
             Some(rule) if rule.access == Access::None => {
-                let grant =
-                    (!is_flag_on(rule, &target.path)).then(|| Grant::Read(target.path.clone()));
+                let grant = (!self.is_flag_on(rule, &target.path))
+                    .then(|| Grant::Read(target.path.clone()));
                 Verdict::deny(self.describe(rule), grant)
             }
-            Some(rule) => Verdict::allow(self.describe(rule)),
-            None => Verdict::allow("whatever is not hidden is readable by default"),
+            Some(rule) => self.allow(self.describe(rule), target, Action::Hide),
+            None => {
+                let reason = "whatever is not hidden is readable by default";
+                self.allow(reason.to_owned(), target, Action::Hide)
+            }
+        }
+    }
+
+    /// Says so if a pattern with at least this action would cover an absent path, were it there.
+    fn allow(&self, reason: String, target: &Located, action: Action) -> Verdict {
+        let mut patterns = self.patterns.iter().filter(|it| it.action >= action);
+        match patterns.find(|it| target.object == Object::Absent && it.glob.covers(&target.path)) {
+            Some(Pattern { text, action, .. }) => Verdict::allow(format!(
+                "{reason}; once it exists, {action} {} covers it from the next run on",
+                text.display()
+            )),
+            None => Verdict::allow(reason),
         }
     }
 
@@ -111,8 +56,8 @@ impl Policy {
         let verdict = self.why_change(target, true);
         let folder = target.path.parent().filter(|_| verdict.allowed);
         match folder.filter(|folder| self.access(folder) != Access::Write) {
-            Some(folder) => Verdict::deny(
-                "a writable root cannot itself be removed or replaced",
+            Some(folder) => self.deny_writing(
+                "a writable root cannot itself be removed or replaced".to_owned(),
                 self.grant_writing(folder, folder),
             ),
             None if verdict.allowed => self.why_pinned(target).unwrap_or(verdict),
@@ -124,17 +69,33 @@ impl Policy {
         if target.object != Object::Folder {
             return None;
         }
-        let is_below = |rule: &&Rule| paths::contains(&target.path, &rule.path);
-        let guards: Vec<&Rule> = self.guards_in_roots().filter(is_below).collect();
+        let guards = self
+            .rules_in(&target.path)
+            .iter()
+            .filter(|it| it.is_guard());
+        let guards: Vec<&Rule> = guards.take(MOST_LIFTED + 1).collect();
         let reason = format!(
             "it leads to a path that must stay in place: {}",
             self.describe(guards.first()?)
         );
         let lift = |rule: &&Rule| {
-            Some(Grant::Write(rule.path.clone())).filter(|_| !is_flag_on(rule, &rule.path))
+            (guards.len() <= MOST_LIFTED && !self.is_flag_on(rule, &rule.path))
+                .then(|| Grant::Write(rule.path.clone()))
         };
         let grants: Option<Vec<Grant>> = guards.iter().map(lift).collect();
-        Some(Verdict::deny(reason, grants.unwrap_or_default()))
+        Some(self.deny_writing(reason, grants.unwrap_or_default()))
+    }
+
+    /// Offers the grants, unless one would open what advice must leave alone.
+    pub fn deny_writing(&self, reason: String, grants: Vec<Grant>) -> Verdict {
+        let danger = grants.iter().find_map(|grant| match grant {
+            Grant::Write(path) => self.danger_of_writing(path),
+            _ => None,
+        });
+        match danger {
+            Some(danger) => Verdict::deny(format!("{reason}; {danger}"), []),
+            None => Verdict::deny(reason, grants),
+        }
     }
 
     fn why_change(&self, target: &Located, changes_its_folder: bool) -> Verdict {
@@ -142,7 +103,7 @@ impl Policy {
         let rule = self.rule_for(path);
         match rule {
             Some(rule) if rule.access == Access::Write => {
-                return Verdict::allow(self.describe(rule));
+                return self.allow(self.describe(rule), target, Action::Protect);
             }
             Some(rule)
                 if rule.surrounding == Access::Write
@@ -185,8 +146,8 @@ impl Policy {
         };
         let grant = self.grant_writing(needed, path);
         match rule.is_none() && target.object == Object::Absent && self.is_shared_by_tools(needed) {
-            true => Verdict::deny(format!("{reason}; {MAKE_IT_FIRST}"), grant),
-            false => Verdict::deny(reason, grant),
+            true => Verdict::deny(format!("{reason}; {MAKE_IT_FIRST}"), []),
+            false => self.deny_writing(reason, grant),
         }
     }
 
@@ -200,8 +161,8 @@ impl Policy {
             ".local/share",
             ".local/state",
         ];
-        let rest = paths::below(&self.home, folder);
-        rest.is_some_and(|rest| IN_HOME.iter().any(|name| rest == Path::new(name)))
+        let rest = folder.strip_prefix(&self.home);
+        rest.is_ok_and(|rest| IN_HOME.iter().any(|name| rest == Path::new(name)))
     }
 
     /// The nearest folder above a target that exists, or the target where a rule is on it.
@@ -246,27 +207,37 @@ impl Policy {
     }
 
     fn may_be_opened(&self, path: &Path) -> bool {
-        let host = Host {
-            home: self.home.clone(),
-            current_dir: None,
-            environment: self.environment.clone(),
-        };
         !self
             .rule_for(path)
-            .is_some_and(|rule| is_flag_on(rule, path))
+            .is_some_and(|rule| self.is_flag_on(rule, path))
             && !self.own_paths.iter().any(|own| paths::contains(own, path))
-            && roots::refusal(&host, path).is_none()
+            && roots::refusal(&self.host(), path).is_none()
+    }
+
+    /// A flag on this very path would win over another flag, so the remedy is to drop it.
+    fn is_flag_on(&self, rule: &Rule, path: &Path) -> bool {
+        rule.origin == Origin::Flag
+            && rule.action >= Action::Protect
+            && rule.path == path
+            && self.pattern_behind(rule).is_none()
+    }
+
+    fn pattern_behind(&self, rule: &Rule) -> Option<&Pattern> {
+        self.patterns.iter().find(|pattern| {
+            (pattern.action, pattern.origin) == (rule.action, rule.origin)
+                && pattern.matches.binary_search(&rule.path).is_ok()
+        })
     }
 
     fn describe(&self, rule: &Rule) -> String {
-        match self
-            .config_files
-            .iter()
-            .find(|(origin, _)| *origin == rule.origin)
-        {
-            Some((_, file)) => format!("{rule}, {}", file.display()),
-            None => rule.to_string(),
+        let mut text = rule.to_string();
+        if let Some((_, file)) = self.config_files.iter().find(|it| it.0 == rule.origin) {
+            text += &format!(", {}", file.display());
         }
+        if let Some(pattern) = self.pattern_behind(rule) {
+            text += &format!(", by the pattern {}", pattern.text.display());
+        }
+        text
     }
 
     fn git_write_would_open(&self, path: &Path) -> bool {
@@ -282,55 +253,4 @@ impl Policy {
                     || !rest.iter().any(|name| CONTROLS.iter().any(|c| name == *c))
             })
     }
-
-    /// Whether a host and port outside can be reached.
-    pub fn why_connect(&self, destination: &Destination) -> Verdict {
-        let network = &self.network;
-        let is_relayable = destination.is_relayable();
-        if network.all {
-            Verdict::allow("the whole network is granted, from --net or network.all")
-        } else if is_relayable && network.host_ports.contains(&destination.port) {
-            Verdict::allow("the port is granted, from --host-port or network.host_ports")
-        } else if is_relayable && matches!(destination.host, HostName::Name(_)) {
-            Verdict::deny(
-                "the proxy refuses a name that resolves to the host's loopback",
-                [Grant::HostPort(destination.port)],
-            )
-        } else if let Some(pattern) = network.allow_hosts.iter().find(|p| p.matches(destination)) {
-            let caveat = match is_relayable {
-                true => "; most tools skip the proxy for this address, and need --host-port",
-                false => "",
-            };
-            Verdict::allow(format!(
-                "{pattern} is reached through the proxy, from --allow-host or network.allow_hosts{caveat}"
-            ))
-        } else if is_relayable {
-            Verdict::deny(
-                "the host's loopback is closed by default",
-                [Grant::HostPort(destination.port)],
-            )
-        } else {
-            Verdict::deny(
-                "the network is closed by default",
-                [Grant::Host(destination.clone().into())],
-            )
-        }
-    }
-
-    /// Whether a Unix socket of the host can be reached.
-    pub fn why_connect_socket(&self, socket: &Path) -> Verdict {
-        if self.network.sockets.iter().any(|granted| granted == socket) {
-            Verdict::allow("the socket is granted, from --allow-socket or network.sockets")
-        } else {
-            Verdict::deny(
-                "the host's Unix sockets are closed by default",
-                [Grant::Socket(socket.to_owned())],
-            )
-        }
-    }
-}
-
-/// A flag on this very path would win over another flag, so the remedy is to drop it.
-fn is_flag_on(rule: &Rule, path: &Path) -> bool {
-    rule.origin == Origin::Flag && rule.action >= Action::Protect && rule.path == path
 }
