@@ -218,8 +218,8 @@ fn a_damaged_gitdir_pointer_or_git_config_does_not_stop_the_run(scene: &mut Scen
 }
 
 #[apply(case)]
-fn a_pattern_or_a_variable_in_a_guard_is_refused(scene: &mut Scene) {
-    for flags in ["--hide .env*", "--protect */key", "--hide $HOME/key"] {
-        scene.refuses(flags, &[]);
-    }
+fn a_variable_or_an_unknown_user_in_a_guard_is_refused(scene: &mut Scene) {
+    scene.refuses("--hide $HOME/key", &["variables"]);
+    scene.refuses("--protect $HOME/*.key", &["variables"]);
+    scene.refuses("--hide ~no-such-user/key", &["no-such-user", "home"]);
 }

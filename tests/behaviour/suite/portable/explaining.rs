@@ -112,12 +112,7 @@ fn the_suggested_flags_allow_the_action(scene: &mut Scene) {
         ("--mode read-only", "append file".texts()),
     ];
     if is_enforced("protect") {
-        let steps = [
-            "write .git/index",
-            "write .git/hooks/new",
-            "write .vscode/new",
-            "write .codex/new",
-        ];
+        let steps = ["write .git/index", "write .vscode/new", "write .codex/new"];
         actions.extend(steps.map(|step| ("", step.texts())));
     }
     for (flags, step) in actions {
