@@ -17,9 +17,20 @@ pub struct Launch {
     pub timeout: Option<Duration>,
     /// Whether to record denials.
     pub explain: bool,
-    /// Whether the calling process exists only to stand in for the command, as the CLI does. The
+    /// Whether the calling process exists only to act for the command, as the CLI does. The
     /// backend then takes over the caller's signals or console events, and may draw progress.
     pub foreground: bool,
+    /// Whether the calling process is penfold's own command line. It holds nothing of another
+    /// program's, so a backend may fork it.
+    pub is_command_line: bool,
+}
+
+impl Launch {
+    /// How long each part of the start may take. A hung mount could otherwise outlast the timeout.
+    pub fn start_limit(&self) -> Option<Duration> {
+        const LEAST: Duration = Duration::from_secs(2);
+        self.timeout.map(|limit| limit.max(LEAST))
+    }
 }
 
 /// One standard stream of the command.

@@ -4,12 +4,11 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 
+use penfold_core::backend::{BackendError, BackendErrorKind, Signal};
 use penfold_policy::Backend;
 
 /// A refusal or a failure. Each message is one line that names the step, the object and the remedy.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "the messages say what each variant holds")]
 pub enum Error {
     #[error(transparent)]
     Policy(#[from] penfold_policy::Error),
@@ -35,8 +34,6 @@ pub enum Error {
         "linux-landlock cannot honour {what}: {why}; change the policy, or use `--backend linux`"
     )]
     CannotHonour { what: String, why: &'static str },
-    #[error("cannot make the Landlock rules: {0}; nothing was run")]
-    Landlock(#[from] landlock::RulesetError),
     #[error("cannot {step} {path}: {source}; nothing was run")]
     Path {
         step: &'static str,
@@ -50,9 +47,23 @@ pub enum Error {
     )]
     Overlay(io::Error),
     #[error(
-        "--explain recorded no file or socket denials: a seccomp listener, such as a container's, is already in place ({0})"
+        "cannot start this program again as the sandbox's supervisor: {0}; /proc must be mounted, and the program executable"
     )]
-    CannotObserve(io::Error),
+    Reexecution(io::Error),
+    #[error(
+        "cannot pass a descriptor to or from the supervisor: {0}; raise the limit on open files"
+    )]
+    Descriptors(io::Error),
+    #[error("cannot start the sandbox: its supervisor was killed; nothing was run")]
+    SupervisorKilled,
+    #[error(
+        "cannot start the sandbox within the timeout; a mount that the policy names may be hung, and nothing was run"
+    )]
+    Hung,
+    #[error("cannot start a second command in this sandbox; open another")]
+    SessionUsed,
+    #[error("cannot send {0:?}: there is no such signal")]
+    NoSuchSignal(Signal),
     #[error("cannot {step}: {source}")]
     System {
         step: &'static str,
@@ -86,16 +97,24 @@ pub enum Error {
     WindowsOption,
 }
 
-impl Error {
-    /// 127 when the program was not found, 126 when it could not be executed, and otherwise 125.
-    pub fn exit_code(&self) -> u8 {
-        match self {
-            Self::NotFound(_) => 127,
-            Self::NotExecutable { .. } => 126,
-            _ => 125,
-        }
+impl From<Error> for BackendError {
+    fn from(error: Error) -> Self {
+        let kind = match error {
+            Error::NotFound(_) => BackendErrorKind::NotFound,
+            Error::NotExecutable { .. } => BackendErrorKind::NotExecutable,
+            Error::NoNamespaces { .. } | Error::NoLandlock => BackendErrorKind::Unavailable,
+            Error::ForeignBackend(_)
+            | Error::CannotHonour { .. }
+            | Error::NoSuchSignal(_)
+            | Error::WindowsOption => BackendErrorKind::Unsupported,
+            Error::Replaced(_) => BackendErrorKind::Changed,
+            _ => BackendErrorKind::Failed,
+        };
+        Self::new(kind, error)
     }
+}
 
+impl Error {
     pub(crate) fn system<E: Into<io::Error>>(step: &'static str) -> impl Fn(E) -> Self {
         move |source| Self::System {
             step,

@@ -1,15 +1,13 @@
 //! The layer that holds what a workspace's runs have added to the caches, and moving files into it.
 
-use std::ffi::CString;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use penfold_core::state::{ensure_folder, remove_tree};
-use rustix::fs::{CWD, OFlags, XattrFlags};
+use rustix::fs::{OFlags, XattrFlags};
 
-use crate::launch::c_string;
-use crate::placeholder::open_exactly;
+use crate::files::open_exactly;
 
 /// Marks a folder that hides the lower layers' folder of the same name.
 const OPAQUE: &str = "user.overlay.opaque";
@@ -30,8 +28,7 @@ pub enum Winner {
 
 /// Whether a folder is there, and reached through no link.
 pub fn is_a_plain_folder(path: &Path) -> bool {
-    let open = |path: CString| open_exactly(CWD, &path, OFlags::PATH | OFlags::DIRECTORY).is_ok();
-    c_string(path).is_ok_and(open)
+    open_exactly(path, OFlags::PATH | OFlags::DIRECTORY).is_ok()
 }
 
 /// Opening a file for writing copies it up, as SQLite does just to read. Kept, such a copy would hide

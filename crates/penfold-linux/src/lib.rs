@@ -1,27 +1,35 @@
 //! Penfold's Linux backends.
 //!
-//! Three processes take part in a run. The *launcher* is the caller: it plans, and prepares all
-//! that the others need. The *supervisor* is its child, and PID 1 of the run's namespaces: it builds
-//! the mounts, watches the guards and cleans up. The *command* is the supervisor's child.
+//! Three processes take part in a run. The *launcher* is the caller: it plans, and serves the proxy.
+//! The *supervisor* is its child, and PID 1 of the run's namespaces: it builds the mounts, watches the
+//! guards and cleans up. The *command* is the supervisor's child. The first two share only `protocol`.
 
 #![cfg(target_os = "linux")]
 
 mod apparmor;
+mod backend;
 mod error;
 mod explain;
+mod files;
 mod kept;
-mod launch;
+mod launcher;
 mod layers;
 mod machine;
 mod maintenance;
+mod netlink;
+mod notify;
 mod outdated;
 mod placeholder;
+mod placeholders;
 mod plan;
+mod poll;
+mod protocol;
 mod seccomp;
+mod signals;
+mod streams;
 mod supervisor;
 mod sys;
 
-pub use error::Error;
-pub use launch::{Child, Prelude, probe, shell};
-pub use maintenance::{forget, repair, setup, status, uninstall};
-pub use plan::Plan;
+pub use backend::Linux;
+use error::Error;
+use plan::Plan;

@@ -8,10 +8,13 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use penfold_core::Launch;
 use penfold_policy::{Access, Backend, Object, Policy, locate};
 
-use crate::sys;
+use crate::streams::{self, StreamFile};
+use crate::{Error, sys};
 
 /// The Landlock version that can refuse `connect` to a Unix socket by its path.
 pub const ABI_SOCKETS: u32 = 9;
@@ -21,6 +24,7 @@ pub const ABI_TRUNCATE: u32 = 3;
 /// Before this one, Landlock refuses every rename between folders.
 pub const ABI_RENAME: u32 = 2;
 
+/// What a plan needs to know of this machine.
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
     pub landlock_abi: u32,
@@ -40,10 +44,38 @@ pub struct Machine {
     pub sockets: Vec<(PathBuf, Object)>,
     /// For `linux-landlock`: what is in each folder above a hidden path, links aside.
     pub listings: BTreeMap<PathBuf, Vec<PathBuf>>,
+    pub streams: [StreamFile; 3],
+    pub start: Start,
+}
+
+/// How the supervisor is to be started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Start {
+    pub may_fork: bool,
+    /// How long building the sandbox may take.
+    pub limit: Option<Duration>,
 }
 
 impl Machine {
-    pub fn look(policy: &Policy) -> Self {
+    pub fn inspect(policy: &Policy, launch: Option<&Launch>) -> Result<Self, Error> {
+        let mut machine = Self::look(policy);
+        if let Some(launch) = launch {
+            machine.streams = streams::inspect(launch)?;
+            machine.start = Start {
+                may_fork: launch.is_command_line,
+                limit: launch.start_limit(),
+            };
+            let is_a_path = launch.program.as_bytes().contains(&b'/');
+            if let Some(Ok(found)) = is_a_path.then(|| locate(&policy.cwd.join(&launch.program))) {
+                machine
+                    .programs
+                    .extend(found.links.into_iter().chain([found.path]));
+            }
+        }
+        Ok(machine)
+    }
+
+    fn look(policy: &Policy) -> Self {
         let mut machine = Self {
             landlock_abi: sys::landlock::abi(),
             is_root_in_foreign_workspace: root_needs_a_capability(&policy.workspace),

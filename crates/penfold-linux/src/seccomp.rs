@@ -1,4 +1,4 @@
-//! The seccomp filter: a short deny list, and the calls that `--explain` observes.
+//! The seccomp filter: a short deny list, and the calls that are shown to the launcher; see seccomp(2).
 //!
 //! It is assembled here because `seccompiler` has no notification action, and kills a 32-bit
 //! program where this filter gives it the same rules.
@@ -7,6 +7,8 @@ use libc::{
     BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, SECCOMP_RET_ALLOW,
     SECCOMP_RET_ERRNO, SECCOMP_RET_USER_NOTIF, c_int, sock_filter,
 };
+use rustix::io::{Errno, Result};
+use serde::{Deserialize, Serialize};
 
 /// The numbers of the denied calls in one calling convention.
 struct Convention {
@@ -70,7 +72,7 @@ const ARCH: u32 = 4;
 const ARGUMENTS: u32 = 16;
 
 /// Which sockets can be made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sockets {
     /// All but vsock, which reaches a virtual machine's host from any network namespace.
@@ -79,62 +81,52 @@ pub enum Sockets {
     LocalOnly,
 }
 
-/// A call to observe, unless an argument is given and has none of its bits set.
-pub struct Observed {
+/// A call to show to the launcher, unless an argument is given and has none of its bits set.
+#[derive(Serialize, Deserialize)]
+pub struct Notified {
     pub number: i64,
     pub only_if: Option<(u32, u32)>,
 }
 
-impl Observed {
-    /// Whether the filter picks the call.
-    pub fn applies_to(&self, arguments: &[u64]) -> bool {
+impl Notified {
+    /// Whether the filter picks a call for this.
+    pub fn applies_to(&self, number: i64, arguments: &[u64]) -> bool {
         let value = |index: u32| arguments.get(usize::try_from(index).ok()?);
-        self.only_if.is_none_or(|(index, bits)| {
-            value(index).is_some_and(|value| value & u64::from(bits) != 0)
-        })
+        let has_bits = |(index, bits)| value(index).is_some_and(|it| it & u64::from(bits) != 0);
+        self.number == number && self.only_if.is_none_or(has_bits)
     }
 }
 
-pub fn program(sockets: Sockets, observed: &[Observed]) -> Vec<sock_filter> {
-    let mut code = vec![load(ARCH)];
-    code.extend(when(
-        BPF_JEQ,
-        COMPAT.audit_arch,
-        &rules(&COMPAT, sockets, &[]),
-    ));
-    code.extend([jump(BPF_JEQ, NATIVE.audit_arch, 1, 0), fail(libc::ENOSYS)]);
-    code.extend(rules(&NATIVE, sockets, observed));
-    code
+/// Fails with `E2BIG` if a jump would be longer than BPF allows.
+pub fn program(sockets: Sockets, notified: &[Notified]) -> Result<Vec<sock_filter>> {
+    let compat = when(BPF_JEQ, COMPAT.audit_arch, &rules(&COMPAT, sockets, &[])?)?;
+    let only_native = vec![jump(BPF_JEQ, NATIVE.audit_arch, 1, 0), fail(libc::ENOSYS)];
+    let native = rules(&NATIVE, sockets, notified)?;
+    Ok([vec![load(ARCH)], compat, only_native, native].concat())
 }
 
-fn rules(calls: &Convention, sockets: Sockets, observed: &[Observed]) -> Vec<sock_filter> {
+fn rules(calls: &Convention, sockets: Sockets, notified: &[Notified]) -> Result<Vec<sock_filter>> {
     let by_argument = |index: u32, values: &[u32], matched: sock_filter, otherwise: sock_filter| {
-        let tests = values
-            .iter()
-            .flat_map(|value| when(BPF_JEQ, *value, &[matched]));
-        [argument(index)]
-            .into_iter()
-            .chain(tests)
-            .chain([otherwise])
-            .collect::<Vec<_>>()
+        let tests = (values.iter()).flat_map(|value| [jump(BPF_JEQ, *value, 0, 1), matched]);
+        Vec::from_iter(
+            [argument(index)]
+                .into_iter()
+                .chain(tests)
+                .chain([otherwise]),
+        )
     };
     let (allow, refuse) = (finish(SECCOMP_RET_ALLOW), fail(libc::EPERM));
     let families = match sockets {
         Sockets::AllButVsock => by_argument(0, &[libc::AF_VSOCK.cast_unsigned()], refuse, allow),
-        Sockets::LocalOnly => by_argument(
-            0,
-            &[libc::AF_UNIX, libc::AF_NETLINK].map(c_int::cast_unsigned),
-            allow,
-            refuse,
-        ),
+        Sockets::LocalOnly => {
+            let local = [libc::AF_UNIX, libc::AF_NETLINK].map(c_int::cast_unsigned);
+            by_argument(0, &local, allow, refuse)
+        }
     };
 
-    let notify = finish(SECCOMP_RET_USER_NOTIF);
-    let mut cases: Vec<Case> = vec![
-        (
-            calls.ioctl,
-            by_argument(1, &TERMINAL_INJECTION, refuse, allow),
-        ),
+    let injection = by_argument(1, &TERMINAL_INJECTION, refuse, allow);
+    let mut cases = vec![
+        (calls.ioctl, injection),
         (calls.socket, families.clone()),
         (calls.socketpair, families),
     ];
@@ -144,44 +136,28 @@ fn rules(calls: &Convention, sockets: Sockets, observed: &[Observed]) -> Vec<soc
     cases.extend(calls.bpf_and_keyrings.map(|call| (call, vec![refuse])));
     // Runtimes take this answer as an older kernel, and use their other path.
     cases.extend(IO_URING.map(|call| (call, vec![fail(libc::ENOSYS)])));
-    cases.extend(observed.iter().map(|call| {
+    let notify = finish(SECCOMP_RET_USER_NOTIF);
+    cases.extend(notified.iter().map(|call| {
         let body = call.only_if.map_or(vec![notify], |(index, bits)| {
             vec![argument(index), jump(BPF_JSET, bits, 0, 1), notify, allow]
         });
         (call.number, body)
     }));
-    cases.sort_by_key(|(number, _)| *number);
 
     let mut code = vec![load(NUMBER)];
-    code.extend(when(BPF_JGE, X32_BIT, &[fail(libc::ENOSYS)]));
-    code.extend(search(&cases));
-    code
-}
-
-/// A call's number, and the code that judges it.
-type Case = (i64, Vec<sock_filter>);
-
-/// Finds a call among sorted cases by halving, and allows any other. The kernel runs a new filter
-/// once for every call that it knows, so a linear search would slow each start.
-fn search(cases: &[Case]) -> Vec<sock_filter> {
-    let number = |case: &Case| u32::try_from(case.0).unwrap_or(0);
-    if cases.len() > 2 {
-        let (lower, upper) = cases.split_at(cases.len() / 2);
-        let mut code = when(BPF_JGE, number(&upper[0]), &search(upper));
-        code.extend(search(lower));
-        return code;
+    code.extend(when(BPF_JGE, X32_BIT, &[fail(libc::ENOSYS)])?);
+    for (number, body) in cases {
+        let number = u32::try_from(number).map_err(|_| Errno::INVAL)?;
+        code.extend(when(BPF_JEQ, number, &body)?);
     }
-    let tests = cases
-        .iter()
-        .flat_map(|case| when(BPF_JEQ, number(case), &case.1));
-    tests.chain([finish(SECCOMP_RET_ALLOW)]).collect()
+    code.push(allow);
+    Ok(code)
 }
 
 /// Runs `body`, which must end in a verdict, if the comparison holds.
-fn when(comparison: u32, value: u32, body: &[sock_filter]) -> Vec<sock_filter> {
-    // The kernel refuses a jump past the end, so a body that is too long cannot go unnoticed.
-    let length = u8::try_from(body.len()).unwrap_or(u8::MAX);
-    [&[jump(comparison, value, 0, length)], body].concat()
+fn when(comparison: u32, value: u32, body: &[sock_filter]) -> Result<Vec<sock_filter>> {
+    let length = u8::try_from(body.len()).map_err(|_| Errno::TOOBIG)?;
+    Ok([&[jump(comparison, value, 0, length)], body].concat())
 }
 
 fn instruction(code: u32, k: u32, jt: u8, jf: u8) -> sock_filter {
@@ -216,6 +192,19 @@ fn fail(errno: c_int) -> sock_filter {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn program(sockets: Sockets, notified: &[Notified]) -> Vec<sock_filter> {
+        super::program(sockets, notified).unwrap()
+    }
+
+    #[test]
+    fn a_jump_that_is_too_long_is_an_error() {
+        let length_of = |body: usize| when(BPF_JEQ, 0, &vec![finish(0); body]).map(|it| it.len());
+        assert_eq!(
+            (length_of(255), length_of(256)),
+            (Ok(256), Err(Errno::TOOBIG))
+        );
+    }
 
     /// Runs the program as the kernel would.
     fn verdict<const N: usize>(
@@ -273,7 +262,7 @@ mod tests {
 
     #[test]
     fn exactly_the_listed_calls_are_judged() {
-        let observed = crate::explain::observed();
+        let observed = crate::explain::notified();
         let code = program(Sockets::LocalOnly, &observed);
         let denied = [&NATIVE.bpf_and_keyrings[..], &IO_URING].concat();
         for number in 0..1024 {
@@ -300,7 +289,7 @@ mod tests {
     fn an_open_is_observed_only_with_its_bits() {
         let code = program(
             Sockets::AllButVsock,
-            &[Observed {
+            &[Notified {
                 number: 2,
                 only_if: Some((1, 0b11)),
             }],

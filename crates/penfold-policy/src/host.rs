@@ -32,6 +32,17 @@ impl Host {
         })
     }
 
+    /// The surroundings of this process, had it these variables.
+    pub fn with_environment(environment: Environment) -> Result<Self, Error> {
+        let home = environment.get(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
+        let home = home.map(Path::new).filter(|home| home.is_absolute());
+        Ok(Self {
+            home: locate(home.ok_or(Error::NoHome)?)?.path,
+            current_dir: env::current_dir().ok(),
+            environment,
+        })
+    }
+
     /// Whether this process is itself confined by penfold.
     pub fn is_inside_a_run(&self) -> bool {
         let is_ours = |name: Vec<u8>| name.trim_ascii_end() == Self::SUPERVISOR_NAME.to_bytes();

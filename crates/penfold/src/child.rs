@@ -1,14 +1,18 @@
 //! A running process tree.
 
 use std::io::{self, PipeReader, PipeWriter, Read};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 use std::{fmt, thread};
 
-use penfold_core::state::Lease;
+use futures_channel::oneshot;
+use penfold_core::backend::Process;
 
-use crate::lookout::Lookout;
-use crate::{Error, Outcome, Plan, platform};
+use crate::run::Run;
+use crate::{Error, Outcome, Signal};
 
 /// A running command and all its descendants. Dropping it ends them.
+#[derive(Debug)]
 pub struct Child {
     /// The command's input, if it is piped.
     pub stdin: Option<PipeWriter>,
@@ -16,23 +20,32 @@ pub struct Child {
     pub stdout: Option<PipeReader>,
     /// The command's error output, if it is piped.
     pub stderr: Option<PipeReader>,
-    id: u32,
-    state: State,
+    owner: Owner,
+    /// The answer of the thread that waits for [`Self::wait_async`].
+    awaited: Option<oneshot::Receiver<Result<Outcome, Error>>>,
 }
 
+/// Signals a [`Child`] from any thread, also while another waits for it. It does not keep the command
+/// alive, and does nothing once that has ended.
+#[derive(Clone)]
+pub struct ChildHandle {
+    id: u32,
+    state: Arc<Mutex<State>>,
+}
+
+/// Ends the run when dropped. `Child` itself cannot, or callers could not move its pipes out.
+#[derive(Debug)]
+struct Owner(ChildHandle);
+
 enum State {
-    Running {
-        // Declared first, so that the tree has ended before the lease does.
-        native: Box<platform::Child>,
-        lookout: Box<Lookout>,
-        notice: Option<String>,
-        _lease: Lease,
-    },
+    Running(Arc<dyn Process>, Box<Run>),
     Finished(Box<Outcome>),
+    Dropped,
 }
 
 /// A finished run and what it printed.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Output {
     /// How it ended.
     pub outcome: Outcome,
@@ -43,63 +56,72 @@ pub struct Output {
 }
 
 impl Child {
-    pub(crate) fn start(prelude: platform::Prelude, plan: Plan) -> Result<Self, Error> {
-        let Plan {
-            host,
-            request,
-            policy,
-            native,
-        } = plan;
-        let lease = Lease::shared(&policy.store)?;
-        penfold_core::write_redacted_copies(&policy)?;
-        let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
-        let lookout = Box::new(Lookout::new(host, request, &policy));
-        let native = Box::new(prelude.spawn(policy, native)?);
-        Ok(Self {
+    pub(crate) fn new((process, run): (Arc<dyn Process>, Run)) -> Self {
+        Self {
             stdin: None,
             stdout: None,
             stderr: None,
-            id: native.id(),
-            state: State::Running {
-                native,
-                lookout,
-                notice: unseeded.map(|error| error.to_string()),
-                _lease: lease,
-            },
-        })
+            owner: Owner(ChildHandle {
+                id: process.id(),
+                state: Arc::new(Mutex::new(State::Running(process, Box::new(run)))),
+            }),
+            awaited: None,
+        }
     }
 
     /// The id of the process at the top of the tree, which may be penfold's supervisor.
     pub fn id(&self) -> u32 {
-        self.id
+        self.owner.0.id
+    }
+
+    /// A handle that signals the command from elsewhere.
+    pub fn handle(&self) -> ChildHandle {
+        self.owner.0.clone()
     }
 
     /// Ends the whole tree. [`wait`](Self::wait) then returns its outcome.
     pub fn kill(&mut self) -> Result<(), Error> {
-        match &mut self.state {
-            State::Running { native, .. } => Ok(native.kill()?),
-            State::Finished(_) => Ok(()),
-        }
+        self.owner.0.kill()
+    }
+
+    /// Sends the command a signal.
+    pub fn signal(&self, signal: Signal) -> Result<(), Error> {
+        self.owner.0.signal(signal)
     }
 
     /// The outcome, if the run has ended.
     pub fn try_wait(&mut self) -> Result<Option<Outcome>, Error> {
-        match &mut self.state {
-            State::Running { native, .. } => Ok(native.try_wait()?.map(|ended| self.finish(ended))),
-            State::Finished(outcome) => Ok(Some(Outcome::clone(outcome))),
-        }
+        self.wait_timeout(Duration::ZERO)
+    }
+
+    /// The outcome, if the run ends within this time. Otherwise it goes on.
+    pub fn wait_timeout(&mut self, limit: Duration) -> Result<Option<Outcome>, Error> {
+        self.owner.0.wait(Some(limit))
     }
 
     /// Closes the command's input and waits. When the command ends, so does all that it started.
     pub fn wait(&mut self) -> Result<Outcome, Error> {
         self.stdin = None;
-        match &mut self.state {
-            State::Running { native, .. } => {
-                let ended = native.wait()?;
-                Ok(self.finish(ended))
+        self.owner.0.wait_for_good()
+    }
+
+    /// As [`wait`](Self::wait), under any async runtime. Dropping the future leaves the command
+    /// running, and it can be awaited again.
+    pub async fn wait_async(&mut self) -> Result<Outcome, Error> {
+        self.stdin = None;
+        let awaited = match &mut self.awaited {
+            Some(awaited) => awaited,
+            none => {
+                let ((sender, receiver), handle) = (oneshot::channel(), self.owner.0.clone());
+                let wait = move || drop(sender.send(handle.wait_for_good()));
+                let started = thread::Builder::new().spawn(wait);
+                started.map_err(Error::io("start a thread"))?;
+                none.insert(receiver)
             }
-            State::Finished(outcome) => Ok(Outcome::clone(outcome)),
-        }
+        };
+        let answer = awaited.await;
+        self.awaited = None;
+        answer.unwrap_or_else(|_| Err(lost()))
     }
 
     /// Closes the command's input, collects whichever outputs are piped, and waits.
@@ -118,27 +140,64 @@ impl Child {
             stderr,
         })
     }
+}
 
-    fn finish(&mut self, mut outcome: Outcome) -> Outcome {
-        if let State::Running {
-            lookout, notice, ..
-        } = &mut self.state
-        {
-            outcome.notices.extend(notice.take());
-            outcome.appeared = lookout.appeared();
-        }
-        outcome.limit_denials();
-        self.state = State::Finished(Box::new(outcome.clone()));
-        outcome
+impl Drop for Owner {
+    fn drop(&mut self) {
+        *self.0.state() = State::Dropped;
     }
 }
 
-impl fmt::Debug for Child {
+impl ChildHandle {
+    /// Ends the whole tree.
+    pub fn kill(&self) -> Result<(), Error> {
+        self.signal(Signal::Kill)
+    }
+
+    /// Sends the command a signal.
+    pub fn signal(&self, signal: Signal) -> Result<(), Error> {
+        Ok(self.process().map_or(Ok(()), |it| it.signal(signal))?)
+    }
+
+    fn wait(&self, timeout: Option<Duration>) -> Result<Option<Outcome>, Error> {
+        // The state is not locked meanwhile.
+        let exit = self.process().map(|it| it.wait(timeout)).transpose()?;
+        let mut state = self.state();
+        if let (State::Running(_, run), Some(Some(exit))) = (&mut *state, exit) {
+            *state = State::Finished(Box::new(run.finish(exit)));
+        }
+        Ok(match &*state {
+            State::Finished(outcome) => Some(Outcome::clone(outcome)),
+            State::Running(..) | State::Dropped => None,
+        })
+    }
+
+    fn wait_for_good(&self) -> Result<Outcome, Error> {
+        self.wait(None)?.ok_or_else(lost)
+    }
+
+    fn process(&self) -> Option<Arc<dyn Process>> {
+        match &*self.state() {
+            State::Running(process, _) => Some(Arc::clone(process)),
+            State::Finished(_) | State::Dropped => None,
+        }
+    }
+
+    fn state(&self) -> std::sync::MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Debug for ChildHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Child")
+        f.debug_struct("ChildHandle")
             .field("id", &self.id)
             .finish_non_exhaustive()
     }
+}
+
+fn lost() -> Error {
+    Error::io("wait for the command")(io::Error::other("its outcome is gone"))
 }
 
 fn read_all(pipe: Option<PipeReader>) -> io::Result<Vec<u8>> {

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use penfold_core::Launch;
+use penfold_core::backend::Backend;
 use penfold_policy::Host;
 
-use crate::{Child, Error, Outcome, Output, Plan, Policy, Stdio, platform};
+use crate::{Child, Error, Native, Outcome, Output, Plan, Policy, Stdio, run};
 
 /// A program to run in the sandbox, shaped like [`std::process::Command`].
 ///
@@ -33,6 +34,8 @@ pub struct Command {
     timeout: Option<Duration>,
     explain: bool,
     foreground: bool,
+    is_command_line: bool,
+    inherits_variables: bool,
 }
 
 impl Command {
@@ -48,12 +51,14 @@ impl Command {
             timeout: None,
             explain: false,
             foreground: false,
+            is_command_line: false,
+            inherits_variables: true,
         }
     }
 
     /// A script for the system's shell, as with `penfold run -c`.
     pub fn shell(script: impl AsRef<OsStr>) -> Self {
-        let (program, args) = platform::shell(script.as_ref());
+        let (program, args) = Native::shell(script.as_ref());
         Self {
             args,
             ..Self::new(program)
@@ -88,6 +93,25 @@ impl Command {
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.variables
             .push((name.as_ref().to_owned(), Some(value.as_ref().to_owned())));
+        self
+    }
+
+    /// Sets variables, as [`env`](Self::env) does.
+    pub fn envs(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> &mut Self {
+        for (name, value) in variables {
+            self.env(name, value);
+        }
+        self
+    }
+
+    /// Removes every inherited variable, and each that has been set so far. Penfold still sets its
+    /// own, for the temp folder, the caches and the proxy.
+    pub fn env_clear(&mut self) -> &mut Self {
+        self.variables.clear();
+        self.inherits_variables = false;
         self
     }
 
@@ -127,7 +151,7 @@ impl Command {
         self
     }
 
-    /// Makes the calling process stand in for the command, as `penfold run` does: its signals or
+    /// Makes the calling process act for the command, as `penfold run` does: its signals or
     /// console events are passed on, and it stops when the command is stopped from the terminal.
     ///
     /// This is the one setting that changes the caller's process. It is for a program that runs
@@ -137,16 +161,23 @@ impl Command {
         self
     }
 
+    /// For penfold's own executable, whose memory a supervisor may have a copy of.
+    #[doc(hidden)]
+    pub fn for_the_command_line(&mut self) -> &mut Self {
+        self.is_command_line = true;
+        self
+    }
+
     /// Starts the command. Streams that were not set are the caller's own.
     pub fn spawn(&mut self) -> Result<Child, Error> {
         self.prepare()?.spawn()
     }
 
-    /// Does all of [`spawn`](Self::spawn) that runs and changes nothing, so that the caller can look
-    /// at the very plan that would be used.
+    /// Resolves the policy without starting the command, so that the caller can look at the plan.
+    /// The command then runs under exactly that plan, or not at all.
     pub fn prepare(&mut self) -> Result<Prepared, Error> {
         self.prepare_on(
-            Host::current()?,
+            self.policy.host()?,
             [Stdio::inherit(), Stdio::inherit(), Stdio::inherit()],
         )
     }
@@ -159,7 +190,7 @@ impl Command {
     /// Runs the command to its end and collects its output. Unless set, it has no input.
     pub fn output(&mut self) -> Result<Output, Error> {
         let defaults = [Stdio::null(), Stdio::piped(), Stdio::piped()];
-        self.prepare_on(Host::current()?, defaults)?
+        self.prepare_on(self.policy.host()?, defaults)?
             .spawn()?
             .wait_with_output()
     }
@@ -180,14 +211,23 @@ impl Command {
             timeout: self.timeout,
             explain: self.explain,
             foreground: self.foreground,
+            is_command_line: self.is_command_line,
         };
         let mut request = self.policy.request.clone();
-        let prelude = platform::Prelude::begin(&request.flags, launch)?;
         request.cwd = self.cwd.clone().or(request.cwd);
-        request.variables.clone_from(&self.variables);
+        if !self.inherits_variables {
+            let names = host.environment.iter().map(|(name, _)| name);
+            // Windows keeps each drive's current directory in a variable whose name starts with `=`.
+            let names = names.filter(|name| !name.as_encoded_bytes().contains(&b'='));
+            request
+                .variables
+                .extend(names.map(|name| (name.to_owned(), None)));
+        }
+        request.variables.extend(self.variables.iter().cloned());
+        let (plan, launch) = run::plan_in_time(host, request, launch)?;
         Ok(Prepared {
-            plan: Plan::on(host, &request)?,
-            prelude,
+            plan,
+            launch,
             pipes: (stdin, stdout, stderr),
         })
     }
@@ -206,7 +246,7 @@ impl Command {
 /// ```
 pub struct Prepared {
     plan: Plan,
-    prelude: platform::Prelude,
+    launch: Launch,
     pipes: (Option<PipeWriter>, Option<PipeReader>, Option<PipeReader>),
 }
 
@@ -218,7 +258,7 @@ impl Prepared {
 
     /// Starts the command. It is refused if a writable root is no longer the object planned for.
     pub fn spawn(self) -> Result<Child, Error> {
-        let mut child = Child::start(self.prelude, self.plan)?;
+        let mut child = Child::new(run::start(self.plan, self.launch)?);
         (child.stdin, child.stdout, child.stderr) = self.pipes;
         Ok(child)
     }

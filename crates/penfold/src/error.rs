@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::platform;
+use crate::{BackendError, PolicyError};
 
 /// A refusal or a failure. Each message is one line that names the step, the object and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -10,15 +10,20 @@ use crate::platform;
 pub enum Error {
     /// The policy is invalid, or names something that cannot be granted.
     #[error(transparent)]
-    Policy(#[from] penfold_policy::Error),
+    Policy(#[from] PolicyError),
     /// The backend cannot enforce the policy here, or could not start the program.
     #[error(transparent)]
-    Backend(#[from] platform::Error),
+    Backend(#[from] BackendError),
     /// The caller is itself confined by penfold, and can gain nothing.
     #[error(
         "this is already inside a penfold run, whose policy applies; run the command directly, or start penfold from outside"
     )]
     InsideARun,
+    /// The timeout ran out while the policy's paths were being looked at.
+    #[error(
+        "cannot look at the policy's paths within the timeout; a mount in the workspace may be hung, and nothing was run"
+    )]
+    TimedOut,
     /// A pipe or a scratch file failed.
     #[error("cannot {step}: {source}")]
     Io {
@@ -34,10 +39,11 @@ pub enum Error {
 
 impl Error {
     /// The status that `penfold run` exits with: 127 when the program was not found, 126 when it
-    /// could not be executed, and otherwise 125.
+    /// could not be executed, 124 when time ran out, and otherwise 125.
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Backend(error) => error.exit_code(),
+            Self::TimedOut => 124,
             _ => 125,
         }
     }

@@ -26,30 +26,32 @@
 //! ```
 //!
 //! The library never changes its caller's process. Any number of threads may spawn at once, and a
-//! [`Child`] may outlive the thread that started it. From async code, call the waiting methods in
-//! a blocking task, or poll [`Child::try_wait`].
+//! [`Child`] may outlive the thread that started it. A [`ChildHandle`] signals it while another
+//! thread waits, and [`Child::wait_async`] awaits it under any async runtime.
 
 #![forbid(unsafe_code)]
 
+mod appeared;
 mod check;
 mod child;
 mod command;
 mod error;
-mod lookout;
 pub mod maintenance;
 mod plan;
-mod platform;
 mod policy;
 mod report;
+mod run;
 mod stdio;
 
 #[doc(hidden)]
 pub use check::canary;
 pub use check::check;
-pub use child::{Child, Output};
+pub use child::{Child, ChildHandle, Output};
 pub use command::{Command, Prepared};
 pub use error::Error;
+pub use penfold_core::backend::{BackendError, BackendErrorKind, Signal};
 pub use penfold_core::{Attempt, Check, Exit, Outcome};
+pub use penfold_policy::Error as PolicyError;
 pub use penfold_policy::{
     Access, Action, Backend, Denial, Destination, Grant, Guarantee, Guarantees, HostPattern, Level,
     Mode, NetworkSettings, Object, Operation, Origin, Question, Rule, Settings, Verdict,
@@ -58,3 +60,11 @@ pub use plan::Plan;
 pub use policy::{Config, Policy};
 pub use report::Report;
 pub use stdio::Stdio;
+
+/// The backends of this system.
+#[cfg(target_os = "linux")]
+type Native = penfold_linux::Linux;
+#[cfg(windows)]
+type Native = penfold_windows::Windows;
+#[cfg(not(any(target_os = "linux", windows)))]
+compile_error!("penfold has backends for Linux and Windows only");

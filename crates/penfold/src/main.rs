@@ -1,11 +1,8 @@
 //! The `penfold` command.
 
-#![cfg_attr(all(target_os = "linux", target_env = "gnu", not(test)), no_main)]
+#![forbid(unsafe_code)]
 
-#[forbid(unsafe_code)]
 mod cli;
-#[cfg(all(target_os = "linux", target_env = "gnu", not(test)))]
-mod sys;
 
 // musl's own maps and unmaps memory some 50 times in a start, which then takes a quarter longer.
 #[cfg(target_env = "musl")]

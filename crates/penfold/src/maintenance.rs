@@ -2,24 +2,28 @@
 
 use std::path::Path;
 
+use penfold_core::backend::{Backend, Maintenance};
 use penfold_core::state::{self, Lease};
 pub use penfold_core::{Health, SetupOptions, StatusItem};
 use penfold_policy::{Host, WorkspaceStore, locate};
 
-use crate::{Error, platform};
+use crate::{Error, Native};
 
 /// Does what the strong backend needs once, after telling `announce` what it will change.
 pub fn setup(
     options: &SetupOptions,
     mut announce: impl FnMut(&str),
 ) -> Result<Vec<StatusItem>, Error> {
-    Ok(platform::setup(&host()?, options, &mut announce)?)
+    Ok(Native::maintain(
+        &host()?,
+        Maintenance::Setup(options, &mut announce),
+    )?)
 }
 
 /// Lists everything that is kept, and its state. Changes nothing.
 pub fn status() -> Result<Vec<StatusItem>, Error> {
     let host = host()?;
-    let mut items = platform::status(&host)?;
+    let mut items = Native::maintain(&host, Maintenance::Status)?;
     for kept in host.store()?.workspaces()? {
         items.push(match why_orphaned(&kept) {
             Some(why) => StatusItem::new(
@@ -36,7 +40,7 @@ pub fn status() -> Result<Vec<StatusItem>, Error> {
 /// Mends what [`status`] finds wrong.
 pub fn repair() -> Result<Vec<StatusItem>, Error> {
     let host = host()?;
-    let mut items = platform::repair(&host)?;
+    let mut items = Native::maintain(&host, Maintenance::Repair)?;
     for kept in host.store()?.workspaces()? {
         if why_orphaned(&kept).is_some() && Lease::exclusive(&kept).is_ok() {
             items.push(free(&kept)?);
@@ -54,7 +58,7 @@ pub fn forget(workspace: &Path) -> Result<Vec<StatusItem>, Error> {
     if is_kept {
         Lease::exclusive(&kept)?;
     }
-    let mut items = platform::forget(&host, &workspace)?;
+    let mut items = Native::maintain(&host, Maintenance::Forget(&workspace))?;
     // The store tells a second attempt what is still to be undone.
     if is_kept && are_all_done(&items) {
         items.push(free(&kept)?);
@@ -70,7 +74,7 @@ pub fn uninstall() -> Result<Vec<StatusItem>, Error> {
     for kept in &workspaces {
         Lease::exclusive(kept)?;
     }
-    let mut items = platform::uninstall(&host)?;
+    let mut items = Native::maintain(&host, Maintenance::Uninstall)?;
     for kept in &workspaces {
         let broken = |error| StatusItem::new(name(kept), Health::Broken, error);
         items.push(free(kept).unwrap_or_else(broken));

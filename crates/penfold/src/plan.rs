@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Access, Host, Request, Survey, locate};
+use penfold_core::backend::{self, Plan as _};
+use penfold_policy::{Access, Host, Request, locate};
 use serde::{Serialize, Serializer};
 
-use crate::{Backend, Error, Guarantees, Mode, Question, Rule, Verdict, platform};
+use crate::{Backend, Error, Guarantees, Mode, Native, Question, Rule, Verdict};
 
 /// The resolved rules, the backend's steps and the guarantees that it states.
 ///
@@ -15,21 +16,10 @@ pub struct Plan {
     pub(crate) host: Host,
     pub(crate) request: Request,
     pub(crate) policy: penfold_policy::Policy,
-    pub(crate) native: platform::Plan,
+    pub(crate) native: <Native as backend::Backend>::Plan,
 }
 
 impl Plan {
-    pub(crate) fn on(host: Host, request: &Request) -> Result<Self, Error> {
-        let policy = penfold_policy::Policy::resolve(Survey::take(&host, request)?)?;
-        let native = platform::Plan::new(&policy)?;
-        Ok(Self {
-            host,
-            request: request.clone(),
-            policy,
-            native,
-        })
-    }
-
     /// The backend that would enforce it, never [`Backend::Auto`].
     pub fn backend(&self) -> Backend {
         self.native.backend()
@@ -113,7 +103,7 @@ impl Serialize for Plan {
             guarantees: &'a Guarantees,
             policy: &'a penfold_policy::Policy,
             steps: Vec<String>,
-            plan: &'a platform::Plan,
+            plan: &'a <Native as backend::Backend>::Plan,
         }
         let document = Document {
             version: 1,

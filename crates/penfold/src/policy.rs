@@ -1,14 +1,16 @@
 //! What the caller asks for.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use penfold_policy::{Host, Request, Survey};
+use penfold_core::backend::Backend as _;
+use penfold_policy::{Environment, Host, Request, Survey};
 
-use crate::{Backend, Error, Grant, Mode, Plan, Settings, platform};
+use crate::{Backend, Error, Grant, Mode, Native, Plan, Settings, run};
 
 /// What a command may do. Each method stands for one flag of `penfold run`.
 ///
-/// A policy holds wishes only. Each spawn lays them over the defaults and the config files, and
+/// A policy holds only what is asked for. Each spawn lays them over the defaults and the config files, and
 /// looks at the disk anew. Relative paths start at the caller's current directory.
 ///
 /// ```
@@ -20,6 +22,8 @@ use crate::{Backend, Error, Grant, Mode, Plan, Settings, platform};
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub(crate) request: Request,
+    environment: Option<Environment>,
+    base_dir: Option<PathBuf>,
 }
 
 /// The settings that apply to a [`Policy`], and the files that they came from.
@@ -51,6 +55,22 @@ impl Policy {
     /// Sets where the command starts. This never grants anything.
     pub fn cwd(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
         self.request.cwd = Some(folder.into());
+        self
+    }
+
+    /// Uses these variables in place of this process's own: for home, the user's config and the
+    /// caches, and as what the command inherits. Those whose names mark them as secrets are withheld.
+    pub fn environment(
+        &mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> &mut Self {
+        self.environment = Some(variables.into_iter().collect());
+        self
+    }
+
+    /// Uses this folder in place of this process's current directory.
+    pub fn base_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
+        self.base_dir = Some(folder.into());
         self
     }
 
@@ -137,17 +157,17 @@ impl Policy {
 
     /// Resolves the policy for this machine as it is now. Changes nothing.
     pub fn plan(&self) -> Result<Plan, Error> {
-        let plan = Plan::on(Host::current()?, &self.request)?;
+        let plan = run::plan(self.host()?, self.request.clone(), None)?;
         // Inside a run the answer is about a run started from outside.
         if !plan.host.is_inside_a_run() {
-            platform::probe(&plan.native)?;
+            Native::probe(&plan.native)?;
         }
         Ok(plan)
     }
 
     /// Reads the config files and lays this policy over them. Changes nothing.
     pub fn config(&self) -> Result<Config, Error> {
-        let host = Host::current()?;
+        let host = self.host()?;
         let survey = Survey::of_settings(&host, &self.request)?;
         Ok(Config {
             users_file: host.config_file(),
@@ -155,6 +175,17 @@ impl Policy {
             settings: survey.settings().clone(),
             notices: survey.notices().to_vec(),
         })
+    }
+
+    pub(crate) fn host(&self) -> Result<Host, Error> {
+        let mut host = match &self.environment {
+            Some(environment) => Host::with_environment(environment.clone())?,
+            None => Host::current()?,
+        };
+        if let Some(folder) = &self.base_dir {
+            host.current_dir = Some(host.absolute(folder)?);
+        }
+        Ok(host)
     }
 
     fn edit(&mut self, change: impl FnOnce(&mut Settings)) -> &mut Self {

@@ -76,6 +76,7 @@ impl From<&Error> for Report {
         Self {
             version: VERSION,
             exit_code: error.exit_code().into(),
+            timed_out: matches!(error, Error::TimedOut),
             error: Some(error.to_string()),
             ..Self::default()
         }

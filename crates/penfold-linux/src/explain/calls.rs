@@ -1,19 +1,14 @@
 //! The observed system calls, and what each one is about to do.
 
-use std::ffi::{CStr, OsStr};
-use std::fs;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use Change::{Create, Make, Modify, ModifyLink, Overwrite, RemoveFile, RemoveFolder, Replace};
-use Place::{At, Descriptor, Named};
 use Shape::{Bind, Connect, Metadata, One, Open, OpenHow, Rename, Trace, Unlink};
 
 use super::files::Change;
-use crate::seccomp::Observed;
-use crate::sys::notify::Call;
-use crate::sys::process::read_memory;
+use crate::notify::Place::{At, Descriptor, Named};
+use crate::notify::{Address, Call, Place};
+use crate::seccomp::Notified;
 
 const WRITING: i32 = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 /// Missing from the libc crate's table for some targets, and the same on all.
@@ -26,21 +21,6 @@ pub enum Intent {
     Bind(Address),
     Connect(Address),
     Trace,
-}
-
-pub enum Address {
-    Inet(SocketAddr),
-    Path(PathBuf),
-    Abstract(Vec<u8>),
-}
-
-/// Where a call has a path: the numbers of its arguments.
-#[derive(Clone, Copy)]
-enum Place {
-    Named(usize),
-    /// A folder's descriptor, and the path in the next argument.
-    At(usize),
-    Descriptor,
 }
 
 #[derive(Clone, Copy)]
@@ -112,7 +92,7 @@ const OLDER_CALLS: &[(i64, Shape)] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER_CALLS: &[(i64, Shape)] = &[];
 
-pub fn observed() -> Vec<Observed> {
+pub fn notified() -> Vec<Notified> {
     let only_if = |shape: &Shape| match *shape {
         Open(_, flags) => Some((flags, WRITING.cast_unsigned())),
         // A send on a connected socket has no address.
@@ -123,14 +103,14 @@ pub fn observed() -> Vec<Observed> {
     CALLS
         .iter()
         .chain(OLDER_CALLS)
-        .map(|(number, shape)| Observed {
+        .map(|(number, shape)| Notified {
             number: *number,
             only_if: only_if(shape).map(as_filter),
         })
         .collect()
 }
 
-pub fn intents(call: &Call) -> Vec<Intent> {
+pub fn intents(call: &Call<'_>) -> Vec<Intent> {
     let mut known = CALLS.iter().chain(OLDER_CALLS);
     let shape = known.find(|(number, _)| *number == call.number);
     let intent = shape.and_then(|(_, shape)| intent(call, *shape));
@@ -141,12 +121,12 @@ pub fn intents(call: &Call) -> Vec<Intent> {
     socket_file.into_iter().chain(intent).collect()
 }
 
-fn intent(call: &Call, shape: Shape) -> Option<Intent> {
-    let has = |index: usize, flag: i32| int(call.arguments[index]) & flag != 0;
+fn intent(call: &Call<'_>, shape: Shape) -> Option<Intent> {
+    let has = |index: usize, flag: i32| call.int(index) & flag != 0;
     let (place, change) = match shape {
-        Open(place, flags) => (place, opening(int(call.arguments[flags]))?),
+        Open(place, flags) => (place, opening(call.int(flags))?),
         OpenHow => {
-            let flags = memory(call, call.arguments[2], 4).try_into().ok()?;
+            let flags = call.memory(2, 4).try_into().ok()?;
             (At(0), opening(i32::from_ne_bytes(flags))?)
         }
         Unlink if has(2, libc::AT_REMOVEDIR) => (At(0), RemoveFolder),
@@ -158,18 +138,18 @@ fn intent(call: &Call, shape: Shape) -> Option<Intent> {
             let keeps_target =
                 flags.is_some_and(|flags| has(flags, libc::RENAME_NOREPLACE.cast_signed()));
             let change = if keeps_target { Make } else { Replace };
-            return Some(Intent::Rename(path(call, from)?, path(call, to)?, change));
+            return Some(Intent::Rename(call.path(from)?, call.path(to)?, change));
         }
-        Bind => return address(call, 1).map(Intent::Bind),
-        Connect(index) => return address(call, index).map(Intent::Connect),
+        Bind => return call.address(1).map(Intent::Bind),
+        Connect(index) => return call.address(index).map(Intent::Connect),
         Trace => return Some(Intent::Trace),
     };
-    Some(Intent::Change(path(call, place)?, change))
+    Some(Intent::Change(call.path(place)?, change))
 }
 
 /// Whether the call's socket is for TCP, or too short-lived to tell.
-pub fn is_on_a_stream(call: &Call) -> bool {
-    let socket = format!("/proc/{}/fd/{}", call.thread, int(call.arguments[0]));
+pub fn is_on_a_stream(call: &Call<'_>) -> bool {
+    let socket = format!("/proc/{}/fd/{}", call.thread, call.int(0));
     let mut protocol = [0; 32];
     rustix::fs::getxattr(socket, "system.sockprotoname", &mut protocol).is_err()
         || protocol.starts_with(b"TCP")
@@ -189,82 +169,4 @@ fn opening(flags: i32) -> Option<Change> {
             Overwrite
         })
     }
-}
-
-/// The low half, which is all that the kernel reads of an `int`.
-fn int(argument: u64) -> i32 {
-    u32::try_from(argument & u64::from(u32::MAX))
-        .unwrap_or(0)
-        .cast_signed()
-}
-
-fn memory(call: &Call, address: u64, length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    let read = read_memory(call.thread, address, &mut bytes).unwrap_or(0);
-    bytes.truncate(read);
-    bytes
-}
-
-fn path(call: &Call, place: Place) -> Option<PathBuf> {
-    let text = |index: usize| match call.arguments[index] {
-        0 => Some(PathBuf::new()),
-        address => [256, 4096].into_iter().find_map(|length| {
-            let bytes = memory(call, address, length);
-            Some(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()).into())
-        }),
-    };
-    let is_named = |path: &PathBuf| !path.as_os_str().is_empty();
-    match place {
-        Named(index) => absolute(call, libc::AT_FDCWD, &text(index).filter(is_named)?),
-        At(index) => absolute(call, int(call.arguments[index]), &text(index + 1)?),
-        Descriptor => absolute(call, int(call.arguments[0]), Path::new("")),
-    }
-}
-
-fn absolute(call: &Call, folder: i32, path: &Path) -> Option<PathBuf> {
-    if path.is_absolute() {
-        return Some(path.to_owned());
-    }
-    let link = match folder {
-        libc::AT_FDCWD => format!("/proc/{}/cwd", call.thread),
-        // The standard streams are the caller's own, whatever files they are.
-        0..=2 if path.as_os_str().is_empty() => return None,
-        descriptor => format!("/proc/{}/fd/{descriptor}", call.thread),
-    };
-    Some(
-        fs::read_link(link)
-            .ok()
-            .filter(|base| base.is_absolute())?
-            .join(path),
-    )
-}
-
-fn address(call: &Call, index: usize) -> Option<Address> {
-    let length = usize::try_from(int(call.arguments[index + 1]))
-        .ok()?
-        .min(size_of::<libc::sockaddr_un>());
-    let bytes = memory(call, call.arguments[index], length);
-    let (family, rest) = bytes.split_first_chunk()?;
-    let port = || rest.first_chunk().copied().map(u16::from_be_bytes);
-    Some(match i32::from(u16::from_ne_bytes(*family)) {
-        libc::AF_INET => {
-            Address::Inet((Ipv4Addr::from(*rest.get(2..)?.first_chunk::<4>()?), port()?).into())
-        }
-        libc::AF_INET6 => Address::Inet(
-            (
-                Ipv6Addr::from(*rest.get(6..)?.first_chunk::<16>()?),
-                port()?,
-            )
-                .into(),
-        ),
-        libc::AF_UNIX => match rest.split_first()? {
-            (0, name) => Address::Abstract(name.to_vec()),
-            _ => Address::Path(absolute(
-                call,
-                libc::AT_FDCWD,
-                OsStr::from_bytes(rest.split(|byte| *byte == 0).next()?).as_ref(),
-            )?),
-        },
-        _ => return None,
-    })
 }

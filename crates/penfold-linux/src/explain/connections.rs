@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 
 use penfold_policy::{Denial, Destination, Grant, HostPattern, Operation, Policy, Verdict, locate};
 
-use super::calls::{Address, is_on_a_stream};
+use super::calls::is_on_a_stream;
 use super::names;
-use crate::Plan;
 use crate::machine::{ABI_SCOPES, ABI_SOCKETS};
-use crate::sys::notify::Call;
+use crate::notify::{Address, Call};
+use crate::{Plan, netlink};
 
 pub struct Connections<'a> {
     policy: &'a Policy,
@@ -24,6 +24,8 @@ pub struct Connections<'a> {
     own_ports: BTreeSet<u16>,
     /// Whether the host serves each loopback address that has been tried, with TCP or without.
     host_serves: BTreeMap<(SocketAddr, bool), bool>,
+    /// The same for the run, where the host does.
+    run_serves: BTreeMap<(SocketAddr, bool), bool>,
     looked_up: Vec<String>,
     /// The inode of each granted socket, which is what Landlock has opened.
     granted: BTreeMap<&'a Path, u64>,
@@ -43,6 +45,7 @@ impl<'a> Connections<'a> {
             own_names: BTreeSet::new(),
             own_ports: BTreeSet::new(),
             host_serves: BTreeMap::new(),
+            run_serves: BTreeMap::new(),
             looked_up: Vec::new(),
         }
     }
@@ -63,7 +66,7 @@ impl<'a> Connections<'a> {
         matches!(denial.allow_with[..], [Grant::HostPort(port)] if self.own_ports.contains(&port))
     }
 
-    pub fn connect(&mut self, call: &Call, address: Address) -> Option<Denial> {
+    pub fn connect(&mut self, call: &Call<'_>, address: Address) -> Option<Denial> {
         match address {
             Address::Inet(address) => self.connect_inet(call, address),
             Address::Path(path) => {
@@ -98,7 +101,7 @@ impl<'a> Connections<'a> {
         }
     }
 
-    fn connect_inet(&mut self, call: &Call, address: SocketAddr) -> Option<Denial> {
+    fn connect_inet(&mut self, call: &Call<'_>, address: SocketAddr) -> Option<Denial> {
         // Resolvers connect to port 0 only to ask for a route.
         let is_a_look_up = self
             .name_server
@@ -110,12 +113,17 @@ impl<'a> Connections<'a> {
         let port = destination.port;
         let is_tcp = is_on_a_stream(call);
         if destination.host.is_loopback() {
+            let is_the_runs = self.own_ports.contains(&port) && destination.is_relayable();
             let host_serves = self.host_serves.entry((address, is_tcp));
-            let host_serves = *host_serves.or_insert_with(|| is_served("self", address, is_tcp));
+            let host_serves =
+                !is_the_runs && *host_serves.or_insert_with(|| self::host_serves(address, is_tcp));
             let is_beside_a_relay =
                 self.policy.network.host_ports.contains(&port) && !destination.is_relayable();
-            let run_serves = || is_served(&call.thread.to_string(), address, is_tcp);
-            (host_serves && (is_beside_a_relay || !run_serves())).then_some(())?;
+            let run_serves = || {
+                let known = self.run_serves.entry((address, is_tcp));
+                *known.or_insert_with(|| is_served(&call.thread.to_string(), address, is_tcp))
+            };
+            (host_serves && (is_beside_a_relay || !{ run_serves }())).then_some(())?;
         }
         let is_proxied =
             || !destination.is_relayable() && self.policy.why_connect(&destination).allowed;
@@ -189,7 +197,27 @@ impl<'a> Connections<'a> {
     }
 }
 
-/// Whether anything waits on a loopback address in the network namespace of a process.
+/// Whether a server at one address would take a connection to another.
+fn takes(local: SocketAddr, address: SocketAddr) -> bool {
+    // A relay tries both of the usual addresses.
+    let is_relayable = |address: SocketAddr| Destination::from(address).is_relayable();
+    let ip = local.ip().to_canonical();
+    local.port() == address.port()
+        && (ip.is_unspecified()
+            || ip == address.ip().to_canonical()
+            || (is_relayable(local) && is_relayable(address)))
+}
+
+fn host_serves(address: SocketAddr, is_tcp: bool) -> bool {
+    match netlink::servers(address.port(), is_tcp) {
+        Ok(servers) => servers.into_iter().any(|local| takes(local, address)),
+        // A kernel may be built without sock_diag(7).
+        Err(_) => is_served("self", address, is_tcp),
+    }
+}
+
+/// Whether anything waits on a loopback address in the network namespace of a process. Reading these
+/// tables takes milliseconds; see proc_net(5).
 fn is_served(process: &str, address: SocketAddr, is_tcp: bool) -> bool {
     const TCP_LISTEN: &str = "0A";
     const UDP_UNCONNECTED: &str = "07";
@@ -197,21 +225,12 @@ fn is_served(process: &str, address: SocketAddr, is_tcp: bool) -> bool {
         true => (["tcp", "tcp6"], TCP_LISTEN),
         false => (["udp", "udp6"], UDP_UNCONNECTED),
     };
-    // A relay tries both of the usual addresses.
-    let is_relayable = |address: SocketAddr| Destination::from(address).is_relayable();
-    let takes_it = |local: SocketAddr| {
-        let ip = local.ip().to_canonical();
-        local.port() == address.port()
-            && (ip.is_unspecified()
-                || ip == address.ip().to_canonical()
-                || (is_relayable(local) && is_relayable(address)))
-    };
     tables.iter().any(|table| {
         let text = fs::read_to_string(format!("/proc/{process}/net/{table}")).unwrap_or_default();
         text.lines().any(|line| {
             let mut fields = line.split_whitespace().skip(1).step_by(2);
-            fields.next().and_then(table_address).is_some_and(takes_it)
-                && fields.next() == Some(state)
+            let local = fields.next().and_then(table_address);
+            local.is_some_and(|local| takes(local, address)) && fields.next() == Some(state)
         })
     })
 }

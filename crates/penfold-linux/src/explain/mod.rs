@@ -9,26 +9,25 @@ mod files;
 mod names;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, PipeReader, PipeWriter, Write};
 use std::net::UdpSocket;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
-use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 
-pub use calls::observed;
-use calls::{Address, Intent};
+use calls::Intent;
+pub use calls::notified;
 use connections::Connections;
 use files::Change;
 pub use names::name_server;
+use penfold_core::backend::Findings;
 use penfold_policy::{Denial, Grant, Operation, Policy};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::process::{Signal, pidfd_send_signal};
 
-use crate::launch::Requests;
-use crate::supervisor::{Message, Restarts};
-use crate::sys::notify::{self, Call};
-use crate::{Error, Plan};
+use crate::Plan;
+use crate::notify::{Address, Call, Handler};
+use crate::poll::readable;
+use crate::protocol::MayWait;
 
 /// The kinds of denial that can happen unseen.
 pub fn unobserved(plan: &Plan, is_observed: bool) -> Vec<Operation> {
@@ -38,41 +37,6 @@ pub fn unobserved(plan: &Plan, is_observed: bool) -> Vec<Operation> {
         (true, Some(_)) => vec![Operation::Read],
         // Here a socket is refused before it has a destination.
         (true, None) => vec![Operation::Read, Operation::Connect],
-    }
-}
-
-/// What a started run hands to its observer.
-pub struct Observation {
-    pub listener: OwnedFd,
-    pub name_server: Option<OwnedFd>,
-    pub restarts: Arc<Restarts>,
-    pub requests: Requests,
-}
-
-/// The thread that answers the notifications.
-pub struct Observer {
-    thread: JoinHandle<Vec<Denial>>,
-    /// The thread ends when this closes, or is written to.
-    stop: PipeWriter,
-}
-
-impl Observer {
-    pub fn start(policy: Policy, plan: Plan, observation: Observation) -> Result<Self, Error> {
-        let failed = Error::system("start observing the command");
-        let (stopped, stop) = io::pipe().map_err(&failed)?;
-        let work = move || Recorder::new(&policy, &plan, &observation).run(&stopped);
-        let thread = thread::Builder::new()
-            .name("penfold-explain".to_owned())
-            .spawn(work)
-            .map_err(&failed)?;
-        Ok(Self { thread, stop })
-    }
-
-    pub fn finish(mut self) -> Vec<Denial> {
-        let _ended_already = self.stop.write(&[0]);
-        let mut denials = self.thread.join().unwrap_or_default();
-        spare_git_write(&mut denials);
-        denials
     }
 }
 
@@ -91,10 +55,12 @@ fn spare_git_write(denials: &mut [Denial]) {
     }
 }
 
-struct Recorder<'a> {
+pub struct Recorder<'a> {
     policy: &'a Policy,
     plan: &'a Plan,
-    observation: &'a Observation,
+    name_server: Option<UdpSocket>,
+    /// The pidfd of the process that restarts interrupted calls, and what it must leave alone.
+    tracer: Option<(OwnedFd, MayWait)>,
     connections: Connections<'a>,
     seen: BTreeSet<(Operation, String)>,
     /// How many denials each operation and reason has had.
@@ -102,97 +68,86 @@ struct Recorder<'a> {
     denials: Vec<Denial>,
 }
 
+impl Handler for Recorder<'_> {
+    fn answer(&mut self, call: &Call<'_>) -> Option<Result<i64, Errno>> {
+        let intents = calls::intents(call).into_iter();
+        let denials: Vec<Denial> = intents.flat_map(|it| self.judge(call, it)).collect();
+        if !denials.is_empty() && call.is_waiting() {
+            self.record(denials);
+        }
+        None
+    }
+
+    fn input(&self) -> Option<BorrowedFd<'_>> {
+        self.name_server.as_ref().map(AsFd::as_fd)
+    }
+
+    fn take_input(&mut self) {
+        let name = self.name_server.as_ref().and_then(names::refuse_query);
+        let denial = name.and_then(|name| self.connections.look_up(&name));
+        self.record(denial);
+    }
+
+    fn finish(mut self: Box<Self>, findings: &mut Findings) {
+        self.denials.retain(|denial| {
+            !self.connections.was_meant_for_the_run(denial)
+                && !files::has_its_own_folder_now(self.policy, self.plan, denial)
+        });
+        spare_git_write(&mut self.denials);
+        findings.denials.extend(self.denials);
+    }
+}
+
 impl<'a> Recorder<'a> {
-    fn new(policy: &'a Policy, plan: &'a Plan, observation: &'a Observation) -> Self {
+    pub fn new(
+        policy: &'a Policy,
+        plan: &'a Plan,
+        name_server: Option<OwnedFd>,
+        tracer: Option<(OwnedFd, OwnedFd)>,
+    ) -> Self {
+        let name_server = name_server.map(UdpSocket::from);
+        let mut connections = Connections::new(policy, plan);
+        connections.name_server = name_server.as_ref().and_then(|it| it.local_addr().ok());
         Self {
-            observation,
             policy,
             plan,
-            connections: Connections::new(policy, plan),
+            name_server,
+            tracer: tracer.map(|(pidfd, file)| (pidfd, file.into())),
+            connections,
             seen: BTreeSet::new(),
             counts: BTreeMap::new(),
             denials: Vec::new(),
         }
     }
 
-    fn run(mut self, stopped: &PipeReader) -> Vec<Denial> {
-        let listener = &self.observation.listener;
-        let name_server = self
-            .observation
-            .name_server
-            .as_ref()
-            .and_then(|socket| socket.try_clone().ok())
-            .map(UdpSocket::from);
-        notify::prefer_direct_wake_up(listener.as_fd());
-        self.connections.name_server = name_server
-            .as_ref()
-            .and_then(|socket| socket.local_addr().ok());
-        let mut is_alive = true;
-        loop {
-            let calls = if is_alive {
-                listener.as_fd()
-            } else {
-                stopped.as_fd()
-            };
-            let sources = [
-                stopped.as_fd(),
-                calls,
-                name_server.as_ref().map_or(stopped.as_fd(), AsFd::as_fd),
-            ];
-            let mut sources = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
-            let _interrupted = poll(&mut sources, None);
-            let [stop, calls, queries] = sources.map(|source| source.revents());
-            if !stop.is_empty() {
-                self.denials
-                    .retain(|denial| !self.connections.was_meant_for_the_run(denial));
-                return self.denials;
-            }
-            if calls.contains(PollFlags::IN) {
-                self.answer(listener);
-            }
-            is_alive &= !calls.contains(PollFlags::HUP);
-            if let Some(socket) = name_server.as_ref().filter(|_| !queries.is_empty()) {
-                let denial =
-                    names::refuse_query(socket).and_then(|name| self.connections.look_up(&name));
-                self.record(denial);
-            }
+    fn judge(&mut self, call: &Call<'_>, intent: Intent) -> Vec<Denial> {
+        if self.may_wait(&intent)
+            && let Some((_, may_wait)) = &mut self.tracer
+        {
+            may_wait.add(call.number, &call.arguments);
         }
+        let (policy, plan) = (self.policy, self.plan);
+        Vec::from_iter(match intent {
+            Intent::Change(path, change) => files::judge(policy, plan, &path, change),
+            Intent::Rename(from, to, change) => {
+                return files::judge_rename(policy, plan, [&from, &to], change);
+            }
+            Intent::Bind(address) => self.connections.bind(address),
+            Intent::Connect(address) => self.connections.connect(call, address),
+            Intent::Trace => {
+                self.end_the_tracer();
+                None
+            }
+        })
     }
 
-    fn answer(&mut self, listener: &OwnedFd) {
-        let Ok(call) = notify::receive(listener.as_fd()) else {
-            return;
-        };
-        let denials = self.judge(&call);
-        // If the caller has gone, what was read of it may be another process's.
-        if notify::let_through(listener.as_fd(), &call).is_ok() {
-            self.record(denials);
+    /// A thread can have only one tracer, whose end releases all that it traced; see ptrace(2).
+    fn end_the_tracer(&mut self) {
+        if let Some((pidfd, _)) = self.tracer.take() {
+            // Either call fails only if it has ended already.
+            let _ = pidfd_send_signal(&pidfd, Signal::KILL);
+            let _ = readable([Some(pidfd.as_fd())], None);
         }
-    }
-
-    fn judge(&mut self, call: &Call) -> Vec<Denial> {
-        let Observation {
-            restarts, requests, ..
-        } = self.observation;
-        let judge_one = |intent| {
-            if self.may_wait(&intent) {
-                restarts.note_that_call_may_wait(call.number, &call.arguments);
-            }
-            let (policy, plan) = (self.policy, self.plan);
-            Vec::from_iter(match intent {
-                Intent::Change(path, change) => files::judge(policy, plan, &path, change),
-                Intent::Rename(from, to, change) => {
-                    return files::judge_rename(policy, plan, [&from, &to], change);
-                }
-                Intent::Bind(address) => self.connections.bind(address),
-                Intent::Connect(address) => self.connections.connect(call, address),
-                Intent::Trace => requests.ask(Message::StopTracing).and(None),
-            })
-        };
-        calls::intents(call)
-            .into_iter()
-            .flat_map(judge_one)
-            .collect()
     }
 
     /// Whether the call could wait for long once it is let through.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, Rule, paths};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::view::SHARED_MEMORY;
 use crate::Error;
@@ -21,7 +21,7 @@ pub const DEVICES: [&str; 8] = [
     "/dev/pts",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Right {
     Read,

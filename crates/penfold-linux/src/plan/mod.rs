@@ -5,6 +5,7 @@ mod guarantees;
 mod landlock_only;
 mod overlays;
 mod steps;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod view;
@@ -17,7 +18,7 @@ use std::path::{Path, PathBuf};
 pub use landlock_only::{PathRight, Right};
 pub use overlays::Overlay;
 use penfold_policy::{Backend, Environment, Guarantees, Mode, Policy, paths};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 pub use view::{Mount, MountKind, View};
 
 use crate::Error;
@@ -33,7 +34,7 @@ pub struct Plan {
     #[serde(skip)]
     pub(crate) machine: Machine,
     #[serde(skip)]
-    guarantees: Guarantees,
+    pub(crate) guarantees: Guarantees,
     #[serde(flatten)]
     pub(crate) shape: Shape,
     #[serde(flatten)]
@@ -45,11 +46,14 @@ pub struct Plan {
     /// What the backend sets. A value may hold part of the caller's own.
     #[serde(serialize_with = "names_only")]
     pub(crate) variables: BTreeMap<String, OsString>,
-    notices: Vec<String>,
+    pub(crate) notices: Vec<String>,
+    /// For each standard stream, the file that the command gets on a read-only mount instead.
+    #[serde(skip)]
+    pub(crate) reopened: [Option<PathBuf>; 3],
 }
 
-/// What kind of sandbox it is, which is all that the first steps of a launch need to know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// What kind of sandbox it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Shape {
     pub is_namespaced: bool,
     pub has_own_network: bool,
@@ -93,11 +97,6 @@ pub(crate) enum Files {
 }
 
 impl Plan {
-    /// Looks at the machine and plans. Changes nothing.
-    pub fn new(policy: &Policy) -> Result<Self, Error> {
-        Self::on(policy, Machine::look(policy))
-    }
-
     pub(crate) fn on(policy: &Policy, machine: Machine) -> Result<Self, Error> {
         let shape = Shape::of(policy.backend, policy.network.all, machine.landlock_abi)?;
         let files = match shape.is_namespaced {
@@ -116,6 +115,7 @@ impl Plan {
             temp: policy.store.temp(),
             variables: BTreeMap::new(),
             notices: Vec::new(),
+            reopened: Default::default(),
             machine,
             files,
         };
@@ -131,6 +131,7 @@ impl Plan {
                 policy.workspace.display()
             ));
         }
+        streams::guard(&mut plan, policy);
         plan.variables = plan.variables_for(policy);
         Ok(plan)
     }
@@ -173,25 +174,15 @@ impl Plan {
     }
 
     /// `linux` or `linux-landlock`.
-    pub fn backend(&self) -> Backend {
+    pub(crate) fn backend(&self) -> Backend {
         match self.files {
             Files::View(_) => Backend::Linux,
             Files::Rights(_) => Backend::LinuxLandlock,
         }
     }
 
-    /// What the backend enforces for this policy on this kernel.
-    pub fn guarantees(&self) -> &Guarantees {
-        &self.guarantees
-    }
-
-    /// Things that the user should know.
-    pub fn notices(&self) -> &[String] {
-        &self.notices
-    }
-
     /// The user's caches that the command can write in place.
-    pub fn overlaid_caches(&self) -> Vec<&Path> {
+    pub(crate) fn overlaid_caches(&self) -> Vec<&Path> {
         let overlays = self.view().into_iter().flat_map(|view| &view.overlays);
         let caches = overlays.flat_map(|overlay| &overlay.caches);
         caches.map(PathBuf::as_path).collect()

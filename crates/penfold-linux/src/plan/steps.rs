@@ -7,7 +7,7 @@ use crate::seccomp::Sockets;
 
 impl Plan {
     /// Each step, in the order in which it is taken.
-    pub fn steps(&self) -> Vec<String> {
+    pub(crate) fn steps(&self) -> Vec<String> {
         let mut steps = match &self.files {
             Files::View(view) => self.view_steps(view),
             Files::Rights(rights) => rights_steps(rights),
@@ -18,6 +18,10 @@ impl Plan {
         );
         let names: Vec<&str> = self.variables.keys().map(String::as_str).collect();
         steps.push(format!("set {}", names.join(", ")));
+        let reopened = self.reopened.iter().flatten();
+        steps.extend(
+            reopened.map(|file| format!("open {} again, on a read-only mount", file.display())),
+        );
         steps
             .push("drop all capabilities and every descriptor but the standard streams".to_owned());
         if self.shape.landlock_abi > 0 {

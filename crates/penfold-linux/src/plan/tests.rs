@@ -66,10 +66,10 @@ fn an_older_landlock_weakens_only_the_host_guarantee() {
             .into_iter()
             .filter(|one| *one != Guarantee::Host)
         {
-            assert_eq!(*plan.guarantees().level(guarantee), Level::Enforced);
+            assert_eq!(*plan.guarantees.level(guarantee), Level::Enforced);
         }
         gaps.push(
-            plan.guarantees()
+            plan.guarantees
                 .host
                 .gap()
                 .map_or(0, |gap| gap.split("; ").count()),
@@ -85,14 +85,14 @@ fn linux_landlock_states_that_it_cannot_protect() {
     let gap = |abi| {
         scene
             .plan(kernel(abi))
-            .guarantees()
+            .guarantees
             .write
             .gap()
             .unwrap()
             .contains("truncated")
     };
     assert_eq!((gap(2), gap(3)), (true, false));
-    assert_eq!(scene.plan(kernel(9)).guarantees().protect.name(), "absent");
+    assert_eq!(scene.plan(kernel(9)).guarantees.protect.name(), "absent");
 }
 
 #[test]

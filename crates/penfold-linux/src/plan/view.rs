@@ -164,6 +164,8 @@ impl View {
             .filter(is_granted)
             .map(|rule| &rule.path))
         .chain([&policy.workspace, &policy.cwd, &policy.home])
+        // Git would prune a worktree that it cannot see.
+        .chain(&policy.linked_worktrees)
         .chain(policy.network.sockets.iter().chain(&machine.programs))
         .chain(
             policy

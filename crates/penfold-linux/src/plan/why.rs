@@ -24,7 +24,7 @@ const OWN_TEMP: &str = "the workspace's own temp folder takes the place of the h
 
 impl Plan {
     /// Whether the sandbox would allow an action. A path in the question must be absolute.
-    pub fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
+    pub(crate) fn why(&self, policy: &Policy, question: &Question) -> Result<Verdict, Error> {
         Ok(match question {
             Question::Read(path) => self.why_read(policy, &self.locate(policy, path)?),
             Question::Write(path) => self.why_write(policy, &self.locate(policy, path)?, false),

@@ -1,167 +1,166 @@
-//! The command's process, from its birth to `exec`.
+//! The command's process, from its fork to `exec`.
 
 use std::convert::Infallible;
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::OnceLock;
+use std::ffi::CString;
+use std::os::fd::AsFd;
 
-use rustix::fs::{self, Access, Mode, OFlags, SeekFrom};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+use nix::unistd::execve;
+use rustix::fs::{self, Access, Mode};
 use rustix::io::Errno;
-use rustix::process::{self, PTracer, Signal};
+use rustix::process::{self, PTracer, Resource, Rlimit};
+use rustix::termios;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use rustix::{stdio, termios};
 
-use super::blueprint::{Basis, Program};
-use super::proc::Proc;
-use super::{Channel, Failure, Message, Namespace, Step, network};
-use crate::sys;
+use super::mounts::Mounter;
+use super::namespace::{Namespaces, make_dumpable};
+use super::ruleset::Ruleset;
+use super::streams::Streams;
+use crate::protocol::{Channel, Event, Exec, Failure, Step};
+use crate::seccomp::{self, Sockets};
+use crate::sys::{self, signal::set_ignored};
 
-/// What the command's process shares with the supervisor.
-pub struct Birth<'a> {
-    pub basis: &'a Basis,
-    pub namespace: Option<&'a Namespace>,
-    pub proc: Option<&'a Proc>,
-    pub gate: &'a Channel,
-    /// Set before the gate opens.
-    pub program: &'a OnceLock<&'a Program>,
-    /// Whether the caller ignores `SIGCHLD`.
-    pub ignores_children: bool,
+/// What the supervisor inherited from the caller and changed, and the command gets back.
+pub struct Inherited {
+    mask: SigSet,
+    ignores_children: bool,
+    umask: Mode,
+    descriptor_limit: Rlimit,
 }
 
-pub fn run(birth: &Birth<'_>) -> i32 {
-    let Err(failure) = confine_and_exec(birth);
-    birth.gate.send(Message::Failed(failure));
-    1
+impl Inherited {
+    pub fn take_over() -> Self {
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
+        Self {
+            mask: mask.unwrap_or(SigSet::empty()),
+            // With this ignored, the kernel would reap the command unseen; see wait(2).
+            ignores_children: set_ignored(Signal::SIGCHLD, false),
+            umask: process::umask(Mode::empty()),
+            descriptor_limit: crate::files::raise_descriptor_limit(),
+        }
+    }
+
+    fn restore(&self) -> std::io::Result<()> {
+        // Rust's runtime ignores it, and programs expect it.
+        set_ignored(Signal::SIGPIPE, false);
+        set_ignored(Signal::SIGCHLD, self.ignores_children);
+        process::umask(self.umask);
+        process::setrlimit(Resource::Nofile, self.descriptor_limit)?;
+        Ok(self.mask.thread_set_mask()?)
+    }
 }
 
-fn confine_and_exec(birth: &Birth<'_>) -> Result<Infallible, Failure> {
-    let Birth {
-        basis,
-        gate,
-        ignores_children,
-        ..
-    } = *birth;
-    if basis.shape.has_own_network {
-        network::create()?;
-    }
-    // The filter is slow to install, so it comes before the work that the supervisor can share.
-    // One that reports calls would report those that follow.
-    if basis.restarts.is_none() {
-        install_filter(basis)?;
-    }
-    if let Some((namespace, proc)) = birth.namespace.zip(birth.proc) {
-        proc.cover_the_systems_entries(namespace.view.as_fd())
-            .map_err(Step::Proc.failed())?;
-        namespace.enter_inner(&basis.identity)?;
-    }
-    if let Some(supervisor) = process::getppid().filter(|_| basis.restarts.is_some()) {
-        let _without_yama = process::set_ptracer(PTracer::ProcessID(supervisor));
-    }
-    // The supervisor needs no more than this, so the gate is usually open when it is reached.
-    gate.send(Message::Started);
+/// What the command's process applies to itself.
+pub struct Confinement<'a> {
+    pub namespaces: Option<(&'a Namespaces, &'a Mounter)>,
+    pub ruleset: Option<Ruleset>,
+    pub sockets: Sockets,
+}
 
-    sys::signal::drop_handlers();
-    // Rust's runtime ignores it, and programs expect it.
-    sys::signal::set_ignored(libc::SIGPIPE, false);
-    sys::signal::set_ignored(libc::SIGCHLD, ignores_children);
-    take_streams(basis).map_err(Step::Process.failed())?;
-    empty_bounding_set();
+/// Returns only if the program could not be executed. The supervisor hears of that through `gate`,
+/// which otherwise just closes.
+pub fn run(
+    exec: &Exec,
+    streams: &Streams,
+    confinement: Confinement<'_>,
+    inherited: &Inherited,
+    gate: &Channel,
+) {
+    let Err(failure) = confine_and_exec(exec, streams, confinement, inherited, gate);
+    gate.send(&Event::Failed(failure));
+}
+
+fn confine_and_exec(
+    exec: &Exec,
+    streams: &Streams,
+    confinement: Confinement<'_>,
+    inherited: &Inherited,
+    gate: &Channel,
+) -> Result<Infallible, Failure> {
+    match confinement.namespaces {
+        Some((namespaces, mounter)) => namespaces.enter_inner(mounter.view())?,
+        None => make_dumpable()?,
+    }
     // Without a PID namespace, this is all that ties the command to a killed supervisor.
-    process::set_parent_process_death_signal(Some(Signal::KILL)).map_err(Step::Process.failed())?;
-    if basis.restarts.is_some() {
-        install_filter(basis)?;
+    process::set_parent_process_death_signal(Some(process::Signal::KILL))
+        .map_err(Step::Process.failed())?;
+    drop_privileges().map_err(Step::Privileges.failed())?;
+    if let Some(ruleset) = confinement.ruleset {
+        ruleset.enforce().map_err(Step::Landlock.failed())?;
     }
-
-    let program = gate
-        .receive()
-        .and_then(|_| birth.program.get())
-        .ok_or(Step::Process.failed()(Errno::SRCH))?;
-
-    if let Some(processors) = &basis.processors {
-        processors.restore().map_err(Step::Process.failed())?;
+    install_filter(exec, confinement.sockets, gate).map_err(Step::Seccomp.failed())?;
+    streams.install().map_err(Step::Process.failed())?;
+    if let Some(terminal) = streams.terminal() {
+        process::setpgid(None, None)
+            .and_then(|()| termios::tcsetpgrp(terminal, process::getpid()))
+            .map_err(Step::Terminal.failed())?;
     }
+    // A signal must be able to end the next steps, which can hang on a dead mount.
+    inherited.restore().map_err(Step::Process.failed())?;
+    process::chdir(&*exec.cwd).map_err(Step::Directory.failed_at(&exec.cwd))?;
+    Err(execute(exec))
+}
+
+fn drop_privileges() -> rustix::io::Result<()> {
+    // This stops past the last capability that the kernel knows, or at once if this process has none.
+    let mut all = (0..u64::BITS).map(|number| CapabilitySet::from_bits_retain(1 << number));
+    let _ = all.try_for_each(thread::remove_capability_from_bounding_set);
     let none = CapabilitySet::empty();
     let sets = CapabilitySets {
         effective: none,
         permitted: none,
         inheritable: none,
     };
-    thread::set_capabilities(None, sets).map_err(Step::Privileges.failed())?;
-    process::chdir(program.cwd.as_c_str()).map_err(Step::Directory.failed())?;
-    reopen_streams(program).map_err(Step::Streams.failed())?;
-    if let Some(ruleset) = &basis.ruleset {
-        sys::landlock::restrict_self(ruleset.descriptor).map_err(Step::Landlock.failed())?;
+    thread::set_capabilities(None, sets)?;
+    thread::set_no_new_privs(true)
+}
+
+/// Hands any listener to the supervisor, and waits until that has started the tracer.
+fn install_filter(exec: &Exec, sockets: Sockets, gate: &Channel) -> std::io::Result<()> {
+    let install_plain = || {
+        Ok(sys::notify::install_filter(&seccomp::program(
+            sockets,
+            &[],
+        )?)?)
+    };
+    if exec.notified.is_empty() {
+        return install_plain();
     }
-    if let Some(terminal) = &basis.terminal {
-        let take = process::setpgid(None, None)
-            .and_then(|()| termios::tcsetpgrp(terminal, process::getpid()));
-        take.map_err(Step::Terminal.failed())?;
+    let program = seccomp::program(sockets, &exec.notified)?;
+    let listener = match sys::notify::install_filter_with_listener(&program) {
+        // A container has the one listener that a process can have. The boundary needs none.
+        Err(Errno::BUSY) => return install_plain(),
+        other => other?,
+    };
+    if let Some(supervisor) = process::getppid().filter(|_| exec.is_traced) {
+        // Only Yama needs this, and knows it; see prctl(2).
+        let _ = process::set_ptracer(PTracer::ProcessID(supervisor));
     }
-    basis.signal_mask.set_as_mask();
-    Err(exec(program))
+    gate.send_with(&Event::Listener, &[listener.as_fd()])?;
+    gate.receive::<()>().map(drop).ok_or(Errno::SRCH.into())
 }
 
-fn install_filter(basis: &Basis) -> Result<(), Failure> {
-    thread::set_no_new_privs(true).map_err(Step::Privileges.failed())?;
-    let listener = sys::notify::install_filter(&basis.filter, basis.restarts.is_some());
-    let send = |it: OwnedFd| basis.channel.send_with(Message::Observer, Some(it.as_fd()));
-    listener
-        .and_then(|listener| listener.map_or(Ok(()), send))
-        .map_err(Step::Seccomp.failed())
-}
-
-/// Stops at the last capability that this kernel knows. A process that may not drop any has none.
-fn empty_bounding_set() {
-    let all = (0..u64::BITS).map(|number| CapabilitySet::from_bits_retain(1 << number));
-    let _past_the_last = all
-        .into_iter()
-        .try_for_each(thread::remove_capability_from_bounding_set);
-}
-
-fn take_streams(basis: &Basis) -> rustix::io::Result<()> {
-    let [input, output, errors] = &basis.streams;
-    input.as_ref().map(stdio::dup2_stdin).transpose()?;
-    output.as_ref().map(stdio::dup2_stdout).transpose()?;
-    errors
-        .as_ref()
-        .map(stdio::dup2_stderr)
-        .transpose()
-        .map(drop)
-}
-
-/// Through a descriptor on the host's mount, `/dev/stdin` would open a protected file for writing.
-fn reopen_streams(program: &Program) -> rustix::io::Result<()> {
-    let streams = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
-    let replace = [stdio::dup2_stdin, stdio::dup2_stdout, stdio::dup2_stderr];
-    for ((path, stream), replace) in program.reopened.iter().zip(streams).zip(replace) {
-        if let Some(path) = path {
-            let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-            let file = fs::open(path.as_c_str(), flags, Mode::empty())?;
-            fs::seek(&file, SeekFrom::Start(fs::tell(stream)?))?;
-            replace(file)?;
-        }
-    }
-    Ok(())
-}
-
-fn exec(program: &Program) -> Failure {
+fn execute(exec: &Exec) -> Failure {
     let mut failure = Step::Search.failed()(Errno::NOENT);
-    for candidate in &program.candidates {
-        // A `PATH` folder that is missing or closed holds nothing.
-        match fs::access(candidate.as_c_str(), Access::EXISTS) {
+    for candidate in &exec.candidates {
+        match fs::access(candidate, Access::EXISTS) {
             Ok(()) => {}
-            Err(errno) if program.is_searched || matches!(errno, Errno::NOENT | Errno::NOTDIR) => {
+            // A `PATH` folder that is missing or closed holds nothing.
+            Err(errno) if exec.is_searched || matches!(errno, Errno::NOENT | Errno::NOTDIR) => {
                 continue;
             }
             Err(errno) => return Step::Exec.failed()(errno),
         }
-        let errno = match sys::process::exec(candidate, &program.arguments, &program.variables) {
-            Errno::NOEXEC => {
-                sys::process::exec(c"/bin/sh", &program.shell_arguments, &program.variables)
-            }
-            other => other,
-        };
+        let Err(mut errno) = execve(candidate, &exec.arguments, &exec.variables);
+        if errno == nix::Error::ENOEXEC {
+            // A script with no `#!` line goes to the shell, as under execvp(3).
+            let shell = [c"sh", c"-c", cr#"exec "$0" "$@""#].map(CString::from);
+            let arguments = [&shell[..], &exec.arguments].concat();
+            let Err(of_the_shell) = execve(c"/bin/sh", &arguments, &exec.variables);
+            errno = of_the_shell;
+        }
         failure = Step::Exec.failed()(errno);
-        if errno != Errno::ACCESS {
+        if errno != nix::Error::EACCES {
             break;
         }
     }

@@ -1,23 +1,22 @@
 //! Guarding the protected and hidden names: at the start, and again whenever the host replaces one.
 
-use std::ffi::CStr;
-use std::mem::ManuallyDrop;
-use std::ops::Range;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 
-use penfold_policy::{Object, Placeholder};
 use rustix::fs::{self, CWD, FileType, FlockOperation, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::blueprint::{Action, Mounts, Operation};
-use super::graveyard::Graveyard;
-use super::mounts::{self, Mounter, file_type, in_view};
-use super::{Failure, Step};
-use crate::placeholder::{self, Held};
+use super::mounts::{self, Mounter, in_view};
+use super::tolerate;
+use crate::files::{file_type, open_exactly};
+use crate::placeholder::{self, Held, Kind};
+use crate::protocol::{Action, Ending, Failure, Mount, OsPath, Step, View};
 use crate::sys;
 
 /// Where nothing can be made, or reached, the command cannot make or reach anything either.
 const OUT_OF_REACH: [Errno; 3] = [Errno::ROFS, Errno::ACCESS, Errno::PERM];
+const NO_ROOM: [Errno; 2] = [Errno::NOSPC, Errno::DQUOT];
 /// What a path answers while the host is changing it.
 const IN_FLUX: [Errno; 5] = [
     Errno::NOENT,
@@ -27,271 +26,224 @@ const IN_FLUX: [Errno; 5] = [
     Errno::STALE,
 ];
 
-/// The descriptors in here are the supervisor's, and the launcher frees the memory.
-pub struct State {
-    slots: Vec<ManuallyDrop<Slot>>,
-    watches: Vec<ManuallyDrop<Option<OwnedFd>>>,
-}
-
-#[derive(Default)]
-struct Slot {
-    held: Option<Held>,
-    is_missing: bool,
-    /// Whether the command sees a folder that git ignores, in place of the empty placeholder.
-    is_disguised: bool,
-}
-
-impl State {
-    pub fn new(plan: Option<&Mounts>) -> Self {
-        let (operations, watched) =
-            plan.map_or((0, 0), |plan| (plan.operations.len(), plan.watched.len()));
-        Self {
-            slots: (0..operations).map(|_| ManuallyDrop::default()).collect(),
-            watches: (0..watched).map(|_| ManuallyDrop::default()).collect(),
-        }
-    }
-}
-
+/// Dropping this removes the placeholders that no other run holds, so the run's processes must
+/// have ended by then.
 pub struct Guards<'a> {
-    mounter: &'a Mounter<'a>,
-    plan: &'a Mounts,
-    state: &'a mut State,
+    mounter: Mounter,
+    plan: &'a View,
+    /// Each of these is keyed by the place of a mount in the plan.
+    held: BTreeMap<usize, Held>,
+    /// Placeholders that the host has removed.
+    missing: BTreeSet<usize>,
+    /// Placeholders for which the disk has no room. Meanwhile their names are tripwires.
+    unplaced: BTreeSet<usize>,
+    watches: Vec<OwnedFd>,
+    lease: Option<OwnedFd>,
 }
 
 impl<'a> Guards<'a> {
-    pub fn new(mounter: &'a Mounter<'a>, plan: &'a Mounts, state: &'a mut State) -> Self {
+    pub fn new(mounter: Mounter, plan: &'a View) -> Self {
         Self {
             mounter,
             plan,
-            state,
+            held: BTreeMap::new(),
+            missing: BTreeSet::new(),
+            unplaced: BTreeSet::new(),
+            watches: Vec::new(),
+            lease: None,
         }
+    }
+
+    pub fn mounter(&self) -> &Mounter {
+        &self.mounter
+    }
+
+    pub fn unplaced(&self) -> impl Iterator<Item = &OsPath> {
+        let places = self.unplaced.iter();
+        places.map(|index| &self.plan.mounts[*index].path)
     }
 
     pub fn mount_all(&mut self) -> std::result::Result<(), Failure> {
-        share_lease(&self.plan.lease_file).map_err(Step::Process.failed())?;
-        self.mounter.fill_scratch(self.plan)?;
         let plan = self.plan;
-        (0..plan.operations.len()).try_for_each(|index| self.mount_at_start(index))?;
-        for (index, folder) in plan.pinned.iter().enumerate() {
-            // Root's survey sees into other users' folders, which the command cannot enter.
-            tolerate(mounts::pin(folder), &[Errno::NOENT, Errno::ACCESS])
-                .map_err(Step::Pin.failed_at(index))?;
+        let lease = plan.lease_file.as_deref().map(share_lease);
+        self.lease = lease.transpose().map_err(Step::Process.failed())?;
+        for (index, mount) in plan.mounts.iter().enumerate() {
+            // A root may be another run's placeholder, which must not be removed from under this one.
+            let may_be_one = matches!(
+                mount.action,
+                Action::Write { id: Some(_), .. } | Action::Protect
+            );
+            if may_be_one || mount.placeholder.is_some() {
+                tolerate(self.hold(index), &OUT_OF_REACH)
+                    .map_err(Step::Placeholder.failed_at(&mount.path))?;
+            }
         }
-        Ok(())
-    }
-
-    /// The cover of an entry of `/proc` hides what the policy has mounted below that entry.
-    pub fn mount_again_in_proc(&mut self) -> std::result::Result<(), Failure> {
-        let operations = self.plan.operations.iter().enumerate();
-        let mut in_proc = operations.filter(|(_, it)| is_above(c"/proc", &it.path));
-        in_proc.try_for_each(|(index, _)| self.mount_at_start(index))
-    }
-
-    fn mount_at_start(&mut self, index: usize) -> std::result::Result<(), Failure> {
-        let operation = &self.plan.operations[index];
-        let needs_no_object =
-            matches!(operation.action, Action::Hide { .. }) && operation.placeholder.is_none();
-        let was_absent = needs_no_object && operation.object == Object::Absent;
-        // If it appears from now on, `renew` guards it.
-        if was_absent && !self.plan.is_survey_old {
-            return Ok(());
+        // Whatever changes from here on is either seen by its mount or notified.
+        self.listen_for_changes();
+        for mount in &plan.mounts {
+            self.apply(mount, true).map_err(|errno| match errno {
+                Errno::STALE | Errno::LOOP => Step::Identity.failed_at(&mount.path)(errno),
+                _ => Step::Mount.failed_at(&mount.path)(errno),
+            })?;
         }
-        // A root may be another run's placeholder, which must not be removed from under this one.
-        let is_a_root = matches!(operation.action, Action::Write { id: Some(_), .. });
-        if is_a_root || (operation.action.is_a_guard() && !needs_no_object) {
-            self.hold_at_start(index, operation.placeholder)
-                .map_err(Step::Placeholder.failed_at(index))?;
-        }
-        let harmless = if was_absent { &IN_FLUX[..] } else { &[] };
-        tolerate(self.apply(index, true), harmless).map_err(|errno| match errno {
-            Errno::STALE | Errno::LOOP => Step::Identity.failed_at(index)(errno),
-            _ => Step::Mount.failed_at(index)(errno),
-        })
+        // Root's survey sees into other users' folders, which the command cannot enter.
+        self.pin_all(&[Errno::NOENT, Errno::ACCESS])
     }
 
-    pub fn mounter(&self) -> &'a Mounter<'a> {
-        self.mounter
-    }
-
-    fn hold_at_start(&mut self, index: usize, kind: Option<Placeholder>) -> Result<()> {
+    fn hold(&mut self, index: usize) -> Result<()> {
         const ATTEMPTS: usize = 20;
-        let plan = self.plan;
-        let path = plan.operations[index].path.as_c_str();
-        if let Some(spare) = &plan.operations[index].spare {
-            let _made_anew = placeholder::take_out(spare, path);
-        }
-        let mut held = placeholder::hold(path, kind, &plan.draft_name);
+        let Mount {
+            path, placeholder, ..
+        } = &self.plan.mounts[index];
+        let mut held = placeholder::hold(path, *placeholder);
         // The folders leading to it are absent too, or another run has just removed them.
         for _ in 0..ATTEMPTS {
             if !matches!(held, Err(Errno::NOENT)) {
                 break;
             }
-            let mut leading = plan.pinned.iter().filter(|folder| is_above(folder, path));
-            held = leading
-                .try_for_each(|folder| placeholder::make(folder, Placeholder::Folder, c""))
-                .and_then(|()| placeholder::hold(path, kind, &plan.draft_name));
+            let is_pinned = |folder: &&Path| {
+                let found = self.plan.pinned.binary_search_by(|pin| (**pin).cmp(folder));
+                found.is_ok()
+            };
+            let leading: Vec<&Path> = path.ancestors().skip(1).filter(is_pinned).collect();
+            held = (leading.into_iter().rev())
+                .try_for_each(|folder| placeholder::make(folder, Kind::Folder))
+                .and_then(|()| placeholder::hold(path, *placeholder));
         }
-        tolerate(
-            held.map(|held| self.state.slots[index].held = held),
-            &OUT_OF_REACH,
-        )
+        self.held.remove(&index);
+        self.unplaced.remove(&index);
+        match held {
+            // This run may be the one that frees the space.
+            Err(errno) if NO_ROOM.contains(&errno) => self.unplaced.extend([index]),
+            other => self.held.extend(other?.map(|held| (index, held))),
+        }
+        Ok(())
     }
 
-    fn apply(&mut self, index: usize, is_at_start: bool) -> Result<()> {
-        let (operation, slot) = (&self.plan.operations[index], &mut self.state.slots[index]);
-        let guard = match &operation.action {
-            Action::Done => return Ok(()),
-            Action::Show => return self.mounter.show(operation),
-            Action::Write { source, id } => return self.mounter.write(operation, source, *id),
-            guard => guard,
+    fn apply(&mut self, mount: &Mount, is_at_start: bool) -> Result<()> {
+        let mounter = &mut self.mounter;
+        let masks = match &mount.action {
+            Action::Show => return mounter.show(mount),
+            Action::Write { source, id } => {
+                return mounter.write(mount, mounts::open(source)?, *id);
+            }
+            Action::WriteOverlay { index, folder } => {
+                return mounter.write(mount, mounter.open_in_overlay(*index, folder)?, None);
+            }
+            Action::Protect => None,
+            Action::Hide {
+                folder_mask,
+                file_mask,
+            } => Some((folder_mask, file_mask)),
         };
-        let target = match mounts::open(in_view(&operation.path)) {
-            Err(Errno::NOENT | Errno::ACCESS) => return Ok(()),
+        let target = match mounts::open(in_view(&mount.path)) {
+            Err(Errno::NOENT | Errno::ACCESS | Errno::NOTDIR) => return Ok(()),
+            // An absent name behind a link, as in a cache, is not the one that the rule is about.
+            Err(Errno::LOOP) if !mount.was_no_link => return Ok(()),
             other => other?,
         };
-        let kind = file_type(&fs::fstat(&target)?);
-        // Guarding the link would leave its target open.
-        if is_at_start && kind == FileType::Symlink && operation.object != Object::Link {
-            return Err(Errno::STALE);
-        }
-        // `git clean` and `git stash -u` fail on an empty folder that they cannot remove.
-        slot.is_disguised = matches!(
-            guard,
-            Action::Protect {
-                is_seen_by_git: true
+        let found = fs::fstat(&target)?;
+        match (file_type(&found), masks) {
+            // Guarding the link would leave its target open.
+            (FileType::Symlink, _) if is_at_start && mount.was_no_link => Err(Errno::STALE),
+            (_, None) => mounter.protect(&mount.path, target.as_fd(), &found),
+            (FileType::Directory, Some((mask, _))) | (_, Some((_, mask))) => {
+                mounter.cover(target.as_fd(), mask)
             }
-        ) && slot.held.as_ref().is_some_and(Held::is_an_empty_folder);
-        let cover = match guard {
-            Action::Hide { folder_mask, .. } if kind == FileType::Directory => {
-                Some(folder_mask.as_c_str())
-            }
-            Action::Hide { file_mask, .. } => Some(*file_mask),
-            _ => slot.is_disguised.then_some(c"ignored"),
-        };
-        match cover {
-            Some(mask) => self.mounter.scratch.cover(target.as_fd(), mask),
-            None => mounts::bind_read_only(target.as_fd(), target.as_fd()),
         }
+    }
+
+    fn pin_all(&self, harmless: &[Errno]) -> std::result::Result<(), Failure> {
+        self.plan.pinned.iter().try_for_each(|folder| {
+            tolerate(self.mounter.pin(folder), harmless).map_err(Step::Pin.failed_at(folder))
+        })
     }
 
     /// Asks for one `SIGIO` at the next change in any folder that holds a guarded name.
-    pub fn listen_for_changes(&mut self) {
-        for (watch, folder) in self.state.watches.iter_mut().zip(&self.plan.watched) {
-            let folder =
-                placeholder::open_exactly(CWD, folder, OFlags::RDONLY | OFlags::DIRECTORY).ok();
-            **watch = folder.filter(|folder| sys::signal::notify_on_change(folder.as_fd()).is_ok());
-        }
+    fn listen_for_changes(&mut self) {
+        let watch = |folder: &OsPath| {
+            let folder = open_exactly(folder, OFlags::RDONLY | OFlags::DIRECTORY).ok()?;
+            sys::signal::notify_on_change(folder.as_fd()).ok()?;
+            Some(folder)
+        };
+        self.watches = self.plan.watched.iter().filter_map(watch).collect();
     }
 
     /// Guards whatever is now under each name. Returns whether a placeholder is due: it is made only
     /// when `makes_placeholders`, so that a host that removes a name to replace it finds it free.
-    pub fn renew(&mut self, makes_placeholders: bool) -> std::result::Result<bool, Failure> {
+    pub fn renew(&mut self, makes_placeholders: bool) -> std::result::Result<bool, Ending> {
+        self.listen_for_changes();
         let plan = self.plan;
-        let mut is_due = false;
-        for (index, operation) in plan.operations.iter().enumerate() {
-            if !operation.action.is_a_guard() {
-                continue;
-            }
-            let placeholder = operation.placeholder;
-            let was_missing = std::mem::take(&mut self.state.slots[index].is_missing);
-            match mounts::is_mount_point(in_view(&operation.path)) {
+        let has_appeared =
+            |path: &&OsPath| path.symlink_metadata().is_ok() && !placeholder::is_at_path(path);
+        if let Some(path) = plan
+            .tripwires
+            .iter()
+            .chain(self.unplaced())
+            .find(has_appeared)
+        {
+            return Err(Ending::Tripped(path.clone()));
+        }
+        let was_missing = std::mem::take(&mut self.missing);
+        let guards = plan.mounts.iter().enumerate();
+        for (index, mount) in guards.filter(|(_, mount)| mount.action.is_a_guard()) {
+            let is_due = makes_placeholders && was_missing.contains(&index);
+            match mounts::is_mount_point(CWD, in_view(&mount.path)) {
                 Ok(false) => {}
-                Ok(true) => {
-                    self.show_if_filled(index)?;
-                    continue;
-                }
-                Err(Errno::NOENT) if placeholder.is_some() && was_missing && makes_placeholders => {
-                }
-                Err(Errno::NOENT) if placeholder.is_some() => {
-                    self.state.slots[index].is_missing = true;
-                    is_due = true;
+                Err(Errno::NOENT) if is_due || self.unplaced.contains(&index) => {}
+                Err(Errno::NOENT) if mount.placeholder.is_some() => {
+                    self.missing.insert(index);
                     continue;
                 }
                 _ => continue,
             }
-            self.guard_again(index, operation, placeholder)?;
+            self.guard_again(index).map_err(Ending::Unguarded)?;
         }
-        for (index, folder) in plan.pinned.iter().enumerate() {
-            if mounts::is_mount_point(folder) == Ok(false) {
-                tolerate(mounts::pin(folder), &IN_FLUX).map_err(Step::Pin.failed_at(index))?;
+        (self.pin_all(&[&IN_FLUX[..], &[Errno::ACCESS]].concat())).map_err(Ending::Unguarded)?;
+        Ok(!self.missing.is_empty())
+    }
+
+    /// Makes one mount anew, and so each below it.
+    fn guard_again(&mut self, index: usize) -> std::result::Result<(), Failure> {
+        let mounts = &self.plan.mounts[index..];
+        let top = &*mounts[0].path;
+        // Folders that the host has removed stay removed. A name without a placeholder is guarded
+        // all the same once it appears.
+        if top.parent().is_some_and(Path::exists) {
+            let _ = self.hold(index);
+        }
+        for mount in mounts
+            .iter()
+            .take_while(|mount| mount.path.starts_with(top))
+        {
+            tolerate(self.apply(mount, false), &IN_FLUX)
+                .map_err(Step::Mount.failed_at(&mount.path))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Guards<'_> {
+    fn drop(&mut self) {
+        self.watches.clear();
+        if self.held.is_empty() || self.mounter.unmount().is_err() {
+            return;
+        }
+        for (index, held) in std::mem::take(&mut self.held).into_iter().rev() {
+            if held.is_last() {
+                held.remove(&self.plan.mounts[index].path);
             }
         }
-        Ok(is_due)
-    }
-
-    fn guard_again(
-        &mut self,
-        index: usize,
-        operation: &Operation,
-        kind: Option<Placeholder>,
-    ) -> std::result::Result<(), Failure> {
-        let held = placeholder::hold(&operation.path, kind, &self.plan.draft_name);
-        self.state.slots[index].held = held.ok().flatten();
-        self.apply_again(index..operation.end)
-    }
-
-    /// What the host puts into a placeholder must show, or a commit inside would record it as deleted.
-    fn show_if_filled(&mut self, index: usize) -> std::result::Result<(), Failure> {
-        let (operation, slot) = (&self.plan.operations[index], &mut self.state.slots[index]);
-        if !slot.is_disguised || slot.held.as_ref().is_none_or(Held::is_an_empty_folder) {
-            return Ok(());
-        }
-        slot.is_disguised = false;
-        tolerate(self.mounter.show(operation), &IN_FLUX).map_err(Step::Mount.failed_at(index))?;
-        self.apply_again(index + 1..operation.end)
-    }
-
-    fn apply_again(&mut self, mut operations: Range<usize>) -> std::result::Result<(), Failure> {
-        operations.try_for_each(|each| {
-            tolerate(self.apply(each, false), &IN_FLUX).map_err(Step::Mount.failed_at(each))
-        })
-    }
-
-    /// Removes the placeholders that no other run holds. Every process of the run must have ended, and
-    /// this one must have left its mounts.
-    pub fn remove_placeholders(self, graveyard: &mut Graveyard) {
-        let plan = self.plan;
-        let mut has_removed = false;
-        for (slot, operation) in self.state.slots.iter_mut().zip(&plan.operations).rev() {
-            if let Some(held) = slot.held.take().filter(Held::is_last) {
-                has_removed = true;
-                if !operation
-                    .spare
-                    .as_ref()
-                    .is_some_and(|spare| held.put_away(&operation.path, spare))
-                {
-                    held.remove(&operation.path);
-                    graveyard.add(held.as_fd());
-                }
-            }
-        }
-        for folder in plan.pinned.iter().rev().filter(|_| has_removed) {
+        for folder in self.plan.pinned.iter().rev() {
             placeholder::remove_if_abandoned(folder);
         }
     }
 }
 
-/// Holds the launcher's lease until this process ends. Otherwise `forget` could follow a killed
-/// launcher at once, find the placeholders still held, and drop the record of them.
-fn share_lease(file: &CStr) -> Result<()> {
+/// Holds the launcher's lease too. Otherwise `forget` could follow a killed launcher at once, find
+/// the placeholders still held, and drop the record of them.
+fn share_lease(file: &Path) -> Result<OwnedFd> {
     let lease = fs::open(file, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
     fs::flock(&lease, FlockOperation::NonBlockingLockShared)?;
-    std::mem::forget(lease);
-    Ok(())
-}
-
-fn is_above(folder: &CStr, path: &CStr) -> bool {
-    path.to_bytes()
-        .strip_prefix(folder.to_bytes())
-        .is_some_and(|rest| rest.starts_with(b"/"))
-}
-
-fn tolerate(result: Result<()>, harmless: &[Errno]) -> Result<()> {
-    result.or_else(|errno| {
-        if harmless.contains(&errno) {
-            Ok(())
-        } else {
-            Err(errno)
-        }
-    })
+    Ok(lease)
 }

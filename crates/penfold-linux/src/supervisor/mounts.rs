@@ -3,252 +3,245 @@
 //! The view is a copy of the host's tree, mounted over `/`. Only the command enters it. For the
 //! supervisor an absolute path still means the host's object, and a relative one the view's.
 
-use std::ffi::CStr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 
 use penfold_policy::FileId;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, Stat, StatxAttributes, StatxFlags};
 use rustix::io::{Errno, Result};
-use rustix::mount::{self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags};
+use rustix::mount::{
+    self, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+};
 use rustix::process;
 
-use super::blueprint::{Basis, Mounts, Operation, Ruleset};
-use super::proc::Proc;
-use super::scratch::{Node, Scratch};
-use super::{Failure, Step};
-use crate::placeholder::open_exactly;
-use crate::sys;
+use super::proc;
+use super::scratch::{READ_ONLY, Scratch, WRITABLE};
+use crate::files::{file_type, identity, open_exactly, open_exactly_at};
+use crate::protocol::{Failure, Mount, Node, OsPath, Step, View};
+use crate::sys::mount::restrict_tree;
 
-/// Each device of the host that is shown. Its mount is read-only, which stops `chmod` but not I/O.
-const DEVICES: [&CStr; 6] = [
-    c"/dev/null",
-    c"/dev/zero",
-    c"/dev/full",
-    c"/dev/random",
-    c"/dev/urandom",
-    c"/dev/tty",
-];
-
+/// Each device of the host that is shown.
+const DEVICES: [&str; 6] = ["null", "zero", "full", "random", "urandom", "tty"];
+/// A read-only mount stops `chmod` on a device, but not I/O.
 const DEVICE: MountAttrFlags =
     MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
-const WRITABLE: MountAttrFlags =
-    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
-const READ_ONLY: MountAttrFlags = WRITABLE.union(DEVICE);
-pub const PLAIN: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
-/// Makes the view, and returns its root.
-pub fn copy_tree() -> Result<OwnedFd> {
-    let root = open(c"/")?;
-    // What the host mounts later must reach neither the view nor the sources of its mounts.
-    sys::misc::restrict_mounts(root.as_fd(), c"", MountAttrFlags::empty())?;
-    bind(root.as_fd(), root.as_fd(), READ_ONLY)
+pub struct Mounter {
+    view: OwnedFd,
+    scratch: Scratch,
+    /// A third copy of the tree, which holds the mounts that pin folders.
+    pins: Option<OwnedFd>,
+    /// The run's own `/proc` and `/dev`, whose files can be written but not made.
+    pub writable_files: Vec<OwnedFd>,
+    /// The root of each writable mount.
+    pub writable: Vec<OwnedFd>,
+}
+
+impl Mounter {
+    /// Makes the mounts that every policy has, and leaves the view as the current directory.
+    pub fn new(plan: &View) -> std::result::Result<Self, Failure> {
+        let copy_host = || {
+            let root = open("/".as_ref())?;
+            // What the host mounts later must reach neither the view nor the sources of its mounts.
+            restrict_tree(root.as_fd(), MountAttrFlags::empty())?;
+            let pins = (!plan.pinned.is_empty()).then(|| copy(root.as_fd(), READ_ONLY));
+            let (view, scratch) = (copy(root.as_fd(), READ_ONLY)?, Scratch::new()?);
+            let pins = pins.transpose()?;
+            attach(scratch.as_fd(), root.as_fd())?;
+            attach(view.as_fd(), scratch.as_fd())?;
+            if let Some(pins) = &pins {
+                attach(pins.as_fd(), scratch.make_folder("pins")?.as_fd())?;
+            }
+            Ok::<_, Errno>((view, scratch, pins))
+        };
+        let (view, scratch, pins) = copy_host().map_err(Step::Tree.failed())?;
+        let mut mounter = Self {
+            view,
+            scratch,
+            pins,
+            writable_files: Vec::new(),
+            writable: Vec::new(),
+        };
+        for (name, node) in &plan.nodes {
+            (mounter.scratch.make(name, node)).map_err(Step::Scratch.failed())?;
+        }
+        for (index, overlay) in plan.overlays.iter().enumerate() {
+            let mounted = mounter.scratch.mount_overlay(index, overlay);
+            mounted.map_err(Step::Overlay.failed_at(&overlay.upper))?;
+        }
+        process::fchdir(&mounter.view).map_err(Step::Tree.failed())?;
+        proc::mount().map_err(Step::Proc.failed())?;
+        let proc = open("proc".as_ref()).map_err(Step::Proc.failed())?;
+        mounter.writable_files.push(proc);
+        (mounter.mount_dev())
+            .and_then(|()| mounter.scratch.seal())
+            .map_err(Step::Scratch.failed())?;
+        Ok(mounter)
+    }
+
+    pub fn view(&self) -> BorrowedFd<'_> {
+        self.view.as_fd()
+    }
+
+    fn mount_dev(&mut self) -> Result<()> {
+        let link = |target: &str| Node::Link(OsPath::new(target));
+        for (name, node) in [
+            ("dev", Node::Folder { mode: 0o755 }),
+            ("dev/pts", Node::Folder { mode: 0o755 }),
+            ("dev/shm", Node::Folder { mode: 0o1777 }),
+            ("dev/ptmx", link("pts/ptmx")),
+            ("dev/fd", link("/proc/self/fd")),
+            ("dev/stdin", link("/proc/self/fd/0")),
+            ("dev/stdout", link("/proc/self/fd/1")),
+            ("dev/stderr", link("/proc/self/fd/2")),
+        ] {
+            self.scratch.make(name.as_ref(), &node)?;
+        }
+        let dev = self.scratch.copy_of("dev".as_ref())?;
+        attach(dev.as_fd(), open("dev".as_ref())?.as_fd())?;
+        self.writable_files.push(dev);
+        for name in DEVICES {
+            self.show_device(&Path::new("/dev").join(name), name)?;
+        }
+        let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+        let options = c"newinstance,ptmxmode=0666,mode=620";
+        mount::mount("devpts", "dev/pts", "devpts", flags, options)?;
+        self.writable.push(open("dev/shm".as_ref())?);
+        Ok(())
+    }
+
+    /// Shows a device of the host under a name in the view's `/dev`, if the host has it.
+    pub fn show_device(&self, source: &Path, name: &str) -> Result<()> {
+        let device = match fs::open(source, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+            Err(Errno::NOENT) => return Ok(()),
+            other => other?,
+        };
+        let target = Path::new("dev").join(name);
+        fs::mknodat(CWD, &target, FileType::RegularFile, Mode::empty(), 0)?;
+        attach(
+            copy(device.as_fd(), DEVICE)?.as_fd(),
+            open(&target)?.as_fd(),
+        )
+    }
+
+    pub fn show(&self, mount: &Mount) -> Result<()> {
+        let source = match open(&mount.path) {
+            Err(Errno::NOENT | Errno::ACCESS) => return Ok(()),
+            other => other?,
+        };
+        let target = mount_point(mount, &fs::fstat(&source)?)?;
+        attach(copy(source.as_fd(), READ_ONLY)?.as_fd(), target.as_fd())
+    }
+
+    /// Fails with `ESTALE` if the source is not the object that was surveyed.
+    pub fn write(&mut self, mount: &Mount, source: OwnedFd, id: Option<FileId>) -> Result<()> {
+        let found = fs::fstat(&source)?;
+        if file_type(&found) == FileType::Symlink || id.is_some_and(|id| id != identity(&found)) {
+            return Err(Errno::STALE);
+        }
+        let target = mount_point(mount, &found)?;
+        attach(copy(source.as_fd(), WRITABLE)?.as_fd(), target.as_fd())?;
+        self.writable.push(source);
+        Ok(())
+    }
+
+    pub fn open_in_overlay(&self, index: usize, folder: &Path) -> Result<OwnedFd> {
+        self.scratch
+            .open(&Scratch::overlay_folder(index).join(folder))
+    }
+
+    /// Mounts the view's object at a path on itself, read-only.
+    pub fn protect(&self, path: &Path, target: BorrowedFd<'_>, found: &Stat) -> Result<()> {
+        // Copying a mount looks at every mount on it, and the host's has none of the guards.
+        let is_the_same =
+            |host: &OwnedFd| fs::fstat(host).is_ok_and(|it| identity(&it) == identity(found));
+        let host = open(path).ok().filter(is_the_same);
+        let source = host.as_ref().map_or(target, AsFd::as_fd);
+        attach(copy(source, READ_ONLY)?.as_fd(), target)
+    }
+
+    /// Puts a node of the scratch file system on top of an object.
+    pub fn cover(&self, target: BorrowedFd<'_>, mask: &Path) -> Result<()> {
+        attach(self.scratch.copy_of(mask)?.as_fd(), target)
+    }
+
+    /// A folder that is a mount point anywhere in the namespace cannot be renamed; see rename(2). This
+    /// mount is outside the view, which so gains no boundary at which a rename would fail with `EXDEV`.
+    pub fn pin(&self, folder: &Path) -> Result<()> {
+        let pins = self.pins.as_ref().ok_or(Errno::INVAL)?.as_fd();
+        let target = open_exactly_at(pins, in_view(folder), OFlags::PATH)?;
+        if is_mount_point(target.as_fd(), "".as_ref())? {
+            return Ok(());
+        }
+        attach(
+            copy(open(folder)?.as_fd(), READ_ONLY)?.as_fd(),
+            target.as_fd(),
+        )
+    }
+
+    /// Takes the run's mounts away, so that their mount points can be removed.
+    pub fn unmount(&self) -> Result<()> {
+        for tree in self.pins.iter().chain([&self.view]) {
+            process::fchdir(tree)?;
+            mount::unmount(".", UnmountFlags::DETACH)?;
+        }
+        Ok(())
+    }
 }
 
 /// Opens an object itself, even a link, through no link.
-pub fn open(path: &CStr) -> Result<OwnedFd> {
-    open_exactly(CWD, path, OFlags::PATH)
+pub fn open(path: &Path) -> Result<OwnedFd> {
+    open_exactly(path, OFlags::PATH)
 }
 
 /// The path of the view's object.
-pub fn in_view(absolute: &CStr) -> &CStr {
-    &absolute[1..]
+pub fn in_view(absolute: &Path) -> &Path {
+    absolute.strip_prefix("/").unwrap_or(absolute)
 }
 
-pub fn is_mount_point(path: &CStr) -> Result<bool> {
+pub fn is_mount_point(folder: BorrowedFd<'_>, path: &Path) -> Result<bool> {
+    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::EMPTY_PATH;
     let found = fs::statx(
-        CWD,
+        folder,
         path,
-        AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT,
+        flags | AtFlags::STATX_DONT_SYNC,
         StatxFlags::empty(),
     )?;
     Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
-pub fn file_type(found: &Stat) -> FileType {
-    FileType::from_raw_mode(found.st_mode)
-}
-
-pub fn bind(
-    source: BorrowedFd<'_>,
-    target: BorrowedFd<'_>,
-    attributes: MountAttrFlags,
-) -> Result<OwnedFd> {
+/// A new mount of an object, with every mount below it, that is not attached anywhere yet.
+pub fn copy(source: BorrowedFd<'_>, attributes: MountAttrFlags) -> Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_EMPTY_PATH
         | OpenTreeFlags::AT_RECURSIVE;
-    let tree = mount::open_tree(source, c"", flags)?;
-    sys::misc::restrict_mounts(tree.as_fd(), c"", attributes)?;
-    attach(tree.as_fd(), target)?;
+    let tree = mount::open_tree(source, "", flags)?;
+    restrict_tree(tree.as_fd(), attributes)?;
     Ok(tree)
 }
 
-/// Puts a mount, with all below it, on top of an object.
-pub fn attach(tree: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
+fn attach(tree: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
     let by_descriptor =
         MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
-    mount::move_mount(tree, c"", target, c"", by_descriptor)
-}
-
-pub fn bind_read_only(source: BorrowedFd<'_>, target: BorrowedFd<'_>) -> Result<()> {
-    bind(source, target, READ_ONLY).map(drop)
-}
-
-/// A folder that is a mount point anywhere in the namespace cannot be renamed. This mount is in the
-/// host's tree, so the view has no boundary there at which a rename would fail with `EXDEV`.
-pub fn pin(folder: &CStr) -> Result<()> {
-    let folder = open(folder)?;
-    bind(folder.as_fd(), folder.as_fd(), MountAttrFlags::empty()).map(drop)
-}
-
-pub struct Mounter<'a> {
-    pub view: BorrowedFd<'a>,
-    pub proc: Proc,
-    ruleset: Option<&'a Ruleset>,
-    pub scratch: Scratch,
-}
-
-impl<'a> Mounter<'a> {
-    /// Makes the mounts that every policy has, and leaves the view as the current directory.
-    pub fn begin(basis: &'a Basis, view: BorrowedFd<'a>) -> std::result::Result<Self, Failure> {
-        let callers_mask = process::umask(Mode::empty());
-        let scratch = Scratch::mount().map_err(Step::Scratch.failed())?;
-        let proc = process::fchdir(view)
-            .and_then(|()| Proc::mount(basis.identity.is_root))
-            .map_err(Step::Proc.failed())?;
-        let mounter = Self {
-            view,
-            ruleset: basis.ruleset.as_ref(),
-            scratch,
-            proc,
-        };
-        mounter
-            .allow_writing_files(mounter.proc.as_fd())
-            .map_err(Step::Landlock.failed())?;
-        mounter
-            .dev(basis.console.as_deref())
-            .map_err(Step::Scratch.failed())?;
-        // The command's process is yet to inherit it.
-        process::umask(callers_mask);
-        Ok(mounter)
-    }
-
-    /// Adds one policy's masks and overlays to the scratch file system.
-    pub fn fill_scratch(&self, plan: &Mounts) -> std::result::Result<(), Failure> {
-        let made = plan
-            .nodes
-            .iter()
-            .try_for_each(|(name, node)| self.scratch.make(name, node));
-        made.and_then(|()| self.scratch.seal())
-            .and_then(|()| process::fchdir(&self.scratch.0))
-            .map_err(Step::Scratch.failed())?;
-        let mounted = plan.overlays.iter().try_for_each(|(place, options)| {
-            mount::mount(
-                c"overlay",
-                place.as_c_str(),
-                c"overlay",
-                PLAIN,
-                options.as_c_str(),
-            )
-        });
-        process::fchdir(self.view).map_err(Step::Tree.failed())?;
-        mounted.map_err(Step::Overlay.failed())
-    }
-
-    fn dev(&self, console: Option<&CStr>) -> Result<()> {
-        let dev = bind(
-            self.scratch.open(c"dev")?.as_fd(),
-            open(c"dev")?.as_fd(),
-            WRITABLE,
-        )?;
-        let console = console.map(|terminal| (terminal, c"dev/console"));
-        for (source, target) in DEVICES
-            .map(|device| (device, in_view(device)))
-            .into_iter()
-            .chain(console)
-        {
-            // No run can change either path, so neither needs to be opened first.
-            self.scratch.make(target, &Node::<&CStr>::File(0, ""))?;
-            match mount::mount_bind(source, target) {
-                Err(Errno::NOENT) => fs::unlink(target)?,
-                bound => bound.and_then(|()| sys::misc::restrict_mounts(CWD, target, DEVICE))?,
-            }
-        }
-        let options = c"newinstance,ptmxmode=0666,mode=620";
-        mount::mount(
-            c"devpts",
-            c"dev/pts",
-            c"devpts",
-            MountFlags::NOSUID | MountFlags::NOEXEC,
-            options,
-        )?;
-        self.allow_writing_files(dev.as_fd())?;
-        self.allow_writing_in(open(c"dev/shm")?.as_fd())
-    }
-
-    pub fn show(&self, operation: &Operation) -> Result<()> {
-        match open(&operation.path) {
-            Err(Errno::NOENT | Errno::ACCESS) => Ok(()),
-            source => {
-                let source = source?;
-                bind_read_only(
-                    source.as_fd(),
-                    mount_point(operation, &fs::fstat(&source)?)?.as_fd(),
-                )
-            }
-        }
-    }
-
-    /// Fails with `ESTALE` if the source is not the object that was surveyed.
-    pub fn write(&self, operation: &Operation, source: &CStr, id: Option<FileId>) -> Result<()> {
-        let source = open(source)?;
-        let found = fs::fstat(&source)?;
-        let actual = FileId {
-            volume: found.st_dev,
-            index: found.st_ino,
-        };
-        if file_type(&found) == FileType::Symlink || id.is_some_and(|id| id != actual) {
-            return Err(Errno::STALE);
-        }
-        bind(
-            source.as_fd(),
-            mount_point(operation, &found)?.as_fd(),
-            WRITABLE,
-        )?;
-        match file_type(&found) {
-            FileType::Directory => self.allow_writing_in(source.as_fd()),
-            _ => self.allow_writing_files(source.as_fd()),
-        }
-    }
-
-    fn allow_writing_in(&self, folder: BorrowedFd<'_>) -> Result<()> {
-        self.ruleset.map_or(Ok(()), |rules| {
-            sys::landlock::allow(rules.descriptor, folder, rules.in_folders)
-        })
-    }
-
-    fn allow_writing_files(&self, object: BorrowedFd<'_>) -> Result<()> {
-        self.ruleset.map_or(Ok(()), |rules| {
-            sys::landlock::allow(rules.descriptor, object, rules.on_files)
-        })
-    }
+    mount::move_mount(tree, "", target, "", by_descriptor)
 }
 
 /// An earlier run may have left anything under this name in the temp folder.
-fn mount_point(operation: &Operation, source: &Stat) -> Result<OwnedFd> {
-    let path = in_view(&operation.path);
-    if operation.needs_mount_point {
-        let wanted = if file_type(source) == FileType::Directory {
-            FileType::Directory
-        } else {
-            FileType::RegularFile
+fn mount_point(mount: &Mount, source: &Stat) -> Result<OwnedFd> {
+    let path = in_view(&mount.path);
+    if mount.needs_mount_point {
+        let wanted = match file_type(source) {
+            FileType::Directory => FileType::Directory,
+            _ => FileType::RegularFile,
         };
-        let _removed_by_another_run = match fs::lstat(path).map(|found| file_type(&found)) {
+        // Another run may take either step first. If both fail, so does the mount.
+        let _ = match fs::lstat(path).map(|found| file_type(&found)) {
             Ok(FileType::Directory) if wanted != FileType::Directory => fs::rmdir(path),
             Ok(kind) if kind != wanted => fs::unlink(path),
             _ => Ok(()),
         };
-        let _there_already = match wanted {
+        let _ = match wanted {
             FileType::Directory => fs::mkdir(path, Mode::RWXU),
             _ => fs::mknodat(CWD, path, wanted, Mode::RUSR, 0),
         };

@@ -1,95 +1,119 @@
 //! The run's scratch file system: its `/dev`, the masks and the overlays.
 //!
-//! It is mounted in the host's tree, over `/proc`, a folder that is sure to exist and that the
-//! supervisor has finished with. The view shows only single parts of it.
+//! It is mounted on `/`, beneath the view. A look-up starts at a process's root and not at a mount on
+//! top of that, so only its descriptor leads here. The view shows single parts of it.
 
-use std::ffi::CStr;
+use std::ffi::CString;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, CWD, FileType, Mode, OFlags};
-use rustix::io::{self, Result};
-use rustix::mount::{self, MountFlags, OpenTreeFlags};
+use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::io::{Errno, Result};
+use rustix::mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, OpenTreeFlags};
+use rustix::process;
 
-use super::mounts::{PLAIN, attach};
-use crate::placeholder::{self, open_exactly};
+use crate::files::open_exactly_at;
+use crate::protocol::{Node, Overlay};
+use crate::sys;
 
-pub const SCRATCH: &CStr = c"/proc";
+pub const WRITABLE: MountAttrFlags =
+    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+pub const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
-/// Something to make in the scratch file system.
-pub enum Node<Text> {
-    Folder(u32),
-    File(u32, &'static str),
-    Link(Text),
-}
-
-const FIXED: [(&CStr, Node<&CStr>); 13] = [
-    (c"dev", Node::Folder(0o755)),
-    (c"dev/pts", Node::Folder(0o755)),
-    (c"dev/shm", Node::Folder(0o1777)),
-    (c"dev/ptmx", Node::Link(c"pts/ptmx")),
-    (c"dev/fd", Node::Link(c"/proc/self/fd")),
-    (c"dev/stdin", Node::Link(c"/proc/self/fd/0")),
-    (c"dev/stdout", Node::Link(c"/proc/self/fd/1")),
-    (c"dev/stderr", Node::Link(c"/proc/self/fd/2")),
-    (c"mask", Node::Folder(0)),
-    (c"mask-file", Node::File(0, "")),
-    // Nothing can be made at its target.
-    (c"mask-link", Node::Link(c"/proc/hidden-by-penfold")),
-    (c"ignored", Node::Folder(0o755)),
-    (c"ignored/.gitignore", Node::File(0o644, "*\n")),
-];
-
-pub struct Scratch(pub OwnedFd);
+pub struct Scratch(OwnedFd);
 
 impl Scratch {
-    pub fn mount() -> Result<Self> {
-        mount::mount(c"tmpfs", SCRATCH, c"tmpfs", PLAIN, c"mode=700")?;
-        let scratch = Self(open_exactly(CWD, SCRATCH, OFlags::PATH)?);
-        FIXED
-            .iter()
-            .try_for_each(|(name, node)| scratch.make(name, node))?;
-        Ok(scratch)
+    /// Makes the file system, which is yet to be attached.
+    pub fn new() -> Result<Self> {
+        let context = mount::fsopen("tmpfs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+        mount::fsconfig_set_string(&context, "mode", "700")?;
+        mount::fsconfig_create(&context)?;
+        mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, WRITABLE).map(Self)
     }
 
-    pub fn make(&self, name: &CStr, node: &Node<impl AsRef<CStr>>) -> Result<()> {
-        match *node {
-            Node::Folder(mode) => fs::mkdirat(&self.0, name, Mode::from_raw_mode(mode)),
-            Node::Link(ref target) => fs::symlinkat(target.as_ref(), &self.0, name),
-            Node::File(mode, "") => fs::mknodat(
-                &self.0,
-                name,
-                FileType::RegularFile,
-                Mode::from_raw_mode(mode),
-                0,
-            ),
-            Node::File(mode, contents) => {
-                let file = fs::openat(
-                    &self.0,
-                    name,
-                    OFlags::CREATE | OFlags::WRONLY,
-                    Mode::from_raw_mode(mode),
-                )?;
-                io::write(&file, contents.as_bytes())?;
-                // With a new time in each run, `make` would never find its work done.
-                fs::futimens(file, &placeholder::MARK_TIMES)
+    pub fn make(&self, name: &Path, node: &Node) -> Result<()> {
+        match node {
+            Node::Folder { mode } => fs::mkdirat(self, name, Mode::from_raw_mode(*mode)),
+            Node::Closed => fs::mknodat(self, name, FileType::RegularFile, Mode::empty(), 0),
+            Node::File(contents) => {
+                let flags = OFlags::CREATE | OFlags::WRONLY | OFlags::CLOEXEC;
+                let file = fs::openat(self, name, flags, Mode::RUSR)?;
+                let written = rustix::io::write(file, contents)?;
+                (written == contents.len())
+                    .then_some(())
+                    .ok_or(Errno::NOSPC)
             }
+            Node::Link(target) => fs::symlinkat(&**target, self, name),
         }
+    }
+
+    pub fn make_folder(&self, name: &str) -> Result<OwnedFd> {
+        self.make(name.as_ref(), &Node::Folder { mode: 0o700 })?;
+        self.open(name.as_ref())
+    }
+
+    /// Where one of the view's overlays is mounted.
+    pub fn overlay_folder(index: usize) -> PathBuf {
+        format!("overlay{index}").into()
+    }
+
+    /// The options name each layer by a link, so that no character of a path can be read as syntax.
+    /// This changes the current directory.
+    pub fn mount_overlay(&self, index: usize, overlay: &Overlay) -> io::Result<()> {
+        process::fchdir(self)?;
+        let link = |role: &str, target: &Path| {
+            let name = format!("{role}-of-{index}");
+            fs::symlinkat(target, self, &name).map(|()| name)
+        };
+        let mount_at = |place: &Path, options: String| -> io::Result<()> {
+            self.make(place, &Node::Folder { mode: 0o700 })?;
+            let (flags, options) = (
+                MountFlags::NOSUID | MountFlags::NODEV,
+                CString::new(options)?,
+            );
+            Ok(mount::mount("overlay", place, "overlay", flags, &*options)?)
+        };
+        let mut lower = Vec::new();
+        for (depth, layer) in overlay.lower.iter().enumerate() {
+            let mut name = link(&format!("lower{depth}"), layer)?;
+            // One lower layer may not lie inside another, unless an overlay of its own disguises that.
+            if (overlay.lower.iter()).any(|other| other != layer && other.starts_with(&**layer)) {
+                self.make_folder(&format!("{name}-empty"))?;
+                let options = format!("lowerdir={name}:{name}-empty,userxattr");
+                name += "-disguised";
+                mount_at(name.as_ref(), options)?;
+            }
+            lower.push(name);
+        }
+        let (upper, work) = (link("upper", &overlay.upper)?, link("work", &overlay.work)?);
+        let (lower, volatile) = (lower.join(":"), overlay.is_volatile.then_some(",volatile"));
+        let volatile = volatile.unwrap_or_default();
+        let options =
+            format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr{volatile}");
+        mount_at(&Self::overlay_folder(index), options)
     }
 
     /// Makes this mount read-only, and so each later copy of a part of it.
     pub fn seal(&self) -> Result<()> {
-        mount::mount_remount(SCRATCH, MountFlags::BIND | MountFlags::RDONLY | PLAIN, c"")
+        sys::mount::restrict_one(self.as_fd(), READ_ONLY)
     }
 
-    /// Puts a mask on top of an object, after [`Self::seal`].
-    pub fn cover(&self, target: BorrowedFd<'_>, mask: &CStr) -> Result<()> {
+    /// A new mount of one node, even a link.
+    pub fn copy_of(&self, name: &Path) -> Result<OwnedFd> {
         let flags = OpenTreeFlags::OPEN_TREE_CLONE
             | OpenTreeFlags::OPEN_TREE_CLOEXEC
             | OpenTreeFlags::AT_SYMLINK_NOFOLLOW;
-        attach(mount::open_tree(&self.0, mask, flags)?.as_fd(), target)
+        mount::open_tree(self, name, flags)
     }
 
-    pub fn open(&self, name: &CStr) -> Result<OwnedFd> {
-        open_exactly(self.0.as_fd(), name, OFlags::PATH)
+    pub fn open(&self, name: &Path) -> Result<OwnedFd> {
+        open_exactly_at(self.as_fd(), name, OFlags::PATH)
+    }
+}
+
+impl AsFd for Scratch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

@@ -2,45 +2,60 @@
 //!
 //! The command is in that group and gets the second kind directly, so passing it on would deliver
 //! it twice, and many programs take a second `SIGTERM` as "quit now". A signal does not say which
-//! kind it is, but another member of the group has a copy only of the second.
+//! kind it is, but another member of the group has a copy only of the second. The supervisor has to
+//! leave the group, so this process stays there in its place.
 
-use rustix::process::{self, Pid, Signal};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
-use super::{Channel, Message};
-use crate::sys::signal::SignalSet;
+use nix::sched::CloneFlags;
+use rustix::process::{self, Signal};
 
-/// Whether this process has its own copy of a signal from the launcher's sender.
-pub fn has_copy(number: i32) -> bool {
-    SignalSet::of(&[number]).take_pending().is_some()
+use crate::poll::readable;
+use crate::protocol::Channel;
+use crate::signals::take_pending_number;
+use crate::sys::process::fork_isolated;
+
+pub struct Witness {
+    channel: Channel,
+    pidfd: OwnedFd,
 }
 
-/// Drops the copies so far, as soon as the command's process exists. It may have none of its own.
-pub fn drop_copies() {
-    while SignalSet::ALL.take_pending().is_some() {}
-}
-
-/// The life of the process that stays in the group when the supervisor leaves it.
-pub fn run(supervisor: &Channel) -> i32 {
-    let _orphaned = process::set_parent_process_death_signal(Some(Signal::KILL));
-    // `killall penfold` must not look like a signal to the group.
-    let _unnamed = rustix::thread::set_name(c"signal-witness");
-    while let Some((Message::Signal(number), _)) = supervisor.receive() {
-        supervisor.send(if has_copy(number) {
-            Message::Signal(number)
-        } else {
-            Message::Continued
-        });
+impl Witness {
+    pub fn start() -> io::Result<Self> {
+        let (channel, theirs) = Channel::pair()?;
+        let pidfd = fork_isolated(CloneFlags::empty(), theirs.into(), main)?.pidfd;
+        Ok(Self { channel, pidfd })
     }
-    0
+
+    /// One that has been killed has seen nothing, and one that is kept from answering is killed.
+    pub fn has_copy(&self, number: i32) -> bool {
+        const ATTEMPTS: u8 = 50;
+        const PATIENCE: Duration = Duration::from_millis(100);
+        self.channel.send(&number);
+        let has_answered = |attempt| {
+            let has_answered = readable([Some(self.channel.as_fd())], Some(PATIENCE)) == Ok([true]);
+            if !has_answered {
+                // It may have been stopped with its group. If it has ended, the channel says so.
+                let signal = if attempt < ATTEMPTS {
+                    Signal::CONT
+                } else {
+                    Signal::KILL
+                };
+                let _ = process::pidfd_send_signal(&self.pidfd, signal);
+            }
+            has_answered
+        };
+        (1..=ATTEMPTS).any(has_answered) && self.channel.receive().is_some_and(|it| it.message)
+    }
 }
 
-/// Asks the witness. One that has been killed has seen nothing, and one that is kept from
-/// answering is killed.
-pub fn ask(witness: Pid, channel: &Channel, number: i32) -> bool {
-    const ATTEMPTS: u8 = 50;
-    channel.send(Message::Signal(number));
-    if !(0..ATTEMPTS).any(|_| channel.has_heard_from(witness)) {
-        let _ended = process::kill_process(witness, Signal::KILL);
+fn main(supervisor: OwnedFd) {
+    let supervisor = Channel::from(supervisor);
+    // `killall penfold` must not look like a signal to the group. A short name is always accepted.
+    let _ = rustix::thread::set_name(c"signal-witness");
+    while let Some(question) = supervisor.receive() {
+        supervisor.send(&take_pending_number(question.message));
     }
-    matches!(channel.receive(), Some((Message::Signal(_), _)))
 }

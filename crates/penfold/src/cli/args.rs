@@ -26,21 +26,6 @@ pub struct Cli {
     pub verb: Verb,
 }
 
-impl Cli {
-    pub fn read(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
-        match &words[..] {
-            // With no option there is nothing to parse, and building the parser slows a start by 3%.
-            [_, verb, end, _, ..] if verb == "run" && end == "--" => Ok(Self {
-                verb: Verb::Run(RunArgs {
-                    command: words.split_off(3),
-                    ..RunArgs::default()
-                }),
-            }),
-            _ => Self::try_parse_from(words),
-        }
-    }
-}
-
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Verb {
@@ -123,8 +108,7 @@ pub enum HookAction {
     Uninstall,
 }
 
-#[derive(Args, Default)]
-#[cfg_attr(test, derive(Debug, PartialEq))]
+#[derive(Args)]
 #[command(
     override_usage = "penfold run [OPTIONS] -- PROGRAM [ARG]...\n       penfold run [OPTIONS] -c STRING"
 )]
@@ -187,8 +171,7 @@ pub struct SetupArgs {
     pub loopback: Option<String>,
 }
 
-#[derive(Args, Default)]
-#[cfg_attr(test, derive(Debug, PartialEq))]
+#[derive(Args)]
 #[command(next_help_heading = "Policy")]
 pub struct PolicyArgs {
     /// How much is writable [default: workspace-write]
@@ -283,21 +266,4 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     limit
         .filter(|limit| !limit.is_zero())
         .ok_or("give a number of seconds above 0, such as 30 or 0.5")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_shortcut_reads_what_the_parser_reads() {
-        for line in ["penfold run -- true", "penfold run -- -c -- --net"] {
-            let words = || line.split(' ').map(OsString::from);
-            let read = [Cli::read(words().collect()), Cli::try_parse_from(words())];
-            let [Verb::Run(short), Verb::Run(long)] = read.map(|cli| cli.unwrap().verb) else {
-                panic!("{line}");
-            };
-            assert_eq!(short, long);
-        }
-    }
 }

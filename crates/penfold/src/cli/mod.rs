@@ -13,10 +13,11 @@ mod report_file;
 mod run;
 mod why;
 
+use std::io;
 use std::path::PathBuf;
-use std::{env, io};
 
 use args::{Cli, ConfigVerb, Verb};
+use clap::Parser;
 use clap::error::ErrorKind;
 
 /// Penfold itself refused or failed.
@@ -44,7 +45,7 @@ pub enum Failure {
 
 /// Returns the exit status.
 pub fn main() -> u32 {
-    let result = match Cli::read(env::args_os().collect()) {
+    let result = match Cli::try_parse() {
         Ok(cli) => dispatch(cli.verb),
         Err(error) => usage(&error),
     };

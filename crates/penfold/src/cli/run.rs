@@ -23,7 +23,8 @@ pub fn run(args: RunArgs) -> Result<u32, Failure> {
         .args(words)
         .policy(&args.policy.into_policy())
         .explain(args.explain)
-        .take_over_signals(true);
+        .take_over_signals(true)
+        .for_the_command_line();
     if let Some(limit) = args.timeout {
         command.timeout(limit);
     }

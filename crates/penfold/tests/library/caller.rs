@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use std::{env, fs, io, process, thread};
+use std::{env, fs, io, process};
 
 use penfold::{Backend, Command, Policy};
 use rustix::io::Errno;
@@ -112,31 +110,29 @@ fn no_descriptor_is_left_open_or_inherited_by_the_callers_other_children() {
 }
 
 #[test]
-fn the_caller_gets_no_sigchld_and_keeps_no_zombie() {
+fn the_caller_keeps_no_zombie() {
     isolated(|| {
-        let signalled = Arc::new(AtomicBool::new(false));
-        signal_hook::flag::register(libc::SIGCHLD, Arc::clone(&signalled)).unwrap();
-        let look_for_a_child = |kinds: i32| {
+        let look_for_a_child = || {
             let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
-            let kinds = WaitIdOptions::from_bits_retain(kinds.cast_unsigned());
-            rustix::process::waitid(WaitId::All, options | kinds).map(drop)
+            rustix::process::waitid(WaitId::All, options).map(drop)
         };
-        run_in_every_way(|| {
-            assert_eq!(look_for_a_child(0), Err(Errno::CHILD));
-            assert_eq!(look_for_a_child(libc::__WALL), Ok(()));
-        });
-        assert_eq!(look_for_a_child(libc::__WALL), Err(Errno::CHILD));
-        assert!(!signalled.load(Ordering::SeqCst));
-
-        process::Command::new("true").status().unwrap();
-        while !signalled.load(Ordering::SeqCst) {
-            thread::sleep(Duration::from_millis(5));
-        }
+        run_in_every_way(|| assert_eq!(look_for_a_child(), Ok(())));
+        assert_eq!(look_for_a_child(), Err(Errno::CHILD));
     });
 }
 
 #[test]
-fn the_command_cannot_read_the_memory_that_the_supervisor_shares() {
+fn a_caller_that_reaps_every_child_still_gets_the_outcome() {
+    isolated(|| {
+        let (mut child, output) = start(&mut Command::shell("echo ready; exit 7"));
+        rest(output);
+        while rustix::process::waitid(WaitId::All, WaitIdOptions::EXITED).is_ok() {}
+        assert_eq!(child.wait().unwrap().exit, penfold::Exit::Code(7));
+    });
+}
+
+#[test]
+fn the_command_cannot_read_the_supervisors_memory() {
     isolated(|| {
         let can_open = |process| {
             let script = format!(

@@ -2,25 +2,18 @@
 
 use std::io::{BufRead, BufReader, PipeReader, Read, Write};
 use std::net::TcpListener;
-use std::sync::atomic::Ordering;
 use std::{env, fs, io, process, thread};
 
 use penfold::{Child, Command, Stdio};
-
-use crate::sys;
 
 const IS_ISOLATED: &str = "PENFOLD_TEST_ISOLATED";
 const PASSED: &str = "../passed";
 
 /// Runs the calling test again, alone in a new process, because the library reads its caller's
 /// home and current directory. That directory is the workspace, and `../outside` lies beside it.
-///
-/// Every test also fails if another process used its allocator.
 pub fn isolated(test: impl FnOnce()) {
     if env::var_os(IS_ISOLATED).is_some() {
-        let calls = sys::foreign_allocator_calls();
         test();
-        assert_eq!(calls.load(Ordering::Relaxed), 0, "the supervisor allocated");
         return fs::write(PASSED, "").unwrap();
     }
     let name = thread::current().name().unwrap().to_owned();

@@ -3,11 +3,12 @@
 #![cfg(target_os = "linux")]
 #![cfg(test)]
 
-mod allocation;
 mod caller;
 mod fixture;
 mod grants;
+mod handles;
 mod lifetime;
 mod streams;
+mod supervisor;
 mod sys;
 mod threads;

@@ -1,11 +1,8 @@
 //! Signals reach the command as they would without penfold, and no further.
 
-use std::fs::File;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 
-use rustix::process::{
-    Pid, PidfdFlags, Signal, kill_process, kill_process_group, pidfd_open, pidfd_send_signal,
-};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open, pidfd_send_signal};
 
 use crate::harness::linux::needs_namespaces;
 use crate::harness::*;
@@ -275,25 +272,14 @@ fn a_group_that_stays_stopped_does_not_keep_the_timeout_from_ending_the_run(scen
 }
 
 #[apply(case)]
-fn a_stop_during_the_start_does_not_hang_it(scene: &mut Scene) {
-    needs_namespaces();
-    scene.probe("", "exit 0").ok();
-    let store = format!("{}/ws", Scene::STATE);
-    let lease = File::open(scene.path(format!("{store}/{}/lock", scene.names(&store)[0]))).unwrap();
-    lease.lock().unwrap();
-    let mut run = Running::start(scene.probe_command("", "say ran").process_group(0));
-    let children = |pid: &str| {
-        scene
-            .text(format!("/proc/{pid}/task/{pid}/children"))
-            .trim()
-            .to_owned()
-    };
-    let supervisor = || children(&run.child.id().to_string());
-    eventually("the command's process exists", || {
-        !supervisor().is_empty() && !children(&supervisor()).is_empty()
-    });
-    let command = Pid::from_raw(children(&supervisor()).parse().unwrap()).unwrap();
-    kill_process(command, Signal::TSTP).unwrap();
-    lease.unlock().unwrap();
-    assert_eq!(run.finish().ok(), "ran");
+fn a_stop_at_any_moment_of_the_start_does_not_hang_it(scene: &mut Scene) {
+    for round in 0..40 {
+        let mut run = Running::start(scene.probe_command("", "say ran").process_group(0));
+        for signal in [Signal::STOP, Signal::CONT] {
+            std::thread::sleep(std::time::Duration::from_micros(round * round * 5));
+            kill_process_group(Pid::from_child(&run.child), signal).unwrap();
+        }
+        run.status();
+        assert_eq!(run.finish().ok(), "ran");
+    }
 }

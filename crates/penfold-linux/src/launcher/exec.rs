@@ -1,0 +1,85 @@
+//! A launch, spelt out for the supervisor.
+
+use std::env;
+use std::ffi::{CString, OsStr, OsString};
+use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
+
+use penfold_core::Launch;
+use penfold_policy::Policy;
+
+use super::foreground::Foreground;
+use crate::protocol::{Exec, Group, OsPath, StreamUse};
+use crate::seccomp::Notified;
+use crate::{Error, Plan, explain, streams, sys};
+
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// The request, and the descriptors that go with it.
+pub fn prepare<'a>(
+    policy: &Policy,
+    plan: &Plan,
+    launch: &'a Launch,
+    foreground: Option<&Foreground>,
+    notified: Vec<Notified>,
+) -> Result<(Exec, Vec<BorrowedFd<'a>>), Error> {
+    let streams = streams::of(launch);
+    let terminal = foreground.and_then(Foreground::terminal_for_a_job);
+    let is_searched = !launch.program.as_bytes().contains(&b'/');
+    let arguments = [&launch.program].into_iter().chain(&launch.args);
+    let exec = Exec {
+        candidates: candidates(policy, &launch.program, is_searched)?,
+        is_searched,
+        arguments: arguments.map(c_string).collect::<Result<_, _>>()?,
+        variables: variables(policy, plan)?,
+        cwd: OsPath::new(&policy.cwd),
+        streams: [0, 1, 2].map(|index| match (streams[index], &plan.reopened[index]) {
+            (None, _) => StreamUse::Closed,
+            (Some(_), None) => StreamUse::Passed,
+            (Some(_), Some(path)) => StreamUse::Reopened(OsPath::new(path)),
+        }),
+        group: match (foreground, terminal) {
+            (None, _) => Group::Callers,
+            (Some(_), None) => Group::Forwarding,
+            (Some(_), Some(_)) => Group::Foreground,
+        },
+        timeout: launch.timeout,
+        notified,
+        is_traced: launch.explain && sys::trace::CAN_RESTART,
+        name_server: (launch.explain && plan.shape.has_own_network)
+            .then(explain::name_server)
+            .flatten(),
+    };
+    Ok((
+        exec,
+        streams.into_iter().flatten().chain(terminal).collect(),
+    ))
+}
+
+fn candidates(policy: &Policy, program: &OsStr, is_searched: bool) -> Result<Vec<CString>, Error> {
+    if program.is_empty() {
+        return Ok(Vec::new());
+    } else if !is_searched {
+        return Ok(vec![c_string(program)?]);
+    }
+    let path = policy.environment.get("PATH");
+    env::split_paths(path.unwrap_or(OsStr::new(DEFAULT_PATH)))
+        .map(|folder| c_string(folder.join(program)))
+        .collect()
+}
+
+fn variables(policy: &Policy, plan: &Plan) -> Result<Vec<CString>, Error> {
+    let is_inherited = |(name, _): &(&OsStr, &OsStr)| {
+        name.to_str()
+            .is_none_or(|name| !plan.variables.contains_key(name))
+    };
+    let set = plan.variables.iter();
+    let set = set.map(|(name, value)| (OsStr::new(name), value.as_os_str()));
+    let all = policy.environment.iter().filter(is_inherited).chain(set);
+    all.map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
+        .collect()
+}
+
+fn c_string(text: impl AsRef<OsStr>) -> Result<CString, Error> {
+    CString::new(text.as_ref().as_bytes()).map_err(|_| Error::Nul(OsString::from(&text)))
+}

@@ -1,0 +1,16 @@
+//! The launcher's side of a run: it starts the supervisor, and serves the proxy, the ports and the
+//! seccomp listener meanwhile.
+
+mod caches;
+mod exec;
+mod failure;
+mod foreground;
+mod gateway;
+mod listener;
+mod process;
+mod session;
+mod supervisor;
+mod view;
+
+pub use session::Session;
+pub use supervisor::try_namespaces;

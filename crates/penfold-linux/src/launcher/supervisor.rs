@@ -1,0 +1,154 @@
+//! The supervisor, as its launcher holds it.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use nix::sched::CloneFlags;
+use penfold_policy::Backend;
+use rustix::io::retry_on_intr;
+use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
+
+use super::failure;
+use crate::Error;
+use crate::plan::Shape;
+use crate::poll::readable;
+use crate::protocol::{Channel, Event, Exec, OsPath, Received, Setup, View};
+use crate::supervisor::entry;
+use crate::sys::process::is_single_threaded;
+
+/// Dropping it ends the run, and waits until the supervisor has cleared up.
+pub struct Supervisor {
+    pub id: u32,
+    pub channel: Channel,
+    pidfd: OwnedFd,
+}
+
+/// A sandbox that has been built.
+pub struct Ready {
+    /// For each of [`Setup::listeners`], unless it could not be made.
+    pub listeners: Vec<Option<OwnedFd>>,
+    pub socket_requests: Channel,
+    /// The paths at which the disk had no room for a placeholder.
+    pub unplaced: Vec<OsPath>,
+}
+
+impl Supervisor {
+    /// With `may_fork`, the supervisor has a copy of this process's memory.
+    pub fn start(is_namespaced: bool, may_fork: bool) -> Result<Self, Error> {
+        let (channel, theirs) = Channel::pair().map_err(Error::system("make a socket pair"))?;
+        if may_fork && is_single_threaded() {
+            let forked = entry::fork(is_namespaced, CloneFlags::empty(), theirs);
+            let forked = forked.map_err(entry::first_step(is_namespaced).failed());
+            let forked = forked.map_err(failure::explain)?;
+            return Ok(Self {
+                id: forked.pid.as_raw_pid().cast_unsigned(),
+                channel,
+                pidfd: forked.pidfd,
+            });
+        }
+        let copy = entry::reexecution(is_namespaced, theirs).spawn();
+        // A caller that ignores `SIGCHLD`, or reaps every child, leaves no status to get.
+        let _ = copy.map_err(Error::Reexecution)?.wait();
+        let answer = channel.is_readable().then(|| channel.receive()).flatten();
+        match answer.map(|mut it| (it.message, it.descriptors.next())) {
+            Some((Event::Forked(id), Some(pidfd))) => Ok(Self { id, channel, pidfd }),
+            Some((Event::Failed(failure), _)) => Err(failure::explain(failure)),
+            _ => Err(Error::Reexecution(io::Error::other("it gave no answer"))),
+        }
+    }
+
+    /// Has the sandbox built. The supervisor holds `locks` until it ends.
+    pub fn set_up(
+        &self,
+        setup: &Setup,
+        locks: &[BorrowedFd<'_>],
+        limit: Option<Duration>,
+    ) -> Result<Ready, Error> {
+        let launcher = process::pidfd_open(process::getpid(), PidfdFlags::empty());
+        let launcher = launcher.map_err(Error::system(
+            "open a pidfd (penfold needs Linux 5.12 or later)",
+        ))?;
+        let (socket_requests, theirs) =
+            Channel::pair().map_err(Error::system("make a socket pair"))?;
+        let descriptors = [&[launcher.as_fd(), theirs.as_fd()], locks].concat();
+        (self.channel.send_with(setup, &descriptors)).map_err(Error::Descriptors)?;
+        let mut listeners = Vec::new();
+        loop {
+            if readable(self.sources(), limit) == Ok([false; 2]) {
+                // It has started nothing yet, and the next run removes any placeholder.
+                let _ = process::pidfd_send_signal(&self.pidfd, Signal::KILL);
+                return Err(Error::Hung);
+            }
+            let mut received = self.receive().ok_or(Error::SupervisorKilled)?;
+            match received.message {
+                Event::Failed(failure) => return Err(failure::explain(failure)),
+                Event::Ready(unplaced) => {
+                    return Ok(Ready {
+                        listeners,
+                        socket_requests,
+                        unplaced,
+                    });
+                }
+                _ => listeners.push(received.descriptors.next()),
+            }
+        }
+    }
+
+    /// One of these is readable when [`Self::receive`] would not wait.
+    pub fn sources(&self) -> [Option<BorrowedFd<'_>>; 2] {
+        [Some(self.channel.as_fd()), Some(self.pidfd.as_fd())]
+    }
+
+    pub fn has_news(&self) -> bool {
+        readable(self.sources(), Some(Duration::ZERO)).is_ok_and(|ready| ready.contains(&true))
+    }
+
+    /// Waits for the next event. `None` means that the supervisor has gone.
+    pub fn receive(&self) -> Option<Received<Event>> {
+        self.channel.receive_from(&self.pidfd)
+    }
+
+    /// Ends the command's tree, without waiting.
+    pub fn end_the_run(&self) {
+        self.channel.stop_sending();
+    }
+
+    /// Ends the run, and waits until the supervisor has cleared up.
+    pub fn finish(&self) {
+        self.end_the_run();
+        let child = || WaitId::PidFd(self.pidfd.as_fd());
+        // This fails only once the supervisor has been reaped, here or by the caller.
+        let _ = retry_on_intr(|| process::waitid(child(), WaitIdOptions::EXITED));
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.finish();
+    }
+}
+
+/// The user and group that the sandbox maps to themselves.
+pub fn ids() -> (u32, u32) {
+    (process::geteuid().as_raw(), process::getegid().as_raw())
+}
+
+/// Builds an empty sandbox, to find out whether this machine allows the namespaces.
+pub fn try_namespaces() -> Result<(), Error> {
+    let setup = Setup {
+        shape: Shape::of(Backend::Linux, true, 0)?,
+        ids: ids(),
+        view: Some(View::default()),
+        rights: Vec::new(),
+        sockets: Vec::new(),
+        listeners: Vec::new(),
+    };
+    let supervisor = Supervisor::start(true, false)?;
+    supervisor.set_up(&setup, &[], None)?;
+    supervisor.channel.send(&None::<Exec>);
+    match supervisor.receive().ok_or(Error::SupervisorKilled)?.message {
+        Event::Failed(failure) => Err(failure::explain(failure)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,163 @@
+//! A planned view, spelt out for the supervisor.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use penfold_policy::{Access, Object, Placeholder, Policy, seems_absent};
+
+use super::caches::Caches;
+use crate::placeholder::Kind;
+use crate::plan::{self, MountKind};
+use crate::protocol::{Action, Mount, Node, OsPath, View};
+
+/// Beyond this many folders, a change is noticed by the supervisor's regular look instead.
+const MOST_WATCHED: usize = 512;
+
+/// The contents of the scratch file system. The order of paths puts a folder before its contents.
+type Nodes = BTreeMap<PathBuf, Node>;
+
+pub fn spell_out(policy: &Policy, view: &plan::View, caches: &Caches) -> View {
+    let mut nodes = Nodes::new();
+    let mounts = mounts(policy, view, &mut nodes);
+    let tripwires = &policy.absent_commondirs;
+    let watched = watched(policy, view, tripwires).into_iter();
+    View {
+        nodes: Vec::from_iter(
+            nodes
+                .into_iter()
+                .map(|(name, node)| (OsPath::new(name), node)),
+        ),
+        overlays: caches.overlays(),
+        mounts,
+        pinned: view.pinned.iter().map(OsPath::new).collect(),
+        watched: watched.take(MOST_WATCHED).map(OsPath::new).collect(),
+        tripwires: tripwires.iter().map(OsPath::new).collect(),
+        lease_file: Some(OsPath::new(policy.store.lease_file())),
+    }
+}
+
+fn mounts(policy: &Policy, view: &plan::View, nodes: &mut Nodes) -> Vec<Mount> {
+    let mut mounts: Vec<Mount> = Vec::new();
+    // The mounts around the present one, each with its place in `mounts` if it has one.
+    let mut enclosing: Vec<(&plan::Mount, usize)> = Vec::new();
+    for mount in &view.mounts {
+        while (enclosing.pop_if(|(outer, _)| !mount.path.starts_with(&outer.path))).is_some() {}
+        let outer = enclosing.last().copied();
+        if let Some((hidden, index)) = outer
+            && hidden.kind.is_a_mask()
+            && !mount.kind.is_a_guard()
+            && let Action::Hide { folder_mask, .. } = &mut mounts[index].action
+        {
+            *folder_mask = OsPath::new(format!("mask{index}"));
+            make_way(folder_mask, hidden, mount, nodes);
+        }
+        enclosing.push((mount, mounts.len()));
+        mounts.extend(action(policy, view, mount, nodes).map(|action| Mount {
+            path: OsPath::new(&mount.path),
+            action,
+            was_no_link: matches!(mount.object, Object::File | Object::Folder)
+                || (mount.object == Object::Absent && mount.placeholder.is_some()),
+            needs_mount_point:
+                outer.is_some_and(|(it, _)| matches!(it.kind, MountKind::Temp | MountKind::Dev)),
+            placeholder: mount.placeholder.map(|placeholder| match placeholder {
+                Placeholder::Folder => Kind::Folder,
+                _ => Kind::File,
+            }),
+        }));
+    }
+    mounts
+}
+
+/// Gives a mask the mount point of one exception, behind folders that cannot be listed.
+fn make_way(mask: &Path, hidden: &plan::Mount, exception: &plan::Mount, nodes: &mut Nodes) {
+    let rest = exception.path.strip_prefix(&hidden.path);
+    let mount_point = mask.join(rest.unwrap_or(Path::new("")));
+    let folders = mount_point.ancestors().skip(1);
+    for folder in folders.take_while(|folder| folder.starts_with(mask)) {
+        nodes.insert(folder.into(), Node::Folder { mode: 0o111 });
+    }
+    match exception.object {
+        Object::Absent => None,
+        Object::Folder => nodes.insert(mount_point, Node::Folder { mode: 0 }),
+        Object::File | Object::Link => nodes.insert(mount_point, Node::Closed),
+    };
+}
+
+/// `None` for the mounts that every view has.
+fn action(
+    policy: &Policy,
+    view: &plan::View,
+    mount: &plan::Mount,
+    nodes: &mut Nodes,
+) -> Option<Action> {
+    let write = |source: &Path| Action::Write {
+        source: OsPath::new(source),
+        id: mount.id,
+    };
+    Some(match mount.kind {
+        MountKind::Proc | MountKind::Dev => return None,
+        MountKind::Readable => Action::Show,
+        MountKind::Temp => write(&policy.store.temp()),
+        MountKind::Writable => write(&mount.path),
+        MountKind::Cache => {
+            let mut overlays = view.overlays.iter().enumerate();
+            let (index, overlay) = overlays.find(|(_, it)| it.caches.contains(&mount.path))?;
+            let folder = OsPath::new(mount.path.strip_prefix(&overlay.base).ok()?);
+            Action::WriteOverlay { index, folder }
+        }
+        MountKind::Protected => Action::Protect,
+        MountKind::Hidden | MountKind::HostSockets => hide(policy, &mount.path, nodes),
+    })
+}
+
+fn hide(policy: &Policy, path: &Path, nodes: &mut Nodes) -> Action {
+    let mut mask = |name: &str, node: Node| {
+        nodes.insert(name.into(), node);
+        OsPath::new(name)
+    };
+    let mut copies = policy.secrets.copies.iter().enumerate();
+    let (folder_mask, file_mask) = match seems_absent(policy, path) {
+        true => (
+            mask("empty", Node::Folder { mode: 0o555 }),
+            // Nothing can be made at this link's target.
+            mask("absent", Node::Link(OsPath::new("/proc/hidden-by-penfold"))),
+        ),
+        false => (
+            mask("mask", Node::Folder { mode: 0 }),
+            mask("closed", Node::Closed),
+        ),
+    };
+    let copy = copies.find(|(_, copy)| copy.original == path);
+    let copy = copy.map(|(index, it)| {
+        mask(
+            &format!("copy{index}"),
+            Node::File(it.contents.clone().into()),
+        )
+    });
+    Action::Hide {
+        folder_mask,
+        file_mask: copy.unwrap_or(file_mask),
+    }
+}
+
+/// The folder of each guard and tripwire, and those above it that the user's tools are likely to
+/// make or replace.
+fn watched<'a>(
+    policy: &Policy,
+    view: &'a plan::View,
+    tripwires: &'a [PathBuf],
+) -> BTreeSet<&'a Path> {
+    let guards = view.mounts.iter().filter(|mount| mount.kind.is_a_guard());
+    let mut folders = BTreeSet::new();
+    for path in guards.map(|guard| &guard.path).chain(tripwires) {
+        for (distance, folder) in path.ancestors().skip(1).enumerate() {
+            let is_likely =
+                || folder.starts_with(&policy.home) || policy.access(folder) == Access::Write;
+            if folders.contains(folder) || (distance > 0 && !is_likely()) {
+                break;
+            }
+            folders.insert(folder);
+        }
+    }
+    folders
+}

@@ -1,0 +1,107 @@
+//! The sandbox that a supervisor is to build.
+
+use std::net::SocketAddr;
+
+use penfold_policy::FileId;
+use serde::{Deserialize, Serialize};
+
+use super::OsPath;
+use crate::placeholder;
+use crate::plan::{Right, Shape};
+
+/// It comes with a pidfd of the launcher, the channel for [`WantSocket`](super::WantSocket), and
+/// any locks that the supervisor is to hold until it ends.
+#[derive(Serialize, Deserialize)]
+pub struct Setup {
+    pub shape: Shape,
+    /// The user and group, which a process in a new user namespace can no longer ask for.
+    pub ids: (u32, u32),
+    /// `None` under `linux-landlock`.
+    pub view: Option<View>,
+    /// The Landlock rules of `linux-landlock`.
+    pub rights: Vec<(OsPath, Right, Option<FileId>)>,
+    /// The host's sockets that Landlock is to leave open.
+    pub sockets: Vec<OsPath>,
+    /// TCP addresses to listen on inside, for the launcher to serve.
+    pub listeners: Vec<SocketAddr>,
+}
+
+/// The command's file system.
+#[derive(Default, Serialize, Deserialize)]
+pub struct View {
+    /// What to make in the scratch file system, a folder before its contents.
+    pub nodes: Vec<(OsPath, Node)>,
+    pub overlays: Vec<Overlay>,
+    /// A folder before its contents.
+    pub mounts: Vec<Mount>,
+    /// Folders that cannot be renamed, in the same order.
+    pub pinned: Vec<OsPath>,
+    /// The folders that hold a guarded name or a tripwire.
+    pub watched: Vec<OsPath>,
+    /// Absent paths that can have no placeholder. When one appears, the command is ended.
+    pub tripwires: Vec<OsPath>,
+    pub lease_file: Option<OsPath>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Node {
+    Folder {
+        mode: u32,
+    },
+    /// One that cannot be opened.
+    Closed,
+    /// One that can be read.
+    File(Vec<u8>),
+    Link(OsPath),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Overlay {
+    /// The topmost first.
+    pub lower: Vec<OsPath>,
+    pub upper: OsPath,
+    pub work: OsPath,
+    /// Whether `fsync` does nothing. Otherwise unmounting waits for all of the disk's unwritten data.
+    pub is_volatile: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Mount {
+    /// Absolute, and the same on the host and in the view.
+    pub path: OsPath,
+    pub action: Action,
+    /// Whether the plan has a file, a folder or a placeholder there, and so no link.
+    pub was_no_link: bool,
+    /// Whether the path is in a private folder, where nothing is there to mount on yet.
+    pub needs_mount_point: bool,
+    pub placeholder: Option<placeholder::Kind>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Action {
+    /// Shows the host's object at this path read-only, if it is still there.
+    Show,
+    /// Mounts an object of the host writable, if it is the one that was surveyed.
+    Write {
+        source: OsPath,
+        id: Option<FileId>,
+    },
+    /// Mounts a folder of one of [`View::overlays`] writable.
+    WriteOverlay {
+        index: usize,
+        folder: OsPath,
+    },
+    Protect,
+    /// Both masks are in the scratch file system. A folder's has a mount point for each exception.
+    Hide {
+        folder_mask: OsPath,
+        file_mask: OsPath,
+    },
+}
+
+impl Action {
+    /// Whether the mount takes access away, so that losing it would be a leak.
+    pub fn is_a_guard(&self) -> bool {
+        matches!(self, Self::Protect | Self::Hide { .. })
+    }
+}

@@ -1,0 +1,50 @@
+//! Signalling and ending every process below the supervisor.
+
+use std::fs;
+
+use rustix::io::Errno;
+use rustix::process::{self, WaitOptions};
+
+use crate::sys::signal;
+
+/// Returns whether there was any.
+pub fn signal_all(number: i32) -> bool {
+    if process::getpid().is_init() {
+        // For PID 1 this is every other process of the namespace; see kill(2).
+        return signal::send(-1, number).is_ok();
+    }
+    let (mut all, mut next) = (children_of("self"), 0);
+    while let Some(parent) = all.get(next) {
+        all.extend(children_of(&parent.to_string()));
+        next += 1;
+    }
+    let reached = all
+        .into_iter()
+        .filter(|id| signal::send(*id, number).is_ok());
+    reached.count() > 0
+}
+
+/// A process that is missed here becomes a child of the supervisor, which is a subreaper, when its
+/// parent dies.
+fn children_of(process: &str) -> Vec<i32> {
+    let threads = fs::read_dir(format!("/proc/{process}/task"));
+    let lists = (threads.into_iter().flatten().flatten())
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let numbers =
+        |list: String| Vec::from_iter(list.split(' ').filter_map(|id| id.parse::<i32>().ok()));
+    lists.flat_map(numbers).collect()
+}
+
+pub fn end_all() {
+    let any_child = WaitOptions::from_bits_retain(libc::__WALL.cast_unsigned());
+    loop {
+        match process::wait(any_child | WaitOptions::NOHANG) {
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Ok(None) if signal_all(libc::SIGKILL) => {
+                // The next round sees whatever this finds.
+                let _ = process::wait(any_child);
+            }
+            _ => return,
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The steps of a run, in order. Between them a caller can look at the plan, and use the streams.
+
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use penfold_core::backend::{Backend, Plan as _, Process, Session};
+use penfold_core::git::Audit;
+use penfold_core::state::Lease;
+use penfold_core::{Exit, Launch, Outcome, write_redacted_copies};
+use penfold_policy::{Guarantees, Host, Policy, Request, Survey};
+
+use crate::appeared::Baseline;
+use crate::{Error, Native, Plan};
+
+/// Reads and decides, and changes nothing.
+pub fn plan(host: Host, request: Request, launch: Option<&Launch>) -> Result<Plan, Error> {
+    let survey = Survey::take(&host, &request)?;
+    let policy = Policy::resolve(survey)?;
+    let facts = Native::inspect(&policy, launch)?;
+    let native = Native::plan(&policy, facts)?;
+    Ok(Plan {
+        host,
+        request,
+        policy,
+        native,
+    })
+}
+
+/// Carries the plan out.
+pub fn start(plan: Plan, launch: Launch) -> Result<(Arc<dyn Process>, Run), Error> {
+    let Plan { policy, native, .. } = plan;
+    let lease = Lease::shared(&policy.store)?;
+    write_redacted_copies(&policy)?;
+    let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
+    let mut run = Run {
+        session: None,
+        backend: native.backend(),
+        guarantees: native.guarantees().clone(),
+        notices: Vec::from_iter(unseeded.map(|error| error.to_string())),
+        baseline: Baseline::new(plan.host, plan.request, &policy),
+        audit: Some(Audit::before(&policy)?),
+        policy,
+        _lease: lease,
+    };
+    let session = run.session.insert(Native::open(&run.policy, native)?);
+    Ok((session.spawn(launch)?.into(), run))
+}
+
+/// What lasts from a command's start to its outcome. Dropping it ends the command.
+pub struct Run {
+    session: Option<Box<dyn Session>>,
+    audit: Option<Audit>,
+    policy: Policy,
+    backend: crate::Backend,
+    guarantees: Guarantees,
+    notices: Vec<String>,
+    baseline: Baseline,
+    _lease: Lease,
+}
+
+impl Run {
+    /// Takes the sandbox down, and looks at what the command has left.
+    pub fn finish(&mut self, exit: Exit) -> Outcome {
+        let findings = self.session.take().map(Session::close).unwrap_or_default();
+        let git = (self.audit.take().unwrap_or_default()).after(&self.policy, findings.staged);
+        let mut outcome = Outcome {
+            exit: match exit.success() && git.is_failure {
+                true => Exit::Code(1),
+                false => exit,
+            },
+            backend: self.backend,
+            guarantees: findings.guarantees.unwrap_or(self.guarantees.clone()),
+            denials: findings.denials,
+            unobserved: findings.unobserved,
+            appeared: self.baseline.appeared(),
+            notices: [findings.notices, git.notices, self.notices.clone()].concat(),
+        };
+        outcome.limit_denials();
+        outcome
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        // What a command planted is disarmed even if nobody hears of it.
+        if self.audit.is_some() {
+            self.finish(Exit::Signal(9));
+        }
+    }
+}
+
+/// As [`plan`], within the launch's time. A look at a hung mount never returns, so its thread is left
+/// behind.
+pub fn plan_in_time(host: Host, request: Request, launch: Launch) -> Result<(Plan, Launch), Error> {
+    let limit = launch.start_limit();
+    let work = move || Ok((plan(host, request, Some(&launch))?, launch));
+    let Some(limit) = limit else {
+        return work();
+    };
+    let (sender, receiver) = mpsc::channel();
+    let planner = thread::Builder::new().spawn(move || drop(sender.send(work())));
+    let planner = planner.map_err(Error::io("start a thread"))?;
+    let planned = receiver.recv_timeout(limit).map_err(|_| Error::TimedOut)?;
+    // It has sent its result, so it has not panicked.
+    let _ = planner.join();
+    planned
+}
