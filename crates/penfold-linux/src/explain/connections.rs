@@ -6,7 +6,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use penfold_policy::{Denial, Destination, Grant, HostPattern, Operation, Policy, Verdict, locate};
+use penfold_policy::{
+    Denial, Destination, Grant, HostPattern, Object, Operation, Policy, Verdict, locate,
+};
 
 use super::calls::is_on_a_stream;
 use super::names;
@@ -70,9 +72,11 @@ impl<'a> Connections<'a> {
         match address {
             Address::Inet(address) => self.connect_inet(call, address),
             Address::Path(path) => {
-                let is_own = self
-                    .own_paths
-                    .contains(&self.plan.locate(self.policy, &path).ok()?.path);
+                let inside = self.plan.locate(self.policy, &path).ok()?;
+                let is_own = self.own_paths.contains(&inside.path)
+                    || (self.plan.is_private(&inside.path)
+                        && inside.path.starts_with(&self.plan.temp)
+                        && inside.object != Object::Absent);
                 let socket = locate(&path).ok().filter(|_| !is_own)?.path;
                 let found = socket.metadata().ok();
                 let inode = found.filter(|found| found.file_type().is_socket())?.ino();

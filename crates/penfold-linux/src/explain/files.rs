@@ -95,15 +95,6 @@ fn is_closed_anyway(path: &Path, by_its_owner: bool) -> bool {
     }
 }
 
-/// Whether a write failed only for want of a folder in the run's own temp folder, which the command
-/// has gone on to make. It then never meant the host's folder of that name.
-pub fn has_its_own_folder_now(policy: &Policy, plan: &Plan, denial: &Denial) -> bool {
-    let folder = Path::new(&denial.target).parent();
-    let own = folder.filter(|folder| plan.is_private(folder) && *folder != plan.temp);
-    own.and_then(|folder| plan.on_host(policy, folder))
-        .is_some_and(|own| own.starts_with(policy.store.temp()) && own.is_dir())
-}
-
 /// The denials of a rename, at either end.
 pub fn judge_rename(
     policy: &Policy,

@@ -89,10 +89,7 @@ impl Handler for Recorder<'_> {
     }
 
     fn finish(mut self: Box<Self>, findings: &mut Findings) {
-        self.denials.retain(|denial| {
-            !self.connections.was_meant_for_the_run(denial)
-                && !files::has_its_own_folder_now(self.policy, self.plan, denial)
-        });
+        (self.denials).retain(|denial| !self.connections.was_meant_for_the_run(denial));
         spare_git_write(&mut self.denials);
         findings.denials.extend(self.denials);
     }
@@ -127,6 +124,14 @@ impl<'a> Recorder<'a> {
             may_wait.add(call.number, &call.arguments);
         }
         let (policy, plan) = (self.policy, self.plan);
+        // A command that goes on to make a folder or a socket in its own `/tmp` never meant the host's.
+        if let Intent::Change(path, Change::Make) = &intent
+            && plan.is_private(path)
+            && path != &plan.temp
+            && plan.on_host(policy, path).is_some_and(|own| !own.exists())
+        {
+            (self.denials).retain(|denial| !Path::new(&denial.target).starts_with(path));
+        }
         Vec::from_iter(match intent {
             Intent::Change(path, change) => files::judge(policy, plan, &path, change),
             Intent::Rename(from, to, change) => {

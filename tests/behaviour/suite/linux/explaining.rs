@@ -200,3 +200,54 @@ fn the_summary_has_one_line_for_a_tree_and_one_for_each_other_cause(scene: &mut 
         "{of_many}"
     );
 }
+
+/// An event loop reaps a child as soon as its pidfd is ready, and takes any other answer for a fault.
+#[apply(case)]
+fn a_child_can_be_reaped_as_soon_as_its_pidfd_is_ready(scene: &mut Scene) {
+    let script = "import select, signal, sys, threading, time
+def end(how):
+    if how > 1:
+        threading.Thread(target=time.sleep, args=[60]).start()
+    os._exit(0) if how % 2 else time.sleep(60)
+for round in range(120):
+    pid = os.fork() or end(round % 4)
+    pidfd = os.pidfd_open(pid)
+    if round % 2 == 0:
+        time.sleep(0.002)
+        os.kill(pid, signal.SIGKILL)
+    select.select([pidfd], [], [])
+    assert os.waitpid(pid, os.WNOHANG)[0], round
+    os.close(pidfd)";
+    scene.needs_tool("python3 --version");
+    let script = format!("import os\n{script}");
+    scene.run(EXPLAIN, ["python3", "-Bc", &script]).ok();
+}
+
+#[apply(case)]
+fn an_ignored_signal_interrupts_no_wait(scene: &mut Scene) {
+    scene.needs_tool("python3 --version");
+    let script = "import ctypes, os, time
+libc = ctypes.CDLL(None)
+os.fork() or (time.sleep(0.1), os._exit(0))
+print(libc.epoll_wait(libc.epoll_create1(0), ctypes.create_string_buffer(16), 1, 400))";
+    assert_eq!(scene.host(["python3", "-Bc", script]), "0");
+    assert_eq!(scene.run(EXPLAIN, ["python3", "-Bc", script]).ok(), "0");
+}
+
+#[apply(case)]
+fn a_command_that_goes_on_to_make_its_own_in_tmp_was_denied_nothing(scene: &mut Scene) {
+    crate::harness::linux::needs_namespaces();
+    let hosts = tempfile::tempdir_in("/tmp").unwrap();
+    let _server = std::os::unix::net::UnixListener::bind(hosts.path().join("socket")).unwrap();
+    let attempts = format!(
+        "import contextlib, shutil
+top = {:?}
+with contextlib.suppress(OSError): open(top + '/log', 'w')
+with contextlib.suppress(OSError): socket.socket(socket.AF_UNIX).connect(top + '/socket')",
+        hosts.path()
+    );
+    assert_eq!(explained_python(scene, &attempts).len(), 2);
+    let recovery = "os.mkdir(top); open(top + '/log', 'w'); shutil.rmtree(top)";
+    let found = explained_python(scene, &format!("{attempts}\n{recovery}"));
+    assert_eq!(found, [""; 0]);
+}

@@ -262,3 +262,60 @@ fn a_report_in_the_workspace_keeps_its_mode_and_its_folders(scene: &mut Scene) {
         .mentions(&["logs/report"]);
     assert_eq!(scene.text("logs"), "data\n");
 }
+
+#[apply(case)]
+fn a_file_on_standard_input_cannot_be_changed_and_is_left_where_the_command_stopped(
+    scene: &mut Scene,
+) {
+    crate::harness::linux::needs_namespaces();
+    let in_tmp = tempfile::NamedTempFile::new_in("/tmp").unwrap();
+    let mut wrappers = vec![String::new()];
+    // A faked kernel takes the one listener that --explain needs.
+    if !is_explaining() {
+        let probe = probe_path().display().to_string();
+        wrappers.extend(["landlock=2", "without=landlock"].map(|it| format!("{probe} wrap {it}")));
+    }
+    let run = scene.penfold_line("run --hide hidden").texts().join(" ");
+    let attempt = r#"read line; echo $line; python3 -c "import os; os.truncate('/dev/stdin', 0)"; echo changed >> /dev/stdin; true"#;
+    scene.needs_tool("python3 --version");
+    scene.set("attempt", attempt);
+    for wrapper in wrappers {
+        for file in [
+            "../out/keep",
+            ".mcp.json",
+            "hidden",
+            in_tmp.path().to_str().unwrap(),
+        ] {
+            scene.put(file, "first\nsecond\n");
+            let script =
+                format!("{{ {wrapper} {run} -c \"$attempt\" 2> /dev/null; cat; }} < {file}");
+            assert_eq!(scene.host_sh(&script), "first\nsecond", "{wrapper} {file}");
+            assert_eq!(scene.text(file), "first\nsecond\n", "{wrapper} {file}");
+        }
+    }
+    scene.host_sh(&format!("sh -c \"$attempt\" < {}", in_tmp.path().display()));
+    assert_eq!(scene.text(in_tmp.path()), "changed\n");
+}
+
+#[apply(case)]
+fn plan_and_report_state_the_same_guarantees_whatever_is_on_standard_input(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.put("secret", SECRET);
+    scene.wrap_in_shell("exec < secret");
+    let (_, report) = scene.reported("--hide secret", "exit 0");
+    assert_eq!(
+        report["guarantees"],
+        scene.plan("--hide secret")["guarantees"]
+    );
+    assert_eq!(report["guarantees"]["protect"]["level"], "enforced");
+}
+
+#[apply(case)]
+fn nothing_can_be_copied_out_of_a_placeholder(scene: &mut Scene) {
+    needs_enforced("protect");
+    scene.needs_tool("git --version");
+    scene.host_sh("git init -q .");
+    let script =
+        "test -d .codex; cp -r .codex .agents $TMPDIR; cd $TMPDIR; find .codex .agents -mindepth 1";
+    assert_eq!(scene.sh("", script).ok(), "");
+}

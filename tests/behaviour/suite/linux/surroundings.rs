@@ -251,3 +251,76 @@ fn explain_sees_what_real_tools_are_denied(scene: &mut Scene) {
         );
     }
 }
+
+#[apply(case)]
+fn explain_learns_a_name_without_giving_the_run_an_address(scene: &mut Scene) {
+    needs_namespaces();
+    scene.needs_tool("python3 --version");
+    scene.put("../resolv.conf", "nameserver 192.0.2.53\n");
+    scene.put(
+        "look.py",
+        "import socket
+print(open('/proc/net/route').read(), socket.if_nameindex())
+for call, address in [('bind', ('192.0.2.53', 0)), ('connect', ('192.0.2.53', 80))]:
+    try: getattr(socket.socket(), call)(address)
+    except OSError as error: print(error.errno)
+try: socket.getaddrinfo('made-up.test', 80)
+except OSError as error: print(error.errno)",
+    );
+    let script = "mount --bind ../resolv.conf /etc/resolv.conf
+        unshare -n $run -- python3 look.py > ../plain; unshare -n $run --explain -- python3 look.py > ../explained";
+    with_own_mounts(scene, script)
+        .exits(0)
+        .mentions(&["--allow-host made-up.test"]);
+    assert_eq!(scene.text("../explained"), scene.text("../plain"));
+}
+
+/// Mounts a FUSE file system that never answers on a new folder, for as long as the script runs.
+const HANG: &str = r#"mkdir hung; exec 9<> /dev/fuse
+    mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 none hung"#;
+
+fn needs_fuse(scene: &mut Scene) {
+    if !with_own_mounts(scene, HANG).status.success() {
+        skip("needs /dev/fuse");
+    }
+    scene.remove("hung");
+}
+
+#[apply(case)]
+fn a_start_that_a_hung_mount_holds_up_ends_with_the_timeout(scene: &mut Scene) {
+    needs_fuse(scene);
+    let script = format!("{HANG}; $run --timeout 0.1 --report ../report -- touch ran");
+    let done = with_own_mounts(scene, &script);
+    done.fails_in_one_line(124, &["timeout", "hung"]);
+    assert!(scene.text("../report").contains("\"timed_out\": true"));
+    assert_eq!(scene.names("."), ["file", "hung"]);
+}
+
+#[apply(case)]
+fn a_start_that_a_hung_mount_holds_up_ends_with_sigterm(scene: &mut Scene) {
+    needs_fuse(scene);
+    let script = format!("{HANG}; $run -- touch ran & sleep 0.5; kill $!; wait $! || echo $?");
+    assert_eq!(with_own_mounts(scene, &script).ok(), "143");
+    assert_eq!(scene.names("."), ["file", "hung"]);
+}
+
+#[apply(case)]
+fn a_program_that_is_looked_for_on_a_hung_mount_ends_with_the_timeout(scene: &mut Scene) {
+    needs_fuse(scene);
+    let script = format!(
+        "cd ../out; {HANG}; cd - > /dev/null; $run --timeout 0.5 --env PATH=../out/hung -- absent"
+    );
+    with_own_mounts(scene, &script).exits(124);
+}
+
+#[apply(case)]
+fn a_full_disk_under_the_workspace_does_not_stop_the_run_that_frees_it(scene: &mut Scene) {
+    needs_enforced("protect");
+    let script =
+        "mount -t tmpfs -o nr_inodes=8 none ../out; cd ../out; ! touch $(seq 8) 2> /dev/null
+        $run --report ../report -c 'rm 1 2 3 4 5 6; until test -e .codex; do sleep 0.05; done
+            until ! test -w .codex; do sleep 0.05; done; ! touch .codex/planted'; ls -A";
+    let done = with_own_mounts(scene, script);
+    assert_eq!(done.mentions(&["no room for a placeholder"]).ok(), "7");
+    assert!(scene.text("../report").contains("only watched"));
+}
