@@ -11,6 +11,7 @@ mod backend;
 mod error;
 mod explain;
 mod files;
+mod git;
 mod kept;
 mod launcher;
 mod layers;

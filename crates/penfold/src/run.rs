@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 
 use penfold_core::backend::{Backend, Plan as _, Process, Session};
-use penfold_core::git::Audit;
+use penfold_core::git::{self, Audit};
 use penfold_core::state::Lease;
 use penfold_core::{Exit, Launch, Outcome, write_redacted_copies};
 use penfold_policy::{Guarantees, Host, Policy, Request, Survey};
@@ -28,9 +28,12 @@ pub fn plan(host: Host, request: Request, launch: Option<&Launch>) -> Result<Pla
 
 /// Carries the plan out.
 pub fn start(plan: Plan, launch: Launch) -> Result<(Arc<dyn Process>, Run), Error> {
-    let Plan { policy, native, .. } = plan;
+    let Plan {
+        mut policy, native, ..
+    } = plan;
     let lease = Lease::shared(&policy.store)?;
     write_redacted_copies(&policy)?;
+    git::ignore_placeholders(&mut policy);
     let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
     let mut run = Run {
         session: None,

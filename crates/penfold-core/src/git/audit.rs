@@ -134,14 +134,7 @@ impl Repository {
         starts.extend(starts.is_empty().then_some((common, 0)));
         let (record, killed) = match Record::open(policy, common, &starts) {
             Ok((record, killed)) => (Some(record), killed),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::StorageFull | ErrorKind::QuotaExceeded
-                ) =>
-            {
-                (None, Vec::new())
-            }
+            Err(error) if crate::state::file::is_disk_full(&error) => (None, Vec::new()),
             Err(source) => {
                 let path = policy.store.store().folder().to_owned();
                 return Err(Error::State { path, source });

@@ -104,16 +104,6 @@ impl Entry {
     }
 
     fn to_text(&self) -> Vec<u8> {
-        let quoted = |text: &BString| {
-            let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\t", "\\t")];
-            let escape = |text: Vec<u8>, (plain, escaped)| text.replace(plain, escaped);
-            [
-                b"\"",
-                &escapes.into_iter().fold(text.to_vec(), escape)[..],
-                b"\"",
-            ]
-            .concat()
-        };
         let mut text = format!("[{}", self.section).into_bytes();
         if let Some(subsection) = &self.subsection {
             text.push(b' ');
@@ -138,6 +128,13 @@ impl fmt::Display for Entry {
         }
         write!(f, "{:.80}", self.name)
     }
+}
+
+pub(super) fn quoted(text: &[u8]) -> Vec<u8> {
+    let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\t", "\\t")];
+    let escape = |text: Vec<u8>, (plain, escaped)| text.replace(plain, escaped);
+    let escaped = escapes.into_iter().fold(text.to_vec(), escape);
+    [b"\"", &escaped[..], b"\""].concat()
 }
 
 pub(super) fn parse(text: &[u8]) -> Option<Vec<Entry>> {

@@ -3,72 +3,89 @@
 //! Nothing is put in the workspace, where it could be copied. A variable gives the one repository
 //! another `core.excludesFile`, which holds the user's own patterns and then the placeholders.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::ffi::{OsStr, OsString};
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
-use gix_object::bstr::{BString, ByteSlice};
-use penfold_policy::{Access, Object, Placeholder, Policy, Rule, paths, read_untrusted};
+use gix_object::bstr::{BString, ByteSlice, ByteVec};
+use penfold_policy::{Access, Backend, Object, Placeholder, Policy, Rule, paths, read_untrusted};
 
 use super::config;
 use super::files::{self, common_of, git_dir_of, real, to_path};
+use crate::state;
 
 /// How `git -c` hands settings to its children. Unlike `GIT_CONFIG_COUNT` it is one variable, so
 /// a tool that drops some by name cannot leave git with half of a setting.
 const VARIABLE: &str = "GIT_CONFIG_PARAMETERS";
 const MOST_INCLUDES: usize = 100;
 
-/// Files for a backend to show in one folder, and the variable that leads git to them.
-#[derive(Debug)]
-pub struct Excludes {
-    /// The name and the bytes of each file.
-    pub files: [(&'static str, Vec<u8>); 2],
-    /// The variable's name and value.
-    pub variable: (&'static str, OsString),
-}
-
-impl Excludes {
-    /// `None` where there is no placeholder to pass by, or the user's own patterns are not certain.
-    pub fn read(policy: &Policy, folder: &str) -> Option<Self> {
-        let holds_workspace = |top: &&PathBuf| paths::contains(top, &policy.workspace);
-        let around = policy.repositories.iter().filter(holds_workspace).max();
-        let worktree = around.or(policy.git_write.then_some(&policy.workspace))?;
-        let patterns = policy
-            .boundaries()
-            .filter_map(|rule| pattern(worktree, rule));
-        let patterns: Vec<u8> = patterns.flatten().collect();
-        if patterns.is_empty() {
-            return None;
-        }
-        let git_dir = git_dir_of(worktree);
-        let users = users_patterns(policy, worktree, &git_dir)?;
-        let condition = escape(git_dir.as_os_str().as_encoded_bytes());
-        // Older git ends the key at the first equals sign.
-        let condition = condition
-            .replace("=", "?")
-            .replace("'", "?")
-            .replace("\n", "?");
+/// Gives the command the variable, and writes its two files into the workspace's caches, which
+/// must be leased. Where that fails, or the user's own patterns are not certain, git sees the
+/// placeholders and fails to remove them.
+pub fn ignore_placeholders(policy: &mut Policy) {
+    if let Some(setting) = write_setting(policy) {
         let mut value = policy
             .environment
             .get(VARIABLE)
             .unwrap_or_default()
             .to_owned();
         value.push(if value.is_empty() { "" } else { " " });
-        value.push("'includeIf.gitdir:");
-        value.push(condition.to_os_str().ok()?);
-        value.push(format!(".path={folder}/config'"));
-        let config = format!("[core]\n\texcludesFile = {folder}/ignore\n");
-        Some(Self {
-            files: [
-                ("config", config.into_bytes()),
-                ("ignore", [users, patterns].concat()),
-            ],
-            variable: (VARIABLE, value),
-        })
+        value.push(setting);
+        policy.environment.set(VARIABLE, value);
     }
 }
 
+fn write_setting(policy: &Policy) -> Option<OsString> {
+    let holds_workspace = |top: &&PathBuf| paths::contains(top, &policy.workspace);
+    let around = policy.repositories.iter().filter(holds_workspace).max();
+    let worktree = around.or(policy.git_write.then_some(&policy.workspace))?;
+    let patterns = policy
+        .boundaries()
+        .filter_map(|rule| pattern(worktree, rule));
+    let patterns: Vec<u8> = patterns.flatten().collect();
+    if patterns.is_empty() || policy.backend == Backend::LinuxLandlock {
+        return None;
+    }
+    let git_dir = git_dir_of(worktree);
+    let patterns = [users_patterns(policy, worktree, &git_dir)?, patterns].concat();
+    let ignore = write(policy, &patterns)?;
+    let config = [
+        b"[core]\n\texcludesFile = ",
+        &config::quoted(&ignore)[..],
+        b"\n",
+    ]
+    .concat();
+    // Older git ends the key at the first equals sign.
+    let condition = escape(&in_git(&git_dir))
+        .replace("=", "?")
+        .replace("\n", "?");
+    let setting = [
+        b"includeIf.gitdir:",
+        &condition[..],
+        b".path=",
+        &write(policy, &config)?[..],
+    ];
+    let quoted = [b"'", &setting.concat().replace("'", r"'\''")[..], b"'"].concat();
+    quoted.into_os_string().ok()
+}
+
+/// Keeps a text in a file that is named after it, so that runs with different rules can overlap.
+fn write(policy: &Policy, text: &[u8]) -> Option<Vec<u8>> {
+    let name = format!("git-{}", files::digest(text));
+    let path = policy.store.caches().join(name);
+    if path.is_symlink() || files::read(&path) != text {
+        state::file::write(&path, text).ok()?;
+    }
+    Some(in_git(&path))
+}
+
+fn in_git(path: &Path) -> Vec<u8> {
+    path.as_os_str()
+        .as_encoded_bytes()
+        .replace(MAIN_SEPARATOR_STR, "/")
+}
+
 /// Whether a rule's path holds a placeholder, or is about to.
-pub fn is_a_placeholder(rule: &Rule) -> bool {
+fn is_a_placeholder(rule: &Rule) -> bool {
     let is_empty = || match rule.placeholder {
         Some(Placeholder::Folder) => rule
             .path
@@ -88,7 +105,7 @@ pub fn is_a_placeholder(rule: &Rule) -> bool {
 fn pattern(worktree: &Path, rule: &Rule) -> Option<Vec<u8>> {
     let below = rule.path.strip_prefix(worktree).ok()?;
     let is_seen = !below.starts_with(".git") && is_a_placeholder(rule);
-    let name = escape(below.as_os_str().as_encoded_bytes());
+    let name = escape(&in_git(below));
     (is_seen && !name.contains(&b'\n')).then(|| [b"\n/", &name[..], b"\n"].concat())
 }
 
@@ -112,11 +129,13 @@ fn users_patterns(policy: &Policy, worktree: &Path, git_dir: &Path) -> Option<Ve
             .filter(|it| !it.is_empty())
             .map(PathBuf::from)
     };
-    let home = variable("HOME")?;
+    let home = variable("HOME").unwrap_or_else(|| policy.home.clone());
     let xdg = variable("XDG_CONFIG_HOME")
         .unwrap_or_else(|| home.join(".config"))
         .join("git");
-    let system = variable("GIT_CONFIG_SYSTEM").unwrap_or_else(|| "/etc/gitconfig".into());
+    let installed = variable("ProgramFiles").filter(|_| cfg!(windows));
+    let installed = installed.map_or_else(|| "/".into(), |folder| folder.join("Git"));
+    let system = variable("GIT_CONFIG_SYSTEM").unwrap_or_else(|| installed.join("etc/gitconfig"));
     let mut configs = Vec::from_iter(variable("GIT_CONFIG_NOSYSTEM").is_none().then_some(system));
     match variable("GIT_CONFIG_GLOBAL") {
         Some(file) => configs.push(file),
@@ -126,7 +145,7 @@ fn users_patterns(policy: &Policy, worktree: &Path, git_dir: &Path) -> Option<Ve
         common_of(git_dir).join("config"),
         git_dir.join("config.worktree"),
     ]);
-    let sets_it = |(name, value): (&std::ffi::OsStr, &std::ffi::OsStr)| {
+    let sets_it = |(name, value): (&OsStr, &OsStr)| {
         let value = value.as_encoded_bytes().to_ascii_lowercase();
         name.as_encoded_bytes().starts_with(b"GIT_CONFIG_")
             && (value.contains_str("excludesfile") || value.contains_str("include"))

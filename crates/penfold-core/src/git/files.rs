@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use data_encoding::HEXLOWER;
 use gix_object::bstr::ByteSlice;
 use gix_object::tree::EntryKind;
 use penfold_policy::{Access, Policy, locate, read_untrusted};
+use sha2::{Digest, Sha256};
 
 use crate::state::ensure_folder;
 
@@ -79,6 +81,11 @@ pub fn is_folder(path: &Path) -> bool {
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let listing = folder.read_dir().into_iter().flatten();
     listing.flatten().map(|entry| entry.path())
+}
+
+/// A short name for some bytes.
+pub fn digest(bytes: &[u8]) -> String {
+    HEXLOWER.encode(&Sha256::digest(bytes)[..10])
 }
 
 pub fn to_path(bytes: &[u8]) -> PathBuf {

@@ -24,6 +24,6 @@ mod tests;
 
 pub use audit::{Audit, Conclusion};
 pub use config::{ConfigRefusal, check_config};
-pub use excludes::{Excludes, is_a_placeholder};
+pub use excludes::ignore_placeholders;
 pub use files::Content;
 pub use staged::{Staged, folders_to_stage};

@@ -15,7 +15,6 @@ use data_encoding::HEXLOWER;
 use gix_hash::ObjectId;
 use gix_object::bstr::BString;
 use penfold_policy::Policy;
-use sha2::{Digest, Sha256};
 
 use super::{files, refs};
 use crate::state::ensure_folder;
@@ -118,7 +117,7 @@ impl Record {
 }
 
 fn name(path: &Path) -> String {
-    HEXLOWER.encode(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..10])
+    files::digest(path.as_os_str().as_encoded_bytes())
 }
 
 fn read_claims(seen: &mut File) -> io::Result<HashMap<Subject, Claim>> {

@@ -22,7 +22,7 @@ pub struct Staged {
 
 /// The protected folders in which a checkout may have to change files, and which a private layer
 /// can cover whole.
-pub fn folders_to_stage(policy: &Policy) -> Vec<&Rule> {
+pub fn folders_to_stage(policy: &Policy) -> Vec<PathBuf> {
     let is_in_a_working_tree = |path: &Path| {
         let git_dirs = || policy.open_git_dirs.iter();
         let mut worktrees = git_dirs().filter_map(|it| it.worktree.as_ref());
@@ -42,7 +42,7 @@ pub fn folders_to_stage(policy: &Policy) -> Vec<&Rule> {
             && may_follow_a_checkout(rule)
             && is_a_folder(rule)
             && is_in_a_working_tree(&rule.path);
-        folders.extend((is_wanted && !holds_another).then_some(rule));
+        folders.extend((is_wanted && !holds_another).then(|| rule.path.clone()));
     }
     folders
 }

@@ -9,13 +9,23 @@ use penfold_core::backend::Findings;
 use penfold_policy::Policy;
 
 use crate::explain::{self, Recorder};
+use crate::git::{self, GitCalls};
 use crate::notify::{self, Handler};
 use crate::seccomp::Notified;
 use crate::{Error, Plan};
 
 /// The calls that the handlers below want to see.
-pub fn notified_calls(explains: bool) -> Vec<Notified> {
-    explains.then(explain::notified).unwrap_or_default()
+pub fn notified_calls(policy: &Policy, plan: &Plan, explains: bool) -> Vec<Notified> {
+    match explains {
+        // Git's are among these.
+        true => explain::notified(),
+        false if serves_git(policy, plan) => git::notified().into(),
+        false => Vec::new(),
+    }
+}
+
+fn serves_git(policy: &Policy, plan: &Plan) -> bool {
+    policy.git_write && plan.view().is_some()
 }
 
 /// What the supervisor hands over as the command starts.
@@ -48,6 +58,9 @@ impl Listener {
         let work = move || {
             let (policy, plan) = &*planned;
             let mut handlers: Vec<Box<dyn Handler>> = Vec::new();
+            if serves_git(policy, plan) {
+                handlers.push(Box::new(GitCalls::new(policy)));
+            }
             if explains {
                 let recorder = Recorder::new(policy, plan, handed.name_server, handed.tracer);
                 handlers.push(Box::new(recorder));
@@ -69,5 +82,6 @@ impl Listener {
         let found = self.thread.join().unwrap_or_default();
         findings.denials.extend(found.denials);
         findings.notices.extend(found.notices);
+        findings.staged.refused = found.staged.refused;
     }
 }

@@ -17,7 +17,7 @@ use super::{exec, view};
 use crate::machine::ABI_SOCKETS;
 use crate::plan::Files;
 use crate::protocol::{Ending, OsPath, Setup};
-use crate::{Error, Plan, explain, files, placeholders};
+use crate::{Error, Plan, explain, files, git, placeholders};
 
 pub struct Session {
     // Declared first, so that the tree ends before the rest is let go.
@@ -28,6 +28,7 @@ pub struct Session {
     gateway: Option<Gateway>,
     listener: Option<Listener>,
     caches: Caches,
+    git_layers: Option<git::Layers>,
     findings: Findings,
 }
 
@@ -38,9 +39,17 @@ impl Session {
         placeholders::record(&policy.store, plan.view())?;
         let caches = Caches::open(policy, &plan)?;
         let ports = Ports::bind(policy, &plan)?;
-        let setup = setup(policy, &plan, &caches, &ports);
+        let mut setup = setup(policy, &plan, &caches, &ports);
+        let mut git_layers = (plan.view()).and_then(|view| git::Layers::make(policy, &view.staged));
+        if let Some((view, layers)) = setup.view.as_mut().zip(git_layers.as_ref()) {
+            view.private_layers = layers.overlays();
+        }
         let ready = supervisor.set_up(&setup, &caches.locks(), start.limit)?;
+        git_layers
+            .iter_mut()
+            .for_each(git::Layers::release_placeholders);
         Ok(Self {
+            git_layers,
             run: Arc::new(Run::new(supervisor)),
             findings: findings_so_far(&plan, &ready),
             planned: Arc::new((policy.clone(), plan)),
@@ -56,7 +65,7 @@ impl Session {
         let (policy, plan) = &*self.planned;
         // This comes before any thread, which would otherwise not have these signals blocked.
         let foreground = launch.foreground.then(Foreground::take_over).transpose()?;
-        let notified = listener::notified_calls(launch.explain);
+        let notified = listener::notified_calls(policy, plan, launch.explain);
         let (exec, descriptors) =
             exec::prepare(policy, plan, &launch, foreground.as_ref(), notified)?;
         let sent = (self.run.supervisor.channel).send_with(&Some(&exec), &descriptors);
@@ -117,6 +126,9 @@ impl backend::Session for Session {
         }
         if let Some(listener) = self.listener.take() {
             listener.finish(findings);
+        }
+        if let Some(layers) = self.git_layers.take() {
+            layers.read_into(&mut findings.staged);
         }
         if let Some(found) = self.gateway.take().map(Gateway::finish) {
             findings.denials.extend(found.denials);

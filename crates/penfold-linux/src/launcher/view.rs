@@ -28,6 +28,7 @@ pub fn spell_out(policy: &Policy, view: &plan::View, caches: &Caches) -> View {
                 .map(|(name, node)| (OsPath::new(name), node)),
         ),
         overlays: caches.overlays(),
+        private_layers: Vec::new(),
         mounts,
         pinned: view.pinned.iter().map(OsPath::new).collect(),
         watched: watched.take(MOST_WATCHED).map(OsPath::new).collect(),

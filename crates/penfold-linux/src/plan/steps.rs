@@ -51,6 +51,12 @@ impl Plan {
             "mount the whole tree read-only".to_owned(),
         ];
         steps.extend(view.mounts.iter().filter_map(mount_step));
+        steps.extend(view.staged.iter().map(|folder| {
+            format!(
+                "lay a private layer over {}, from which only checkouts land",
+                folder.display()
+            )
+        }));
         steps.extend(
             view.pinned
                 .iter()

@@ -19,6 +19,9 @@ pub struct View {
     #[serde(serialize_with = "paths::serialize_all")]
     pub pinned: Vec<PathBuf>,
     pub overlays: Vec<Overlay>,
+    /// Protected folders that get a private layer, so that git can check them out.
+    #[serde(serialize_with = "paths::serialize_all")]
+    pub staged: Vec<PathBuf>,
 }
 
 #[derive(Debug, Serialize)]
@@ -96,6 +99,7 @@ impl View {
     pub fn new(policy: &Policy, machine: &Machine) -> Self {
         let mut view = Self {
             mounts: policy.boundaries().map(Mount::of_rule).collect(),
+            staged: penfold_core::git::folders_to_stage(policy),
             pinned: policy
                 .pinned_folders()
                 .into_iter()

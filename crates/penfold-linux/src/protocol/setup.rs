@@ -32,6 +32,8 @@ pub struct View {
     /// What to make in the scratch file system, a folder before its contents.
     pub nodes: Vec<(OsPath, Node)>,
     pub overlays: Vec<Overlay>,
+    /// Each goes on top of the guard of its one lower folder, unless the kernel refuses it.
+    pub private_layers: Vec<Overlay>,
     /// A folder before its contents.
     pub mounts: Vec<Mount>,
     /// Folders that cannot be renamed, in the same order.

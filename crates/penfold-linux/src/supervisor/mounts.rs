@@ -69,6 +69,10 @@ impl Mounter {
             let mounted = mounter.scratch.mount_overlay(index, overlay);
             mounted.map_err(Step::Overlay.failed_at(&overlay.upper))?;
         }
+        for (index, layer) in (plan.overlays.len()..).zip(&plan.private_layers) {
+            // Not every file system can be a lower layer. Its folder then stays read-only.
+            let _ = mounter.scratch.mount_overlay(index, layer);
+        }
         process::fchdir(&mounter.view).map_err(Step::Tree.failed())?;
         proc::mount().map_err(Step::Proc.failed())?;
         let proc = open("proc".as_ref()).map_err(Step::Proc.failed())?;
@@ -148,6 +152,19 @@ impl Mounter {
     pub fn open_in_overlay(&self, index: usize, folder: &Path) -> Result<OwnedFd> {
         self.scratch
             .open(&Scratch::overlay_folder(index).join(folder))
+    }
+
+    /// Shows an overlay in the place of its lower folder, if it could be mounted.
+    pub fn show_private_layer(&mut self, index: usize, lower: &Path) -> Result<()> {
+        let layer = self.open_in_overlay(index, "".as_ref())?;
+        if is_mount_point(layer.as_fd(), "".as_ref())? {
+            attach(
+                copy(layer.as_fd(), WRITABLE)?.as_fd(),
+                open(in_view(lower))?.as_fd(),
+            )?;
+            self.writable.push(layer);
+        }
+        Ok(())
     }
 
     /// Mounts the view's object at a path on itself, read-only.

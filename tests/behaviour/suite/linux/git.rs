@@ -78,8 +78,7 @@ fn a_days_work_goes_through(scene: &mut Scene) {
     let seen =
         scene.host_sh("git fsck --no-dangling; git status -s; git log --format=%s --topo-order v1");
     assert_eq!(seen, "merge\namended\nmain\none");
-    // This one also tries to tidy the protected config, and complains.
-    scene.run(WRITE, "git branch -d topic").ok();
+    assert_eq!(scene.run(WRITE, "git branch -d topic").exits(0).stderr, "");
     assert_eq!(scene.host("git branch"), "* main");
 }
 
@@ -92,7 +91,7 @@ fn the_git_folder_is_left_as_it_was(scene: &mut Scene) {
     scene.is_unchanged_since(&before, "a run");
     scene.enter(WRITE).process.kill();
     eventually("the placeholders are gone", || {
-        !scene.has(".git/hooks") && !scene.has(".git/commondir")
+        !scene.has(".git/hooks") && !scene.has(".git/config.worktree")
     });
 }
 
@@ -110,46 +109,65 @@ fn the_hosts_git_works_during_a_run(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn hooks_config_and_pointers_stay_protected_present_or_absent(scene: &mut Scene) {
+fn hooks_and_config_stay_protected_present_or_absent(scene: &mut Scene) {
     needs("protect");
     with_submodule(scene);
-    scene.host_sh("git worktree add -q ../tree; rm -r .git/modules/deep/down/in/lib/hooks");
+    scene.host_sh("rm -r .git/modules/deep/down/in/lib/hooks");
     let module = ".git/modules/deep/down/in/lib";
-    let controls = ["hooks/pre-commit", "config", "config.worktree", "commondir"];
-    let mut files: Vec<_> = [".git", module, ".git/worktrees/tree"]
+    let controls = ["hooks/pre-commit", "config", "config.worktree"];
+    let mut steps: Vec<_> = [".git", module]
         .iter()
-        .flat_map(|folder| controls.map(|name| format!("{folder}/{name}")))
+        .flat_map(|folder| controls.map(|name| format!("write {folder}/{name}")))
         .collect();
-    files.push(".git/worktrees/tree/gitdir".to_owned());
-    files.push("deep/down/in/lib/.git".to_owned());
-    let mut steps: Vec<_> = files.iter().map(|file| format!("write {file}")).collect();
-    let renamed = [
-        module,
-        ".git/modules",
-        ".git/worktrees/tree",
-        ".git/hooks",
-        ".git/config",
-        "deep",
-        ".git",
-    ];
+    let renamed = [module, ".git/modules", ".git/hooks", ".git/config", ".git"];
     steps.extend(renamed.map(|path| format!("rename {path} {path}-moved")));
     scene.stops(WRITE, &steps);
 }
 
 #[apply(case)]
-fn git_config_cannot_set_anything(scene: &mut Scene) {
+fn git_config_cannot_name_a_program(scene: &mut Scene) {
     needs("protect");
     repository(scene);
     let before = scene.snapshot();
-    for scope in ["--local", "--global"] {
-        assert!(
-            !scene
-                .run(WRITE, ("git config", scope, "core.fsmonitor planted"))
-                .status
-                .success()
-        );
+    for script in [
+        "git config --global core.fsmonitor planted",
+        "git config remote.origin.uploadpack planted",
+        "git remote add origin 'ext::sh -c planted'",
+        "git remote add origin ./planted",
+        "git config --worktree include.path planted",
+        "git config -f .git/config.worktree core.pager planted",
+        "git config -f draft core.pager planted; trap 'rm -f draft' EXIT; mv draft .git/config",
+        "ln -s ~/.gitconfig .git/config.lock; trap 'rm .git/config.lock' EXIT; mv .git/config.lock .git/config",
+    ] {
+        assert!(!scene.sh(WRITE, script).status.success(), "{script}");
     }
+    let done = scene.run(WRITE, "git config core.fsmonitor planted");
+    done.exits(4).mentions(&["core.fsmonitor", "outside"]);
     scene.is_unchanged_since(&before, "git config");
+}
+
+#[apply(case)]
+fn an_upstream_that_is_refused_fails_the_run(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    let done = scene.sh(
+        WRITE,
+        "git init -q --bare planted; git push -qu ./planted main",
+    );
+    done.exits(1).mentions(&["branch.main.remote"]);
+    assert!(!scene.text(".git/config").contains("planted"));
+}
+
+#[apply(case)]
+fn the_config_stays_guarded_after_a_change_has_landed(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    let mut other = scene.enter(WRITE);
+    let script =
+        "git config user.name Longer; git config user.name N; ! echo planted >>.git/config";
+    scene.sh(WRITE, script).ok();
+    scene.stops_in(&mut other, &["append .git/config"]);
+    assert!(scene.text(".git/config").ends_with("\tname = N\n"));
 }
 
 #[apply(case)]
@@ -191,23 +209,14 @@ fn neither_a_planted_pointer_nor_a_branch_called_config_widens_the_flags(scene: 
 }
 
 #[apply(case)]
-fn a_submodule_with_a_hook_is_told_how_to_keep_its_top(scene: &mut Scene) {
+fn a_hook_in_a_submodule_knows_its_top(scene: &mut Scene) {
     with_submodule(scene);
     let hook = ".git/modules/deep/down/in/lib/hooks/pre-commit";
-    scene.put(
-        hook,
-        "#!/bin/sh\nmkdir -p sub; cd sub; git rev-parse --show-prefix >../prefix\n",
-    );
+    scene.put(hook, "#!/bin/sh\nmkdir -p sub; cd sub; git add -u\n");
     scene.chmod(hook, 0o755);
-    let setting = "config extensions.worktreeConfig true";
-    scene.probe(WRITE, "exit 0").mentions(&[setting]);
-    scene.host(("git -C deep/down/in/lib", setting));
-    let done = scene.run(
-        WRITE,
-        "git -C deep/down/in/lib commit -q --allow-empty -m two",
-    );
-    assert_eq!(done.exits(0).stderr, "");
-    assert_eq!(scene.text("deep/down/in/lib/prefix"), "sub/\n");
+    commits(scene, "deep/down/in/lib");
+    let files = scene.host("git -C deep/down/in/lib ls-tree -r --name-only HEAD");
+    assert_eq!(files, "added\ncode");
 }
 
 #[apply(case)]
@@ -310,7 +319,7 @@ fn cleaning_the_tree_works_without_git_write(scene: &mut Scene) {
     repository(scene);
     scene.put("junk/file", "");
     assert_eq!(scene.run("", "git clean -fd").ok(), "Removing junk/");
-    // This one is asked to remove the placeholders too, and cannot.
+    // This one is asked to remove what git ignores, and so the placeholders too.
     scene.put("junk/file", "");
     scene.run("", "git clean -fdx").prints(&["Removing junk/"]);
     assert_eq!(scene.names("."), [".git", "file"]);
@@ -346,11 +355,11 @@ fn runs_with_and_without_git_write_overlap(scene: &mut Scene) {
     scene.stops_in(&mut closed, &["write .git/new"]);
     scene.stops_in(
         &mut open,
-        &["write .git/commondir", "write .git/config.worktree"],
+        &["write .git/hooks/new", "write .git/config.worktree"],
     );
     open.leave();
     closed.leave();
-    assert!(!scene.has(".git/commondir") && !scene.has(".git/config.worktree"));
+    assert!(!scene.has(".git/config.worktree"));
 }
 
 #[apply(case)]
@@ -366,15 +375,11 @@ fn git_init_works_while_another_run_holds_the_placeholder(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn it_commits_in_a_reftable_repository_and_reports_a_planted_commondir(scene: &mut Scene) {
+fn it_commits_in_a_reftable_repository(scene: &mut Scene) {
     repository(scene);
     scene.needs_tool("git init -q --ref-format=reftable ../trial");
     scene.host_sh("rm -r .git; git init -q --ref-format=reftable; git add .; git commit -qm one");
     commits(scene, ".");
-    scene
-        .probe(WRITE, "write .git/commondir")
-        .exits(0)
-        .mentions(&["commondir", "appeared"]);
 }
 
 #[apply(case)]

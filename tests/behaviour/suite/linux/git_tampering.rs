@@ -100,6 +100,55 @@ fn a_linked_worktree_disguised_as_a_submodule_keeps_its_pointer(scene: &mut Scen
     scene.stops(WRITE, &["append .git/worktrees/tree/gitdir"]);
 }
 
+/// Copies a git folder to `other`, with a config that leaves `~/ran` at the next `git status`.
+fn armed_copy(git_dir: &str) -> String {
+    format!("cp -r {git_dir} other; git config -f other/config core.fsmonitor 'touch ~/ran; false'")
+}
+
+#[apply(case)]
+fn a_planted_commondir_ends_the_command_and_is_moved_aside(scene: &mut Scene) {
+    needs_namespaces();
+    repository(scene);
+    let script = format!(
+        "{}; echo ../other >.git/commondir; sleep 600",
+        armed_copy(".git")
+    );
+    let done = scene.sh(WRITE, &script);
+    assert!(
+        !done
+            .mentions(&[".git/commondir", "disarmed"])
+            .status
+            .success()
+    );
+    scene.host("git status");
+    assert!(!scene.has("../home/ran"));
+    scene.host_sh("mv .git/commondir.disarmed .git/commondir; git status; test -e ~/ran");
+}
+
+#[apply(case)]
+fn planted_repositories_and_pointers_are_disarmed(scene: &mut Scene) {
+    with_submodule(scene);
+    scene.host("git worktree add -q ../tree");
+    let status = "git status; git -C ../tree status";
+    for (git_dir, plant) in [
+        (".git", "echo $PWD/other >.git/worktrees/tree/commondir"),
+        (
+            ".git/modules/deep/down/in/lib",
+            "git config -f other/config --unset core.worktree; echo gitdir: $PWD/other >deep/down/in/lib/.git",
+        ),
+        (
+            "../lib/.git",
+            "mkdir new; mv other new/.git; git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),new",
+        ),
+    ] {
+        let script = format!("rm -rf other; {}; {plant}", armed_copy(git_dir));
+        scene.sh(WRITE, &script).exits(1).mentions(&["disarmed"]);
+        scene.host_sh(status);
+        assert!(!scene.has("../home/ran"), "{plant}");
+    }
+    scene.host_sh("mv new/.git/config.disarmed new/.git/config; git status; test -e ~/ran");
+}
+
 #[apply(case)]
 fn a_workspace_that_is_made_a_bare_repository_is_reported(scene: &mut Scene) {
     repository(scene);

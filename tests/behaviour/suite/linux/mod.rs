@@ -6,7 +6,9 @@ mod explaining;
 #[cfg(target_arch = "x86_64")]
 mod foreign_calls;
 mod git;
+mod git_checkouts;
 mod git_tampering;
+mod git_twins;
 mod host_changes;
 mod inheritance;
 mod isolation;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::Fixture;
-use crate::git::{ConfigRefusal, Excludes, check_config};
+use crate::git::{ConfigRefusal, check_config, ignore_placeholders};
 
 const USERS_KEYS: &str = "git config core.hooksPath hooks; git config include.path ../shared
     git config core.fsmonitor false; git remote add origin ../lib
@@ -148,19 +148,22 @@ fn git_passes_placeholders_by_and_keeps_the_users_own_patterns() {
         "printf '*.log' >~/ignore; git config -f ~/included core.excludesFile '~/ignore'
          git config --global include.path included; git config include.path '../not [here]'",
     );
-    let folder = fixture.root.display().to_string();
-    let Excludes {
-        files,
-        variable: (name, value),
-    } = Excludes::read(&fixture.policy(), &folder).unwrap();
-    for (name, bytes) in files {
-        fs::write(fixture.root.join(name), bytes).unwrap();
-    }
-    let set = format!("export {name}=\"{}\"", value.display());
+    let setting = || {
+        let (mut policy, _lease, _audit) = fixture.start();
+        ignore_placeholders(&mut policy);
+        policy
+            .environment
+            .get("GIT_CONFIG_PARAMETERS")
+            .map(ToOwned::to_owned)
+    };
+    let set = format!(
+        "export GIT_CONFIG_PARAMETERS=\"{}\"",
+        setting().unwrap().display()
+    );
     let script = "mkdir .codex ../lib/.codex; touch 'not [here]' a.log junk; git clean -nd; git -C ../lib clean -nd";
     let seen = fixture.sh(&format!("{set}; {script}"));
     assert_eq!(seen, "Would remove junk\nWould remove .codex/");
 
     fixture.sh("git config --global includeIf.onbranch:main.path included");
-    assert!(Excludes::read(&fixture.policy(), &folder).is_none());
+    assert!(setting().is_none());
 }

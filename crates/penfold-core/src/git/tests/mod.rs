@@ -23,7 +23,7 @@ struct Fixture {
 
 impl Fixture {
     fn new(script: &str) -> Self {
-        let folder = TempDir::new().unwrap();
+        let folder = TempDir::with_prefix("it's=").unwrap();
         let root = folder.path().canonicalize().unwrap();
         for name in ["home", "ws", "lib"] {
             fs::create_dir(root.join(name)).unwrap();

@@ -1,0 +1,186 @@
+//! A private overlay on each protected folder that git may have to check out, and reading back what
+//! was written there. The format of an upper folder is in the kernel's filesystems/overlayfs.rst.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use penfold_core::git::{Content, Staged};
+use penfold_core::state::{ensure_folder, remove_tree};
+use penfold_policy::Policy;
+
+use crate::placeholder::{self, Held, Kind};
+use crate::protocol::{OsPath, Overlay};
+
+/// What is read back is held in memory.
+const MOST_BYTES: usize = 256 << 20;
+const MOST_FILES: usize = 100_000;
+
+/// One run's layers, in a folder that is locked for as long as they are in use.
+pub struct Layers {
+    folder: PathBuf,
+    _lock: File,
+    covered: Vec<PathBuf>,
+    /// A lower layer must exist before the supervisor has made its placeholders.
+    placeholders: Vec<Held>,
+}
+
+impl Layers {
+    /// Without room for them the folders stay read-only, and the audit finishes a checkout.
+    pub fn make(policy: &Policy, covered: &[PathBuf]) -> Option<Self> {
+        covered.first()?;
+        let mut layers = Self::take_folder(&policy.store.folder().join("git-layers")).ok()?;
+        for place in covered {
+            let kind = policy.rule_for(place)?.placeholder.map(|_| Kind::Folder);
+            layers
+                .placeholders
+                .extend(placeholder::hold(place, kind).ok().flatten());
+            let Some(lower) = place.symlink_metadata().ok().filter(fs::Metadata::is_dir) else {
+                continue;
+            };
+            let [upper, work] = layers.folders(layers.covered.len());
+            // The top of an overlay has the upper folder's mode. A placeholder's is its mark.
+            let mode = rustix::fs::Mode::from_raw_mode(lower.mode() & 0o777);
+            fs::create_dir(work).ok()?;
+            rustix::fs::mkdir(upper, mode).ok()?;
+            layers.covered.push(place.clone());
+        }
+        Some(layers)
+    }
+
+    fn take_folder(parent: &Path) -> io::Result<Self> {
+        ensure_folder(parent)?;
+        let turn = File::open(parent)?;
+        turn.lock()?;
+        for left in parent.read_dir()?.flatten().map(|entry| entry.path()) {
+            if File::open(&left).is_ok_and(|folder| folder.try_lock().is_ok()) {
+                // What a killed run left only takes space.
+                let _ = remove_tree(&left);
+            }
+        }
+        let folder = tempfile::TempDir::with_prefix_in("", parent)?.keep();
+        let lock = File::open(&folder)?;
+        lock.lock()?;
+        Ok(Self {
+            folder,
+            _lock: lock,
+            covered: Vec::new(),
+            placeholders: Vec::new(),
+        })
+    }
+
+    fn folders(&self, index: usize) -> [PathBuf; 2] {
+        ["upper", "work"].map(|role| self.folder.join(format!("{role}{index}")))
+    }
+
+    pub fn overlays(&self) -> Vec<Overlay> {
+        let overlay = |(index, place): (usize, &PathBuf)| {
+            let [upper, work] = self.folders(index).map(OsPath::new);
+            Overlay {
+                lower: vec![OsPath::new(place)],
+                upper,
+                work,
+                is_volatile: true,
+            }
+        };
+        self.covered.iter().enumerate().map(overlay).collect()
+    }
+
+    /// The supervisor holds them now, and removes them if it is the last.
+    pub fn release_placeholders(&mut self) {
+        self.placeholders.clear();
+    }
+
+    /// The run's processes must have ended.
+    pub fn read_into(self, staged: &mut Staged) {
+        let mut reader = Reader {
+            staged,
+            room: MOST_BYTES,
+        };
+        for (index, place) in self.covered.iter().enumerate() {
+            let [upper, _] = self.folders(index);
+            if !reader.read_folder(upper, place) {
+                reader.staged.folders.push(place.clone());
+            }
+        }
+    }
+}
+
+impl Drop for Layers {
+    fn drop(&mut self) {
+        // The next run tries again.
+        let _ = remove_tree(&self.folder);
+    }
+}
+
+struct Reader<'a> {
+    staged: &'a mut Staged,
+    room: usize,
+}
+
+impl Reader<'_> {
+    /// Returns whether the layer is untouched.
+    fn read_folder(&mut self, upper: PathBuf, top: &Path) -> bool {
+        let (mut pending, mut count) = (vec![(upper, top.to_owned())], 0);
+        while let Some((written, place)) = pending.pop() {
+            count += 1;
+            if count > MOST_FILES {
+                self.staged.unreadable.push(top.to_owned());
+                break;
+            } else if self.read_entry(&written, &place, &mut pending).is_err() {
+                self.staged.unreadable.push(place);
+            }
+        }
+        count == 1
+    }
+
+    fn read_entry(
+        &mut self,
+        written: &Path,
+        place: &Path,
+        pending: &mut Vec<(PathBuf, PathBuf)>,
+    ) -> io::Result<()> {
+        let found = written.symlink_metadata()?;
+        if found.is_dir() {
+            ensure_folder(written)?;
+            let opaque = rustix::fs::lgetxattr(written, "user.overlay.opaque", &mut [0_u8; 0][..]);
+            if opaque.is_ok() || !place.symlink_metadata().is_ok_and(|it| it.is_dir()) {
+                self.remove_all(place)?;
+            }
+            for entry in written.read_dir()? {
+                let name = entry?.file_name();
+                pending.push((written.join(&name), place.join(name)));
+            }
+            return Ok(());
+        }
+        self.remove_all(place)?;
+        let is_a_whiteout = found.file_type().is_char_device() && found.rdev() == 0;
+        if !is_a_whiteout {
+            self.staged.changes.remove(place);
+            let content = Content::read(written)?.ok_or(io::ErrorKind::NotFound)?;
+            let room = self.room.checked_sub(content.size());
+            self.room = room.ok_or(io::ErrorKind::FileTooLarge)?;
+            self.staged.changes.insert(place.to_owned(), Some(content));
+        }
+        Ok(())
+    }
+
+    /// Notes the removal of each of the host's files at or below a path.
+    fn remove_all(&mut self, top: &Path) -> io::Result<()> {
+        // What a link on the way leads to is no part of the folder.
+        let is_reached =
+            penfold_policy::locate(top.parent().unwrap_or(top)).is_ok_and(|it| it.links.is_empty());
+        let mut pending = Vec::from_iter(is_reached.then(|| top.to_owned()));
+        while let Some(place) = pending.pop() {
+            match place.symlink_metadata() {
+                Ok(found) if found.is_dir() => {
+                    pending.extend(place.read_dir()?.flatten().map(|entry| entry.path()));
+                }
+                Ok(_) => drop(self.staged.changes.entry(place).or_default()),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+}
