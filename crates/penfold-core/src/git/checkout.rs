@@ -91,8 +91,11 @@ impl Aftermath<'_> {
                     .any(|name| is_new(&git_dir.join(name))));
         for (place, wanted) in changes {
             let (path, current) = (self.path_in_git(&place), Content::read(&place));
-            let is_removed_by_git =
-                (self.index.get(&path)).map_or(has_checked_out, |it| it.is_skipped);
+            let is_removed_by_git = match self.index.get(&path) {
+                // `git stash pop` merges, and then leaves the index as it was.
+                Some(entry) => entry.is_skipped || is_new(&git_dir.join("AUTO_MERGE")),
+                None => has_checked_out,
+            };
             match current {
                 Ok(current) if current == wanted => {}
                 // The user's own edit during the run wins.

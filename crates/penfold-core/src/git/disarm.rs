@@ -116,13 +116,16 @@ impl<'a> Disarmer<'a> {
         {
             return;
         }
-        match git_dir {
+        let leads_back = named.as_deref() == Some(worktree);
+        let is_redirected =
+            self.before.worktrees.contains_key(worktree) && !leads_back && !is_folder(&dot_git);
+        match git_dir.filter(|_| !is_redirected) {
             Some(git_dir) if !is_known(&git_dir) && is_writable(policy, &git_dir) => {
                 self.check_new(&git_dir, worktree);
                 self.found.push((git_dir, worktree.to_owned()));
             }
             // The user's hooks are harmless only in the working tree that they were meant for.
-            Some(git_dir) if named.as_deref() == Some(worktree) => {
+            Some(git_dir) if leads_back => {
                 self.found.push((git_dir, worktree.to_owned()));
             }
             _ => {

@@ -14,7 +14,7 @@ use std::{env, fs, thread};
 use gix_hash::{Kind, ObjectId};
 use gix_object::bstr::{BString, ByteSlice};
 use gix_object::tree::EntryMode;
-use penfold_policy::{Policy, locate, paths};
+use penfold_policy::{Policy, locate, paths, read_untrusted};
 use tempfile::TempDir;
 
 use super::objects::Version;
@@ -182,11 +182,18 @@ impl Drop for Running {
 /// A git folder's index, which is empty if there is none, and a reader for its objects.
 pub fn read_index(policy: &Policy, git_dir: &Path) -> io::Result<(Reader, Index)> {
     let reader = Reader::new(policy, &files::common_of(git_dir))?;
-    let index = git_dir
-        .join("index")
-        .exists()
-        .then(|| reader.index(git_dir));
+    let index = may_be_an_index(&git_dir.join("index")).then(|| reader.index(git_dir));
     Ok((reader, index.transpose()?.unwrap_or_default()))
+}
+
+/// No git reads a file that lacks the signature; see gitformat-index(5).
+fn may_be_an_index(path: &Path) -> bool {
+    let mut signature = [0; 4];
+    let mut read = || fs::File::open(path)?.read(&mut signature);
+    match path.is_file() {
+        true => read().is_err() || signature == *b"DIRC",
+        false => path.exists(),
+    }
 }
 
 /// Runs git to its end, and returns its output.
@@ -226,7 +233,7 @@ fn parse_index_line(line: &[u8]) -> Option<(&[u8], IndexEntry)> {
 fn copy_into(folder: &Path, sources: impl Iterator<Item = PathBuf>) -> io::Result<()> {
     let mut room = OUTPUT_LIMIT;
     for source in sources {
-        let bytes = files::read(&source);
+        let bytes = read_untrusted(&source, OUTPUT_LIMIT >> 20)?;
         room = (room.checked_sub(bytes.len() as u64)).ok_or(io::ErrorKind::FileTooLarge)?;
         fs::write(folder.join(source.file_name().unwrap_or_default()), bytes)?;
     }

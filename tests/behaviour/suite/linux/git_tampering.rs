@@ -1,6 +1,7 @@
 //! What a run does to git's files does not weaken the next run's guards.
 
 use super::git::{WRITE, repository, with_submodule};
+use crate::harness::linux::needs_namespaces;
 use crate::harness::*;
 
 #[apply(case)]
@@ -82,7 +83,8 @@ fn locking_the_git_folder_does_not_open_its_hooks(scene: &mut Scene) {
     scene.host("git config core.hooksPath hooks");
     scene.probe(WRITE, "set-mode .git 0").ok();
     for _ in 0..2 {
-        scene.enter(WRITE).cannot("append hooks/pre-commit");
+        let done = scene.probe(WRITE, "say started + append hooks/pre-commit");
+        assert!(!done.prints(&["started"]).status.success());
     }
     assert_eq!(scene.text("hooks/pre-commit"), "");
     scene.chmod(".git", 0o755);

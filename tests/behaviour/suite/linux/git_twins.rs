@@ -58,7 +58,7 @@ const COMMANDS: &[&str] = &[
     "git worktree remove -f trees/$N",
     "git worktree remove -f trees/old",
     "rm -rf trees/old; git worktree prune",
-    "git sparse-checkout set .vscode .claude .agents lib junk",
+    "git sparse-checkout set .vscode .claude .agents junk",
     "git sparse-checkout disable",
     "git gc -q",
 ];
@@ -157,10 +157,10 @@ fn checkouts_carry_tracked_files_in_protected_folders(scene: &mut Scene) {
 fn commands_that_write_the_config_work(scene: &mut Scene) {
     needs("protect");
     let scripts = [
-        "git switch -q far; git branch -m near; git branch -c copy; git push -qu origin near",
+        "git switch -q far; git branch -m near; git branch -c near copy; git push -qu origin HEAD",
         "git remote add other git@example.test:a/b; git remote rename origin first",
         "git remote remove other; git branch -D copy",
-        "git sparse-checkout set .vscode .claude lib",
+        "git sparse-checkout set --sparse-index .vscode .claude",
         "git sparse-checkout disable",
     ];
     assert_eq!(compare(scene, scripts.map(str::to_owned)), scripts.len());
