@@ -10,7 +10,7 @@ use penfold_policy::{Error, Policy};
 /// No command can write beside that folder or in it, so one that exists is as it was made.
 pub fn write_redacted_copies(policy: &Policy) -> Result<(), Error> {
     let (secrets, folder) = (&policy.secrets, &policy.secrets.folder);
-    if secrets.copies.is_empty() || folder.is_dir() {
+    if folder.as_os_str().is_empty() || folder.is_dir() {
         return Ok(());
     }
     let write = || -> io::Result<()> {

@@ -19,6 +19,9 @@ pub struct Environment {
     /// The names that a flag, a config file or the embedding program has set or passed.
     #[serde(skip)]
     chosen: BTreeSet<OsString>,
+    /// The values by which penfold finds its own folders, whatever the command's are.
+    #[serde(skip)]
+    pub(crate) pins: Vec<(&'static str, OsString)>,
     /// The caller's variables that the command does not get.
     pub withheld: BTreeSet<String>,
 }
@@ -31,6 +34,12 @@ impl Environment {
     pub fn get(&self, name: impl AsRef<OsStr>) -> Option<&OsStr> {
         let (_, value) = self.variables.get(&*key(name.as_ref()))?;
         Some(value)
+    }
+
+    /// The value that penfold itself takes for a variable, if that is pinned.
+    pub(crate) fn pinned(&self, name: &str) -> Option<&OsStr> {
+        let pin = self.pins.iter().find(|(own, _)| *own == name);
+        pin.map(|(_, value)| value.as_os_str())
     }
 
     /// The value of a variable that was not merely inherited.

@@ -107,7 +107,11 @@ impl Host {
         let (first, rest) = template.split_once('/').unwrap_or((template, ""));
         let start = match (first, first.strip_prefix('$')) {
             ("~", _) => &self.home,
-            (_, Some(name)) => Path::new(self.environment.get(name)?),
+            (_, Some(name)) => Path::new(
+                self.environment
+                    .pinned(name)
+                    .or(self.environment.get(name))?,
+            ),
             _ => return Some(PathBuf::from(template)),
         };
         start
@@ -119,7 +123,7 @@ impl Host {
         templates.iter().filter_map(|entry| self.expand(entry))
     }
 
-    fn first_of(&self, templates: &[&str]) -> PathBuf {
+    pub(crate) fn first_of(&self, templates: &[&str]) -> PathBuf {
         let first = self.expand_all(templates).next();
         first.unwrap_or_else(|| self.home.join("penfold"))
     }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use penfold_core::backend::Backend as _;
-use penfold_policy::{Environment, Host, Request, Survey};
+use penfold_policy::{Environment, Host, OwnFolders, Request, Survey};
 
 use crate::{Backend, Error, Grant, Mode, Native, Plan, Settings, run};
 
@@ -24,6 +24,7 @@ pub struct Policy {
     pub(crate) request: Request,
     environment: Option<Environment>,
     base_dir: Option<PathBuf>,
+    own_folders: Option<OwnFolders>,
 }
 
 /// The settings that apply to a [`Policy`], and the files that they came from.
@@ -71,6 +72,13 @@ impl Policy {
     /// Uses this folder in place of this process's current directory.
     pub fn base_dir(&mut self, folder: impl Into<PathBuf>) -> &mut Self {
         self.base_dir = Some(folder.into());
+        self
+    }
+
+    /// Takes home, the user's config and penfold's state from these folders, whatever the variables
+    /// say. The command's own variables do not change.
+    pub fn own_folders(&mut self, folders: OwnFolders) -> &mut Self {
+        self.own_folders = Some(folders);
         self
     }
 
@@ -184,6 +192,9 @@ impl Policy {
         };
         if let Some(folder) = &self.base_dir {
             host.current_dir = Some(host.absolute(folder)?);
+        }
+        if let Some(folders) = &self.own_folders {
+            host.pin(folders)?;
         }
         Ok(host)
     }

@@ -131,6 +131,7 @@ impl Plan {
                 policy.workspace.display()
             ));
         }
+        plan.notices.extend_from_slice(policy.secrets.notices());
         streams::guard(&mut plan, policy);
         plan.variables = plan.variables_for(policy);
         Ok(plan)

@@ -12,7 +12,7 @@ use super::substitutes::{RedactedCopy, Secrets};
 use super::tools::{Redirect, TOOLS, Tool};
 use crate::{Access, Object, Origin, Policy, paths};
 
-/// Makes the copies that a policy with decided rules needs, and lets commands read their folder.
+/// Makes the copies that a policy with decided rules needs, and for a backend without mounts their folder.
 pub(super) fn add(facts: &Facts, policy: &mut Policy) {
     let mut maker = Maker {
         facts,
@@ -28,7 +28,7 @@ pub(super) fn add(facts: &Facts, policy: &mut Policy) {
         notices,
         ..
     } = maker;
-    if secrets.files().next().is_some() {
+    if !facts.has_mounts && !secrets.copies.is_empty() {
         let mut digest = Sha256::new();
         for (name, contents) in secrets.files() {
             digest.update(format!(
@@ -79,7 +79,7 @@ impl<'a> Maker<'a> {
             .enumerate()
             .map(|(index, it)| self.add_copy(index, it))
             .collect();
-        if sources.iter().any(|it| it.is_redacted) {
+        if !self.facts.has_mounts && sources.iter().any(|it| it.is_redacted) {
             self.redirect(tool, &sources);
         }
     }
@@ -148,11 +148,15 @@ impl<'a> Maker<'a> {
     }
 
     fn redirect(&mut self, tool: &'static Tool, sources: &[Source<'_>]) {
-        // A variable that names a file or folder takes the place of the usual ones.
-        let is_chosen = |it: &&Source<'_>| it.file.is_from_a_variable && !it.file.is_included;
-        let mut used: Vec<_> = sources.iter().filter(is_chosen).collect();
-        if used.is_empty() {
-            used = sources.iter().filter(|it| !it.file.is_included).collect();
+        let mut used: Vec<_> = sources.iter().filter(|it| !it.file.is_included).collect();
+        // The file that the user's own variable names takes the place of the others.
+        if let Redirect::File(variable) = tool.redirect {
+            let mut variables = self.policy.environment.iter();
+            if let Some((_, chosen)) =
+                variables.find(|(name, _)| name.eq_ignore_ascii_case(variable))
+            {
+                used.retain(|it| it.file.asked == Path::new(chosen));
+            }
         }
         match (tool.redirect, &used[..]) {
             (Redirect::Stops, _) => {}
@@ -182,7 +186,7 @@ impl<'a> Maker<'a> {
             {
                 self.pointers.push((variable, last.name.clone()));
                 if tool.name == "npm" && self.facts.uses_bun {
-                    self.warn("Bun", &used);
+                    self.warn("an older Bun", &used);
                 }
             }
             (Redirect::File(_) | Redirect::Unnoticed, _) => self.warn(tool.name, &used),

@@ -11,6 +11,7 @@ use wildmatch::WildMatch;
 use super::neighbours::{MOST_ENTRIES, Neighbours, is_an_env_file};
 use super::places::{Place, Places, pairs};
 use super::redact::{Format, git};
+use super::substitutes::has_mounts;
 use super::tools::{SIGNS_OF_BUN, TOOLS, Tool};
 use crate::locate::{Locator, read_untrusted};
 use crate::{Host, Located, Object, Settings, data, os};
@@ -34,6 +35,8 @@ pub struct Facts {
     /// A variable of `login_variables`, and a login of its tool that exists.
     pub(super) login_variables: Vec<(&'static str, PathBuf)>,
     pub(super) uses_bun: bool,
+    /// Whether the backend can show a copy at the path of the file that it hides.
+    pub(super) has_mounts: bool,
     /// A folder that was too large to look through for `.env` files.
     pub(super) crowded: Option<PathBuf>,
 }
@@ -83,6 +86,7 @@ impl Facts {
             let found = gatherer.locator.locate(root);
             gatherer.facts.roots.extend(found.map(|it| it.path));
         }
+        gatherer.facts.has_mounts = has_mounts(settings.backend.unwrap_or_default());
         gatherer.stores();
         TOOLS.iter().for_each(|tool| gatherer.settings_files(tool));
         // On Windows what one run hides is hidden from all, the neighbour's own runs included.

@@ -49,7 +49,12 @@ impl Facts {
                 && !self.is_a_confined_agents(path)
                 && file.holds_a_login()
         };
-        self.may_hide(path, file.is_from_a_variable) && (file.is_for_logins() || may_hold_a_login())
+        // Hiding a file that has no login yet would stop Yarn on a backend without mounts.
+        let is_for_logins = || {
+            let has_variables = file.text.as_ref().is_some_and(|text| text.contains("${"));
+            file.is_for_logins() && (self.has_mounts || has_variables || file.holds_a_login())
+        };
+        self.may_hide(path, file.is_from_a_variable) && (is_for_logins() || may_hold_a_login())
     }
 
     /// A variable may be set to `/dev/null`, or to a folder that holds much else.

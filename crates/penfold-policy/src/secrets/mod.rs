@@ -53,7 +53,9 @@ impl Facts {
             .map(|(name, _)| (*name, nowhere.join(name)))
             .collect();
         policy.secrets.absent = absent;
-        policy.secrets.pointers.extend(redirected);
+        if !self.has_mounts {
+            policy.secrets.pointers.extend(redirected);
+        }
         policy.notices.extend(self.crowded.as_ref().map(|folder| {
             format!(
                 "{} has more than {} entries, so .env files of other projects in it may be readable; name them with --hide",
@@ -62,16 +64,6 @@ impl Facts {
             )
         }));
     }
-}
-
-/// The copy that a backend shows in place of a hidden file, if it can.
-pub fn harmless_copy(policy: &Policy, hidden: &Path) -> Option<PathBuf> {
-    Some(
-        policy
-            .secrets
-            .folder
-            .join(&policy.secrets.copy_of(hidden)?.name),
-    )
 }
 
 /// Whether a hidden file had better seem absent than unreadable, and a hidden folder empty.

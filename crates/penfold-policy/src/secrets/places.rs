@@ -20,12 +20,29 @@ pub struct Places<'a> {
 
 impl<'a> Places<'a> {
     pub fn new(host: &'a Host) -> Self {
-        let moved =
-            pairs(data::MOVED_FOLDERS).filter_map(|(from, to)| Some((from, host.expand(to)?)));
-        Self {
-            host,
-            moved: moved.collect(),
+        let mut moved = Vec::new();
+        for (from, to) in pairs(data::MOVED_FOLDERS) {
+            // Tools follow the command's value of a variable that is pinned for penfold.
+            let name = to.trim_start_matches('$');
+            let commands = host
+                .environment
+                .pinned(name)
+                .and(host.environment.get(name));
+            for place in host
+                .expand(to)
+                .into_iter()
+                .chain(commands.map(PathBuf::from))
+            {
+                let entry = (from, place);
+                if entry.1.is_absolute()
+                    && host.expand(from).as_ref() != Some(&entry.1)
+                    && !moved.contains(&entry)
+                {
+                    moved.push(entry);
+                }
+            }
         }
+        Self { host, moved }
     }
 
     /// The usual place of each template, and after it any that a variable gives it.

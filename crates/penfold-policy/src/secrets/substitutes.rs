@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::ToolVariable;
+use crate::{Backend, ToolVariable};
 
 /// What a command gets in place of hidden files.
 ///
@@ -11,7 +11,7 @@ use crate::ToolVariable;
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
     /// The folder for the [files](Self::files), which commands can read and not write. Its name is
-    /// a digest of them, so it never changes once it is made.
+    /// a digest of them, so it never changes once it is made. Empty where none is needed.
     pub folder: PathBuf,
     /// The settings files that hold a login, less that login.
     pub copies: Vec<RedactedCopy>,
@@ -59,8 +59,30 @@ impl Secrets {
         self.pointers.iter().map(variable).collect()
     }
 
+    /// What a command finds at a hidden path, as words to add to the rule that hides it.
+    pub(crate) fn describe(&self, path: &Path, backend: Backend) -> String {
+        let is_absent = || self.absent.iter().any(|absent| path.starts_with(absent));
+        match (self.copy_of(path), has_mounts(backend)) {
+            (Some(_), true) => "; a copy without any login shows in its place".to_owned(),
+            (Some(copy), false) => {
+                let place = self.folder.join(&copy.name);
+                format!(
+                    "; while a command runs, a copy without any login is at {}",
+                    place.display()
+                )
+            }
+            (None, true) if is_absent() => "; it seems not to exist".to_owned(),
+            (None, _) => String::new(),
+        }
+    }
+
     /// One line for each tool that no variable sends to its copy, and that would not say so itself.
     pub fn notices(&self) -> &[String] {
         &self.unreached
     }
+}
+
+/// A weaker backend than `linux` is used on Linux only when it is named.
+pub(super) fn has_mounts(backend: Backend) -> bool {
+    cfg!(target_os = "linux") && backend != Backend::LinuxLandlock
 }

@@ -50,7 +50,7 @@ const fn logging_in_to(login_file: &'static str, tool: Tool) -> Tool {
     Tool { login_file, ..tool }
 }
 
-/// Bun reads `~/.npmrc` whatever npm's variable says. These show that it is in use.
+/// Older versions of Bun read `~/.npmrc` whatever npm's variable says. These show that it is in use.
 pub const SIGNS_OF_BUN: [&str; 3] = ["bun.lock", "bun.lockb", "bunfig.toml"];
 
 #[rustfmt::skip]

@@ -19,7 +19,8 @@ impl Policy {
         match self.rule_for(&target.path) {
             Some(rule) if rule.access == Access::None && rule.origin == Origin::Credentials => {
                 let note = "no grant is suggested for logins, though --read can open them";
-                Verdict::deny(format!("{rule}; {note}"), [])
+                let instead = self.secrets.describe(&target.path, self.backend);
+                Verdict::deny(format!("{rule}{instead}; {note}"), [])
             }
             Some(rule) if rule.access == Access::None => {
                 let grant = (!self.is_flag_on(rule, &target.path))

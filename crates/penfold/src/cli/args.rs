@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
-use penfold::{Backend, Mode, NetworkSettings, Policy, Settings};
+use penfold::{Backend, Mode, NetworkSettings, OwnFolders, Policy, Settings};
 
 const MODES: [&str; 2] = ["workspace-write", "read-only"];
 const BACKENDS: [&str; 5] = [
@@ -88,6 +88,30 @@ pub struct HookArgs {
     pub agent: Agent,
     /// What to do with the agent's settings
     pub action: Option<HookAction>,
+    #[command(flatten)]
+    pub pins: PinArgs,
+}
+
+// A doc comment here would replace the help text of each command that takes these.
+// They are what `hook install` writes into its line, and the hook passes on to `run`.
+#[derive(Args, Default)]
+pub struct PinArgs {
+    #[arg(long, hide = true, requires = "config_home")]
+    home: Option<PathBuf>,
+    #[arg(long, hide = true, requires = "state_home")]
+    config_home: Option<PathBuf>,
+    #[arg(long, hide = true, requires = "home")]
+    state_home: Option<PathBuf>,
+}
+
+impl PinArgs {
+    pub fn into_folders(self) -> Option<OwnFolders> {
+        Some(OwnFolders {
+            home: self.home?,
+            config_home: self.config_home?,
+            state_home: self.state_home?,
+        })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -222,6 +246,8 @@ pub struct PolicyArgs {
     /// Read this file instead of the user's config
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    #[command(flatten)]
+    pins: PinArgs,
 }
 
 impl PolicyArgs {
@@ -253,6 +279,9 @@ impl PolicyArgs {
         }
         if let Some(file) = self.config {
             policy.config_file(file);
+        }
+        if let Some(folders) = self.pins.into_folders() {
+            policy.own_folders(folders);
         }
         policy
     }

@@ -15,7 +15,7 @@ const OTHERS: &str = r#"{
 }
 "#;
 
-fn settings(fixture: &Fixture, agent: &str) -> PathBuf {
+pub fn settings(fixture: &Fixture, agent: &str) -> PathBuf {
     let name = if agent == "codex" {
         "hooks"
     } else {
@@ -29,7 +29,7 @@ fn edit(fixture: &Fixture, agent: &str, action: &str) -> Output {
 }
 
 /// The file's text after an edit that must succeed.
-fn edited(fixture: &Fixture, agent: &str, action: &str) -> String {
+pub fn edited(fixture: &Fixture, agent: &str, action: &str) -> String {
     succeeded(&edit(fixture, agent, action));
     fs::read_to_string(settings(fixture, agent)).unwrap()
 }

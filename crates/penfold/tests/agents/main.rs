@@ -7,6 +7,7 @@ mod hook;
 mod import;
 mod install;
 mod quoting;
+mod variables;
 
 use std::fs;
 use std::io::{Seek, Write};

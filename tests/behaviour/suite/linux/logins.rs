@@ -123,7 +123,7 @@ fn no_command_changes_the_copy_that_the_next_one_gets(scene: &mut Scene) {
         format!("registry=https://a.test/\n_auth={SECRET}\n"),
     );
     scene.put("../home/.ssh/id", SECRET);
-    let file = r#""${npm_config_userconfig:-$(readlink -f ~/.npmrc)}""#;
+    let file = r#""${npm_config_userconfig:-$HOME/.npmrc}""#;
     let script = format!("! echo fund=true >> {file}; ! ln -sf ~/.ssh/id {file}; echo tried");
     assert_eq!(scene.sh("", &script).ok(), "tried");
     assert_eq!(
@@ -154,4 +154,20 @@ fn a_worktree_reads_the_env_file_of_its_own_repository_alone(scene: &mut Scene) 
     assert_eq!(scene.sh("", "cat .env").ok(), "ours");
     scene.cd("../tree");
     assert_eq!(scene.sh("", "cat .env; ! cat .env.local").ok(), "ours");
+}
+
+#[apply(case)]
+fn why_says_what_a_command_gets_in_place_of_a_login(scene: &mut Scene) {
+    scene.put("../home/.npmrc", format!("fund=false\n_auth={SECRET}\n"));
+    scene.put("../home/.docker/config.json", SECRET);
+    let why = |file: &str| scene.cli(("why read", format!("../home/{file}")));
+    let (copied, absent) = (why(".npmrc"), why(".docker/config.json"));
+    if backend() == "linux" {
+        copied.exits(1).prints(&["shows in its place"]);
+        absent.exits(1).prints(&["seems not to exist"]);
+    } else {
+        let copy = scene.sh("", "echo $npm_config_userconfig").ok();
+        copied.exits(1).prints(&[&copy]);
+        assert!(!absent.exits(1).stdout.contains("seems"), "{absent}");
+    }
 }

@@ -32,7 +32,10 @@ pub fn npmrc(redactor: &mut Redactor<'_>, text: &str) -> String {
                     copy += &format!("{}={}\n", redactor.scrub(key), redactor.scrub(value));
                 }
             }
-            _ => {}
+            Item::Property(stray, None) | Item::Error(stray) => {
+                redactor.has_found |= !stray.is_empty()
+            }
+            Item::SectionEnd | Item::Comment(_) | Item::Blank => {}
         }
     }
     copy

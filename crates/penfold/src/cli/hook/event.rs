@@ -3,11 +3,12 @@
 use std::io;
 use std::path::Path;
 
+use penfold::OwnFolders;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::rules::{self, Decision};
-use super::{Error, into_text, own_executable};
+use super::{Error, into_text, line, own_executable};
 use crate::cli::args::Agent;
 use crate::cli::input::{BOM, read_text};
 
@@ -22,7 +23,7 @@ struct Event {
 }
 
 /// The reply to the event on stdin, or `None` for a call that runs no command.
-pub(super) fn answer(agent: Agent) -> Result<Option<Value>, Error> {
+pub(super) fn answer(agent: Agent, pins: Option<OwnFolders>) -> Result<Option<Value>, Error> {
     let parse = |text: String| Ok(serde_json::from_str::<Event>(text.trim_start_matches(BOM))?);
     let event = read_text(io::stdin())
         .and_then(parse)
@@ -31,8 +32,14 @@ pub(super) fn answer(agent: Agent) -> Result<Option<Value>, Error> {
         return Ok(None);
     };
     let workspace = agent.workspace()?;
+    // Settings may have come from another machine, and nothing of this one's home would be hidden.
+    let pins = match pins {
+        Some(folders) if !folders.home.is_dir() => return Err(Error::NoHome(folders.home)),
+        Some(folders) => line::pin_arguments(folders)?,
+        None => Vec::new(),
+    };
     let mut input = event.tool_input.clone();
-    input["command"] = confine(agent, &event.tool_name, &workspace, command)?.into();
+    input["command"] = confine(agent, &event.tool_name, &workspace, &pins, command)?.into();
     let mut output = agent.rewrite(input.into());
     if agent == Agent::Claude {
         match rules::decide(&workspace, &event.tool_name, command)? {
@@ -69,7 +76,13 @@ impl Event {
 }
 
 /// A command that itself calls penfold is wrapped like any other, and so gains nothing.
-fn confine(agent: Agent, tool: &str, workspace: &Path, command: &str) -> Result<String, Error> {
+fn confine(
+    agent: Agent,
+    tool: &str,
+    workspace: &Path,
+    pins: &[String],
+    command: &str,
+) -> Result<String, Error> {
     let penfold = own_executable()?;
     let is_in_workspace = match (penfold.canonicalize(), workspace.canonicalize()) {
         (Ok(penfold), Ok(workspace)) => penfold.starts_with(workspace),
@@ -78,6 +91,7 @@ fn confine(agent: Agent, tool: &str, workspace: &Path, command: &str) -> Result<
     let (penfold, workspace) = (into_text(penfold)?, into_text(workspace.to_owned())?);
     // Without `--cwd`, a command meant for a folder outside would start in the workspace.
     let mut arguments = vec!["run", "--explain", "--workspace", &workspace, "--cwd", "."];
+    arguments.extend(pins.iter().map(String::as_str));
     if is_in_workspace {
         // The next command starts this file unconfined.
         arguments.extend(["--protect", &penfold]);

@@ -7,25 +7,39 @@ use jsonc_parser::cst::CstInputValue;
 use serde_json::Value;
 
 use super::settings::{Handler, SettingsFile};
-use super::shell::{posix_call, powershell_call};
-use super::{BLOCK, Error, into_text, own_executable};
+use super::{Error, line};
 use crate::cli::args::Agent;
 use crate::cli::print::{self, PLAIN};
 
+/// Without this setting Gemini CLI loads the workspace's `.env`, which a command can write. With
+/// `BASH_ENV` or `NODE_OPTIONS` there, code would run before penfold does.
+const IGNORE_ENV: [&str; 2] = ["advanced", "ignoreLocalEnv"];
+/// The description of a hook whose `install` added that setting, so that `uninstall` removes it.
+const ADDED_IGNORE_ENV: &str = "Penfold, which also set advanced.ignoreLocalEnv";
+
 pub(super) fn install(agent: Agent) -> Result<(), Error> {
-    let (path, command) = (agent.settings_file()?, hook_command(agent)?);
+    let (path, command) = (agent.settings_file()?, line::current(agent)?);
     let matcher = format!("^({})$", agent.shell_tools().join("|"));
     let file = SettingsFile::read(&path, agent).map_err(unusable(&path))?;
-    let own = own_handlers(&file, agent, &command);
+    let own = file.handlers(line::recogniser(agent)?);
     let is_current = |handler: &Handler| {
-        handler.command().as_ref() == Some(&command) && handler.matcher().as_ref() == Some(&matcher)
+        handler.text("command").as_ref() == Some(&command)
+            && handler.matcher().as_ref() == Some(&matcher)
     };
-    let outcome = if matches!(&own[..], [only] if is_current(only)) {
+    let lacks_ignore_env = || agent == Agent::Gemini && file.switch(IGNORE_ENV).is_none();
+    let outcome = if matches!(&own[..], [only] if is_current(only)) && !lacks_ignore_env() {
         "the hook is already in"
     } else {
-        own.into_iter().for_each(|handler| file.remove(handler));
-        let added = file.add(group(agent, &matcher, &command));
-        added.and_then(|()| file.save()).map_err(unusable(&path))?;
+        remove(&file, own);
+        let add = || {
+            let sets_ignore_env = lacks_ignore_env();
+            file.add(group(agent, &matcher, &command, sets_ignore_env))?;
+            if sets_ignore_env {
+                file.turn_on(IGNORE_ENV)?;
+            }
+            file.save()
+        };
+        add().map_err(unusable(&path))?;
         "added the hook to"
     };
     print::line(PLAIN, format_args!("{outcome} {}", path.display()))?;
@@ -38,11 +52,11 @@ pub(super) fn install(agent: Agent) -> Result<(), Error> {
 pub(super) fn uninstall(agent: Agent) -> Result<(), Error> {
     let path = agent.settings_file()?;
     let file = SettingsFile::read(&path, agent).map_err(unusable(&path))?;
-    let own = own_handlers(&file, agent, &hook_command(agent)?);
+    let own = file.handlers(line::recogniser(agent)?);
     let outcome = if own.is_empty() {
         "there is no penfold hook in"
     } else {
-        own.into_iter().for_each(|handler| file.remove(handler));
+        remove(&file, own);
         file.save().map_err(unusable(&path))?;
         "removed the hook from"
     };
@@ -52,39 +66,27 @@ pub(super) fn uninstall(agent: Agent) -> Result<(), Error> {
     )?)
 }
 
-/// The guard at the end blocks the call also when penfold is gone or crashes.
-fn hook_command(agent: Agent) -> Result<String, Error> {
-    let (penfold, arguments) = (into_text(own_executable()?)?, ["hook", agent.name()]);
-    Ok(match cfg!(windows) {
-        true => format!(
-            "{}; if (-not $?) {{ exit {BLOCK} }}",
-            powershell_call(&penfold, &arguments)
-        ),
-        false => format!("{} || exit {BLOCK}", posix_call(&penfold, &arguments)),
-    })
+fn remove(file: &SettingsFile, handlers: Vec<Handler>) {
+    for handler in handlers {
+        let added_it = handler
+            .text("description")
+            .is_some_and(|it| it == ADDED_IGNORE_ENV);
+        if added_it && file.switch(IGNORE_ENV) == Some(true) {
+            file.remove_setting(IGNORE_ENV);
+        }
+        file.remove(handler);
+    }
 }
 
-/// This executable's hook, and any that the user or a penfold at another path has written.
-fn own_handlers(file: &SettingsFile, agent: Agent, current: &str) -> Vec<Handler> {
-    let verb = format!(" hook {}", agent.name());
-    let guard = current.rsplit_once(&verb).map_or("", |(_, guard)| guard);
-    file.handlers(|command| {
-        let call = command.strip_suffix(guard).unwrap_or(command);
-        let program = call
-            .strip_suffix(&verb)
-            .unwrap_or_default()
-            .trim_end_matches(['\'', '"']);
-        let name = program.rsplit(['/', '\\', '\'', '"']).next();
-        command == current || matches!(name, Some("penfold" | "penfold.exe"))
-    })
-}
-
-fn group(agent: Agent, matcher: &str, command: &str) -> CstInputValue {
+fn group(agent: Agent, matcher: &str, command: &str, sets_ignore_env: bool) -> CstInputValue {
     let pair = |key: &str, value: &str| (key.to_owned(), CstInputValue::from(value));
     let mut handler = vec![pair("type", "command"), pair("command", command)];
     // Claude Code would use Git Bash where that is installed.
     if cfg!(windows) && agent == Agent::Claude {
         handler.push(pair("shell", "powershell"));
+    }
+    if sets_ignore_env {
+        handler.push(pair("description", ADDED_IGNORE_ENV));
     }
     let hooks = CstInputValue::Array(vec![handler.into()]);
     vec![pair("matcher", matcher), ("hooks".to_owned(), hooks)].into()
@@ -106,6 +108,14 @@ fn cautions(agent: Agent, settings: &Value) -> Vec<&'static str> {
         ],
         Agent::Gemini => vec![
             "Gemini CLI runs no hook in a folder that you have not trusted",
+            match settings[IGNORE_ENV[0]][IGNORE_ENV[1]] == true {
+                true => {
+                    "advanced.ignoreLocalEnv is on, so Gemini CLI does not load a project's .env, which commands can write; put its own variables in .gemini/.env"
+                }
+                false => {
+                    "advanced.ignoreLocalEnv is off, so a command can leave the sandbox through a .env file that Gemini CLI loads at its next start"
+                }
+            },
             "Gemini CLI's command rules now see the penfold command, not the one inside it",
         ],
     };

@@ -3,6 +3,7 @@
 mod agent;
 mod event;
 mod install;
+mod line;
 mod rules;
 mod settings;
 mod shell;
@@ -38,6 +39,12 @@ enum Error {
     NotText(PathBuf),
     #[error("cannot use {path}: {source}; nothing was changed")]
     Settings { path: PathBuf, source: io::Error },
+    #[error(
+        "the hook was installed for the home {0}, which is not there; run `penfold hook AGENT install` again"
+    )]
+    NoHome(PathBuf),
+    #[error(transparent)]
+    Folders(#[from] penfold::PolicyError),
     #[error("cannot print the answer: {0}")]
     Print(#[from] io::Error),
 }
@@ -45,7 +52,7 @@ enum Error {
 /// Returns the exit status.
 pub fn run(args: HookArgs) -> u32 {
     let result = match args.action {
-        None => event::answer(args.agent).and_then(|reply| match reply {
+        None => event::answer(args.agent, args.pins.into_folders()).and_then(|reply| match reply {
             Some(reply) => Ok(writeln!(io::stdout(), "{reply}")?),
             None => Ok(()),
         }),

@@ -70,16 +70,17 @@ impl SettingsFile {
         };
         let hooks = self.hooks().and_then(|hooks| hooks.array_value(self.event));
         let all = objects(hooks).flat_map(in_group);
-        all.filter(|handler| handler.command().is_some_and(|command| is_wanted(&command)))
-            .collect()
+        all.filter(|handler| {
+            handler
+                .text("command")
+                .is_some_and(|command| is_wanted(&command))
+        })
+        .collect()
     }
 
     /// Adds a group of hooks to the event.
     pub(super) fn add(&self, group: CstInputValue) -> io::Result<()> {
-        let root = self.root.object_value_or_create();
-        let root = root.ok_or_else(|| invalid("it does not hold a JSON object"))?;
-        let hooks = only(&root, "hooks")?.object_value_or_create("hooks");
-        let hooks = hooks.ok_or_else(|| invalid("`hooks` is not an object"))?;
+        let hooks = self.section("hooks")?;
         let groups = only(&hooks, self.event)?.array_value_or_create(self.event);
         let groups =
             groups.ok_or_else(|| invalid(format!("`hooks.{}` is not a list", self.event)))?;
@@ -97,19 +98,35 @@ impl SettingsFile {
         {
             handler.group.remove();
         }
-        let Some(hooks) = self.hooks() else { return };
-        if hooks
-            .array_value(self.event)
-            .is_some_and(|list| is_bare(list.children()))
-            && let Some(event) = hooks.get(self.event)
-        {
-            event.remove();
+        let groups = self.hooks().and_then(|hooks| hooks.array_value(self.event));
+        if groups.is_some_and(|list| is_bare(list.children())) {
+            self.remove_setting(["hooks", self.event]);
         }
-        if is_bare(hooks.children())
-            && let Some(hooks) = self.root.object_value().and_then(|root| root.get("hooks"))
-        {
-            hooks.remove();
+    }
+
+    /// A key of a section, if it is `true` or `false`.
+    pub(super) fn switch(&self, [section, key]: [&str; 2]) -> Option<bool> {
+        self.value()[section][key].as_bool()
+    }
+
+    pub(super) fn turn_on(&self, [section, key]: [&str; 2]) -> io::Result<()> {
+        let section = self.section(section)?;
+        match only(&section, key)?.get(key) {
+            Some(setting) => setting.set_value(true.into()),
+            None => drop(section.append(key, true.into())),
         }
+        Ok(())
+    }
+
+    /// Removes a key of a section, and the section if it held nothing else.
+    pub(super) fn remove_setting(&self, [section, key]: [&str; 2]) -> Option<()> {
+        let root = self.root.object_value()?;
+        let settings = root.object_value(section)?;
+        settings.get(key)?.remove();
+        if is_bare(settings.children()) {
+            root.get(section)?.remove();
+        }
+        Some(())
     }
 
     /// Replaces the file in one step, behind any link and with its permissions.
@@ -137,14 +154,22 @@ impl SettingsFile {
         file.persist(&path).map(drop).map_err(|error| error.error)
     }
 
+    /// An object at the top of the file, which is made if it is absent.
+    fn section(&self, name: &str) -> io::Result<CstObject> {
+        let root = self.root.object_value_or_create();
+        let root = root.ok_or_else(|| invalid("it does not hold a JSON object"))?;
+        let section = only(&root, name)?.object_value_or_create(name);
+        section.ok_or_else(|| invalid(format!("`{name}` is not an object")))
+    }
+
     fn hooks(&self) -> Option<CstObject> {
         self.root.object_value()?.object_value("hooks")
     }
 }
 
 impl Handler {
-    pub(super) fn command(&self) -> Option<String> {
-        text_of(&self.entry, "command")
+    pub(super) fn text(&self, key: &str) -> Option<String> {
+        text_of(&self.entry, key)
     }
 
     pub(super) fn matcher(&self) -> Option<String> {
