@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -14,7 +13,7 @@ use penfold_core::Launch;
 use penfold_policy::{Access, Backend, Object, Policy, locate};
 
 use crate::streams::{self, StreamFile};
-use crate::{Error, sys};
+use crate::{Error, overlay, sys};
 
 /// The Landlock version that can refuse `connect` to a Unix socket by its path.
 pub const ABI_SOCKETS: u32 = 9;
@@ -34,12 +33,8 @@ pub struct Machine {
     pub programs: Vec<PathBuf>,
     /// Whether the caller is root and owes its access to the workspace to a capability.
     pub is_root_in_foreign_workspace: bool,
-    /// Whether the state folder's file system can hold an overlay's upper layer.
-    pub can_overlay: bool,
-    /// Read only where there are caches to overlay.
-    pub mount_points: Vec<PathBuf>,
-    /// Caches of another user or group, whose folders an overlay cannot copy up.
-    pub foreign_caches: Vec<PathBuf>,
+    /// Which caches can be overlaid.
+    pub overlays: overlay::Facts,
     /// The host's runtime folders and Unix sockets, where Landlock cannot close them.
     pub sockets: Vec<(PathBuf, Object)>,
     /// For `linux-landlock`: what is in each folder above a hidden path, links aside.
@@ -92,11 +87,7 @@ impl Machine {
         let path = env::split_paths(policy.environment.get("PATH").unwrap_or_default());
         let folders = path.filter(|folder| folder.is_absolute());
         machine.programs = folders.map(|it| it.components().collect()).collect();
-        if policy.caches.iter().any(|cache| cache.users.is_some()) {
-            machine.can_overlay = can_hold_upper_layer(policy.store.folder());
-            machine.mount_points = mount_points();
-            machine.foreign_caches = foreign_caches(policy);
-        }
+        machine.overlays = overlay::Facts::gather(policy);
         if machine.landlock_abi < ABI_SOCKETS {
             machine.sockets = host_sockets(policy);
         }
@@ -110,66 +101,6 @@ pub fn root_needs_a_capability(path: &Path) -> bool {
         found.uid() != 0 && found.mode() & if found.gid() == 0 { 0o020 } else { 0o002 } == 0
     };
     rustix::process::geteuid().is_root() && path.symlink_metadata().is_ok_and(is_closed)
-}
-
-/// A copy keeps its owner and group, and the user namespace maps only the caller's.
-fn foreign_caches(policy: &Policy) -> Vec<PathBuf> {
-    let ours = (
-        rustix::process::geteuid().as_raw(),
-        rustix::process::getegid().as_raw(),
-    );
-    let is_foreign = |cache: &&PathBuf| {
-        cache
-            .metadata()
-            .is_ok_and(|found| (found.uid(), found.gid()) != ours)
-    };
-    let caches = policy
-        .caches
-        .iter()
-        .filter_map(|cache| cache.users.as_ref());
-    caches.filter(is_foreign).cloned().collect()
-}
-
-/// Overlays refuse network file systems, FUSE and each other as the upper layer.
-fn can_hold_upper_layer(folder: &Path) -> bool {
-    const EXT4_XFS_BTRFS_TMPFS_F2FS_ZFS_BCACHEFS: [i64; 7] = [
-        0xEF53,
-        0x5846_5342,
-        0x9123_683E,
-        0x0102_1994,
-        0xF2F5_2010,
-        0x2FC1_2FC1,
-        0xCA45_1A4E,
-    ];
-    let found = folder
-        .ancestors()
-        .find_map(|up| rustix::fs::statfs(up).ok());
-    found.is_some_and(|found| EXT4_XFS_BTRFS_TMPFS_F2FS_ZFS_BCACHEFS.contains(&found.f_type))
-}
-
-fn mount_points() -> Vec<PathBuf> {
-    // The file claims to be empty, and small reads would make the kernel start over many times.
-    let mut table = Vec::with_capacity(8 << 10);
-    let _none = File::open("/proc/self/mounts").and_then(|mut file| file.read_to_end(&mut table));
-    let fields = table
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| line.split(|byte| *byte == b' ').nth(1));
-    // The kernel writes these four characters in octal.
-    let unescape = |field: &[u8]| match str::from_utf8(field) {
-        Ok(text) if text.contains('\\') => [
-            (r"\040", " "),
-            (r"\011", "\t"),
-            (r"\012", "\n"),
-            (r"\134", r"\"),
-        ]
-        .iter()
-        .fold(text.to_owned(), |text, (code, character)| {
-            text.replace(code, character)
-        })
-        .into(),
-        _ => PathBuf::from(OsStr::from_bytes(field)),
-    };
-    fields.map(unescape).collect()
 }
 
 fn host_sockets(policy: &Policy) -> Vec<(PathBuf, Object)> {

@@ -84,11 +84,6 @@ pub enum Error {
          does, or mend its permissions, or set XDG_STATE_HOME (LOCALAPPDATA on Windows)"
     )]
     State { path: PathBuf, source: io::Error },
-    #[error(
-        "cannot copy what your tools need into {path}: {source}; free some space, or run \
-         `penfold forget` on the workspace"
-    )]
-    Seed { path: PathBuf, source: io::Error },
     #[error("{path} was written by a newer penfold (format {version}); upgrade this one")]
     NewerState { path: PathBuf, version: u32 },
     #[error("cannot forget {0}: a run is using it; try again when that has ended")]

@@ -35,7 +35,7 @@ mod store;
 mod survey;
 mod why;
 
-pub use cache::{Cache, ToolVariable};
+pub use cache::{Cache, CacheArea, ToolVariable};
 pub use config::ConfigFile;
 pub use denial::{Denial, Operation};
 pub use environment::Environment;
@@ -46,7 +46,7 @@ pub use guarantee::{Guarantee, Guarantees, Level};
 pub use host::Host;
 pub use hosts::{Destination, HostName, HostPattern};
 pub use locate::{Located, locate, locate_in, read_untrusted};
-pub use os::FileId;
+pub use os::{FileId, open_without_waiting};
 pub use own_folders::OwnFolders;
 pub use pattern::{Pattern, new_matches};
 pub use policy::{Network, Policy};

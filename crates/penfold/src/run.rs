@@ -34,7 +34,7 @@ pub fn start(plan: Plan, launch: Launch) -> Result<(Arc<dyn Process>, Run), Erro
     let lease = Lease::shared(&policy.store)?;
     write_redacted_copies(&policy)?;
     git::ignore_placeholders(&mut policy);
-    let unseeded = policy.seed_caches(&native.overlaid_caches()).err();
+    let unseeded = penfold_core::cache::seed(&policy, &native.overlaid_caches()).err();
     let mut run = Run {
         session: None,
         backend: native.backend(),

@@ -3,7 +3,6 @@
 
 mod guarantees;
 mod landlock_only;
-mod overlays;
 mod steps;
 mod streams;
 #[cfg(test)]
@@ -16,7 +15,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use landlock_only::{PathRight, Right};
-pub use overlays::Overlay;
 use penfold_policy::{Backend, Environment, Guarantees, Mode, Policy, paths};
 use serde::{Deserialize, Serialize};
 pub use view::{Mount, MountKind, View};

@@ -137,8 +137,11 @@ fn caches_share_an_overlay_unless_a_mount_lies_between_them() {
             .map(|name| scene.root.join(name))
             .collect();
         let plan = scene.plan(Machine {
-            can_overlay: true,
-            mount_points,
+            overlays: crate::overlay::Facts {
+                can_overlay: true,
+                mount_points,
+                ..Default::default()
+            },
             ..kernel(9)
         });
         let overlays = plan.view().unwrap().overlays.iter();

@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use penfold_policy::{Access, Action, FileId, Object, Origin, Placeholder, Policy, Rule, paths};
 use serde::Serialize;
 
-use super::overlays::{self, Overlay};
 use crate::machine::Machine;
+use crate::overlay::{self, Overlay};
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
 
@@ -105,7 +105,7 @@ impl View {
                 .into_iter()
                 .map(Path::to_owned)
                 .collect(),
-            overlays: overlays::group(policy, machine),
+            overlays: overlay::group(policy, &machine.overlays),
         };
         let is_plain = |path: &&Path| policy.access(path) == Access::Read;
         let tmp = machine.tmp.as_deref().filter(is_plain);
@@ -116,6 +116,8 @@ impl View {
         more.extend(tmp.map(|tmp| Mount::new(tmp, MountKind::Temp, Object::Folder)));
         let caches = view.overlays.iter().flat_map(|overlay| &overlay.caches);
         more.extend(caches.map(|cache| Mount::new(cache, MountKind::Cache, Object::Folder)));
+        let read_only = view.overlays.iter().flat_map(|overlay| &overlay.read_only);
+        more.extend(read_only.map(|it| Mount::new(it, MountKind::Readable, Object::Absent)));
         view.add(more);
         for folder in tmp
             .into_iter()
@@ -175,7 +177,7 @@ impl View {
             policy
                 .caches
                 .iter()
-                .filter_map(|cache| cache.users.as_ref()),
+                .filter_map(|cache| cache.host_cache.as_ref()),
         )
         .map(PathBuf::as_path)
         .chain([policy.store.folder()]);

@@ -1,11 +1,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::*;
-use crate::{Host, Request, Survey, data};
+use crate::{Host, Policy, Request, Survey, ToolVariable, data};
 
 /// A home with the workspace `ws` in it. `~` in a value stands for the home.
 struct Home {
@@ -44,7 +44,7 @@ impl Home {
 
     fn overlays(&self) -> Vec<PathBuf> {
         let caches = self.policy().caches.into_iter();
-        caches.filter_map(|cache| cache.users).collect()
+        caches.filter_map(|cache| cache.host_cache).collect()
     }
 
     /// The variables, with `OWN` for the folder of the workspace's caches.
@@ -100,13 +100,46 @@ fn a_cache_is_found_by_each_of_the_users_files_that_can_name_it() {
         ("npm", ".npmrc", "cache=${ODD}/../c"),
         ("pnpm-home/store", ".npmrc", "store-dir=${HOME}/c"),
         ("pip", ".pip/pip.conf", "[global]\ncache-dir = ~/c"),
-        ("pip", ".config/pip/pip.conf", "cache_dir = ~/c"),
+        ("pip", ".config/pip/pip.conf", "[global]\ncache_dir = ~/c"),
+        (
+            "npm",
+            ".npmrc",
+            "\u{feff}; cache=no\r\nfund\r\ncache = \"~/c/\" ; why\r\n",
+        ),
+        ("npm", ".npmrc", "cache=../c"),
+        (
+            "pnpm-home/store",
+            ".config/pnpm/config.yaml",
+            "a: {storeDir: no}\nb: storeDir\nstoreDir: '~/c'",
+        ),
+        (
+            "yarn-berry",
+            ".yarnrc.yml",
+            "plugins:\r\n  - path: a\r\nglobalFolder: ./c # why\r\n",
+        ),
+        ("yarn-cache", ".yarnrc.yml", "cacheFolder: \"${HOME}/c\""),
+        ("bun", ".bunfig.toml", "[install]\ncache = { dir = '~/c' }"),
+        (
+            "uv",
+            ".config/uv/uv.toml",
+            "note = '''\ncache-dir = 'no'\n'''\n'cache-dir' = '~/c'",
+        ),
+        (
+            "maven",
+            ".m2/settings.xml",
+            "<settings xmlns='x'><localRepository><![CDATA[~/c]]></localRepository></settings>",
+        ),
+        (
+            "nuget",
+            ".nuget/NuGet/NuGet.Config",
+            "<configuration><config><add value='../../c' key='globalPackagesFolder'/></config></configuration>",
+        ),
     ] {
         let mut home = Home::with(&[(file, contents), ("c/entry", "")]);
         home.variables = vec![("BIG", "~"), ("LAST", "c"), ("ODD", "~/me@corp")];
         let policy = home.policy();
         let cache = policy.caches.iter().find(|it| it.name == name).unwrap();
-        assert_eq!(cache.users, Some(policy.home.join("c")), "{contents}");
+        assert_eq!(cache.host_cache, Some(policy.home.join("c")), "{contents}");
     }
 }
 
@@ -114,10 +147,16 @@ fn a_cache_is_found_by_each_of_the_users_files_that_can_name_it() {
 fn a_project_that_names_a_closed_folder_is_sent_to_the_users_cache() {
     let uv = "[tool.ruff]\r\ncache-dir = 'in'\r\n[tool.uv]\r\ncache-dir = '~/c'\r\n[b]\ncache-dir = 'in'";
     for (file, contents, variable, users) in [
-        ("ws/.npmrc", "cache=../c", "npm_config_cache", ".npm"),
+        ("ws/.npmrc", "cache=../../c", "npm_config_cache", ".npm"),
+        (
+            "ws/bunfig.toml",
+            "install.cache.dir = '~/c'",
+            "BUN_INSTALL_CACHE_DIR",
+            ".cache/b/install/cache",
+        ),
         (
             "ws/uv.toml",
-            "cache-dir = \"../c\"",
+            "cache-dir = \"../../c\"",
             "UV_CACHE_DIR",
             ".cache/uv",
         ),
@@ -127,6 +166,7 @@ fn a_project_that_names_a_closed_folder_is_sent_to_the_users_cache() {
         let mut home = Home::with(&[&[(file, contents)], &others[..]].concat());
         fs::write(home.folder.path().join("ws/package.json"), "{}").unwrap();
         home.request.cwd = Some("src".into());
+        home.variables = vec![("BUN_INSTALL", "~/.cache/b")];
         assert_eq!(
             home.told(&[".npm", ".cache"])[variable],
             format!("~/{users}")
@@ -178,16 +218,79 @@ fn a_link_that_a_run_could_have_planted_earns_no_overlay() {
 }
 
 #[test]
-fn go_reads_through_before_the_users_own_proxy() {
-    let settings = "\u{feff}GOPROXY=https://own.test\r\nGOPATH=~/a,b:/second\r\n";
-    let mut home = Home::with(&[(".config/go/env", settings), ("a,b/pkg/mod/file", "")]);
-    let through = "file://~/a%2Cb/pkg/mod/cache/download";
+fn a_relative_setting_starts_where_its_tool_starts_it() {
+    let mut home = Home::with(&[
+        ("ws/package.json", "{}"),
+        ("ws/.npmrc", "cache=../npm"),
+        (
+            "ws/pnpm-workspace.yaml",
+            "packages:\n  - src\nstoreDir: .store",
+        ),
+        ("ws/src/a", ""),
+    ]);
+    home.request.cwd = Some("src".into());
+    let told = home.told(&[]);
+    assert_eq!(told.get("npm_config_cache"), None);
+    assert_eq!(told["pnpm_config_store_dir"], "~/ws/.store");
+}
+
+#[test]
+fn a_place_that_only_a_hidden_file_names_is_passed_on() {
+    let settings = "globalFolder: ./c\nnpmAuthToken: made-up";
+    let home = Home::with(&[(".yarnrc.yml", settings), ("c/entry", "")]);
+    assert_eq!(home.told(&["c"])["YARN_GLOBAL_FOLDER"], "~/./c");
+}
+
+#[test]
+fn a_projects_settings_cannot_exhaust_the_stack_or_the_memory() {
+    let level = |n: u32| format!("a{}: &a{0} [{}]\n", n + 1, format!("*a{n},").repeat(9));
+    let aliases: String = (0..40).map(level).collect();
+    let nested = |open: &str, key: &str| open.repeat(100_000) + key;
+    let home = Home::with(&[
+        (
+            "ws/pnpm-workspace.yaml",
+            &format!("a0: &a0 x\n{aliases}storeDir: s"),
+        ),
+        ("ws/.yarnrc.yml", &nested("- ", "globalFolder")),
+        ("ws/nuget.config", &nested("<a>", "globalPackagesFolder")),
+        ("ws/uv.toml", &format!("cache-dir = {}", nested("[", ""))),
+    ]);
+    assert_eq!(home.told(&[])["pnpm_config_store_dir"], "~/ws/s");
+}
+
+#[test]
+fn a_moved_tool_installs_programs_where_it_would_outside() {
+    let settings = "\u{feff}GOFLAGS=-mod=mod\r\nGOPATH=~/a,b:/second\r\n";
+    let mut home = Home::with(&[(".config/go/env", settings)]);
+    let told = home.told(&[]);
+    assert_eq!(told["GOBIN"], "~/a,b/bin");
+    assert_eq!(told["CARGO_INSTALL_ROOT"], "~/.cargo");
+    home.variables = vec![("GOBIN", "/own")];
+    assert_eq!(home.told(&[])["GOBIN"], "/own");
+}
+
+#[test]
+fn dotnets_home_moves_unless_both_its_parts_are_overlaid() {
+    let parts = [".dotnet", ".nuget"];
+    let home = Home::with(&[(".nuget/packages/entry", "")]);
+    assert_eq!(home.told(&parts).get("DOTNET_CLI_HOME"), None);
+    let told = home.told(&parts[1..]);
+    assert_eq!(told["DOTNET_CLI_HOME"], "OWN/dotnet");
+    assert_eq!(told["NUGET_PACKAGES"], "~/.nuget/packages");
+}
+
+#[test]
+fn gems_are_moved_only_in_a_project_with_a_gemfile() {
+    assert_eq!(Home::with(&[]).told(&[]).get("GEM_HOME"), None);
+    let mut home = Home::with(&[("ws/Gemfile", ""), ("ws/lib/a", ""), ("gems/a", "")]);
+    home.request.cwd = Some("lib".into());
+    home.variables = vec![("GEM_HOME", "~/gems")];
+    let told = home.told(&[]);
     assert_eq!(
-        home.told(&[])["GOPROXY"],
-        format!("{through},https://own.test")
+        [&told["GEM_HOME"], &told["GEM_PATH"]],
+        ["OWN/gems", "~/gems:"]
     );
-    home.variables = vec![("GOPROXY", "off")];
-    assert_eq!(home.told(&[])["GOPROXY"], format!("{through},off"));
+    assert_eq!(home.overlays(), Vec::<PathBuf>::new());
 }
 
 #[test]
@@ -217,24 +320,8 @@ fn the_variable_that_npm_warns_of_is_set_only_for_pnpm() {
 }
 
 #[test]
-fn cargos_config_is_not_copied_where_cargo_would_read_both() {
-    let home = Home::with(&[(".cargo/config.toml", ""), (".gradle/init.d/a.gradle", "a")]);
-    let policy = home.policy();
-    fs::create_dir_all(policy.store.caches()).unwrap();
-    policy.seed_caches(&[]).unwrap();
-    assert!(!policy.store.caches().join("cargo/config.toml").exists());
-    assert!(
-        policy
-            .store
-            .caches()
-            .join("gradle/init.d/a.gradle")
-            .exists()
-    );
-}
-
-#[test]
 fn every_template_of_the_data_is_well_formed() {
-    let placeholders = ["dir", "users", "users_url", "caches", "caller"];
+    let placeholders = ["dir", "host", "host_parent", "caches", "caller", ":"];
     for wiring in data::CACHES {
         let places = [wiring.linux, wiring.windows, wiring.settings].concat();
         assert!(!wiring.linux.is_empty() && wiring.windows.is_empty() == wiring.only_if_linked);
@@ -248,6 +335,7 @@ fn every_template_of_the_data_is_well_formed() {
             wiring.read_through,
             wiring.pinned,
             wiring.pinned_if_used,
+            wiring.unset,
         ];
         for (name, value) in told.concat() {
             let mut used = value.split(['{', '}']).skip(1).step_by(2);

@@ -1,22 +1,14 @@
 //! The variables that tell each tool where its cache is.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
-
-use super::Cache;
+use super::resolve::Cache;
 use crate::data::Pairs;
-use crate::{Access, Policy, os, paths};
+use crate::{Access, Policy, paths};
 
 /// Every JVM reads this one, understands quotes in it, and prints a line to say so.
 const ANY_JVMS_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
-
-const RESERVED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'/')
-    .remove(b':')
-    .remove(b'.')
-    .remove(b'-')
-    .remove(b'_');
 
 /// A variable to set in the command's environment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,64 +54,58 @@ struct Variables<'a> {
 
 impl Variables<'_> {
     fn add_cache(&mut self, cache: &Cache, overlaid: &[&Path]) {
-        let (wiring, sighting) = (cache.wiring(), &cache.sighting);
-        let chosen = sighting.projects_choice.as_ref().map(|it| &it.path);
+        let (policy, detected) = (self.policy, &cache.detected);
+        let wiring = detected.wiring;
+        let chosen = detected.projects_choice.as_ref().map(|it| &it.path);
         let takes_writes = |path: &&PathBuf| {
-            self.policy.access(path) == Access::Write
+            policy.access(path) == Access::Write
                 || overlaid.iter().any(|cache| paths::contains(cache, path))
         };
         let honoured = chosen.filter(takes_writes);
-        let stays = honoured.is_some() || cache.stays(overlaid);
-        let is_led_away = chosen.is_some() || self.is_carried_off(cache, overlaid);
-        let is_used = (sighting.has_sign || cache.users.is_some()) && !sighting.has_rival;
+        let stays = honoured.is_some() || !cache.is_moved(policy, overlaid);
+        let is_hidden = |file: &PathBuf| policy.access(file) == Access::None;
+        let is_led_away = chosen.is_some()
+            || detected.named_in.as_ref().is_some_and(is_hidden)
+            || cache.is_carried_off(policy, overlaid);
         let wanted: [(Pairs, bool); 4] = [
             (wiring.moved, honoured.is_none() && (!stays || is_led_away)),
-            (wiring.read_through, !stays && cache.users.is_some()),
+            (wiring.read_through, !stays && cache.host_cache.is_some()),
             (wiring.pinned, true),
-            (wiring.pinned_if_used, is_used),
+            (wiring.pinned_if_used, cache.is_used()),
         ];
-        let folder = honoured.unwrap_or(if stays { &sighting.asked } else { &cache.own });
+        let folder = honoured.unwrap_or(if stays { &detected.asked } else { &cache.own });
         let pairs = wanted.into_iter().filter(|(_, is_wanted)| *is_wanted);
         for (name, template) in pairs.flat_map(|(pairs, _)| pairs) {
             let value = self.fill(template, name, cache, folder);
             if name.starts_with("-D") {
                 self.add_property(wiring.java_options, name, &value);
             } else {
-                let extends = template.contains("{caller}") && self.users(name, cache).is_some();
+                let extends = template.contains("{caller}") && self.callers(name, cache).is_some();
                 self.set(name, value, extends);
             }
         }
     }
 
-    /// Whether the tool would follow a variable that is set to move another cache.
-    fn is_carried_off(&self, cache: &Cache, overlaid: &[&Path]) -> bool {
-        let leads_it = |(name, _): &(&str, &str)| {
-            let mut places = os::cache_locations(cache.wiring()).iter();
-            places.any(|place| {
-                place
-                    .strip_prefix('$')
-                    .is_some_and(|rest| rest.starts_with(name))
-            })
-        };
-        let moves_it =
-            |other: &Cache| other.wiring().moved.iter().any(leads_it) && !other.stays(overlaid);
-        self.policy.caches.iter().any(moves_it)
-    }
-
     /// Fills each placeholder once, so that braces in a path stay as they are.
     fn fill(&self, template: &str, name: &str, cache: &Cache, folder: &Path) -> String {
-        let users = cache.users.as_deref().unwrap_or(folder);
+        let (asked, unset) = (&cache.detected.asked, cache.detected.wiring.unset);
         let mut value = String::new();
         for piece in template.split(['{', '}']) {
             match piece {
                 "dir" => value += &folder.to_string_lossy(),
-                "users" => value += &users.to_string_lossy(),
-                "users_url" => value += &file_url(users),
+                "host" => value += &cache.host_cache.as_ref().unwrap_or(asked).to_string_lossy(),
+                "host_parent" => value += &asked.parent().unwrap_or(asked).to_string_lossy(),
                 "caches" => value += &self.policy.store.caches().to_string_lossy(),
+                ":" => value += if cfg!(windows) { ";" } else { ":" },
                 "caller" => {
-                    let unset = cache.wiring().unset.iter().find(|(own, _)| *own == name);
-                    let default = unset.map_or("", |(_, default)| default);
-                    value += self.users(name, cache).unwrap_or(default);
+                    let default = || {
+                        let (_, template) = unset.iter().find(|(own, _)| *own == name)?;
+                        Some(self.fill(template, name, cache, folder))
+                    };
+                    value += &self
+                        .callers(name, cache)
+                        .or_else(default)
+                        .unwrap_or_default();
                 }
                 text => value += text,
             }
@@ -128,14 +114,10 @@ impl Variables<'_> {
     }
 
     /// The user's own value of a variable, from the environment or the tool's settings.
-    fn users<'a>(&'a self, name: &str, cache: &'a Cache) -> Option<&'a str> {
-        let set = self
-            .policy
-            .environment
-            .get(name)
-            .and_then(|set| set.to_str());
-        set.filter(|value| !value.is_empty())
-            .or_else(|| cache.sighting.settings.as_ref()?.get(name))
+    fn callers(&self, name: &str, cache: &Cache) -> Option<String> {
+        let set = self.policy.environment.get(name).and_then(OsStr::to_str);
+        (set.filter(|value| !value.is_empty()).map(str::to_owned))
+            .or_else(|| cache.detected.settings.as_ref()?.get(name))
     }
 
     /// Launch scripts split and expand their own variable, so an awkward value goes to the JVM's.
@@ -164,15 +146,4 @@ impl Variables<'_> {
             extends_the_users,
         });
     }
-}
-
-fn file_url(folder: &Path) -> String {
-    let mut text = folder.to_string_lossy().into_owned();
-    if cfg!(windows) {
-        text = format!("/{}", text.replace('\\', "/"));
-    }
-    format!(
-        "file://{}",
-        percent_encode(text.as_bytes(), RESERVED_IN_PATHS)
-    )
 }

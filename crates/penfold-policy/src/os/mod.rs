@@ -4,6 +4,7 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod native;
 
+pub use native::open_without_waiting;
 pub(crate) use native::*;
 
 /// Tells one file from every other on the machine.

@@ -192,6 +192,7 @@ pub fn inspect(path: PathBuf) -> io::Result<(PathBuf, Object, FileId)> {
     })
 }
 
+/// Opens for reading. Windows has no FIFO at which that could wait.
 pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::open(path)
 }

@@ -72,7 +72,7 @@ impl Policy {
         // This opens parts of hidden folders, so it comes before any question about access.
         survey.secrets.add_to(&mut policy);
         policy.finish(draft)?;
-        survey.caches.clone().add_to(&mut policy);
+        policy.caches = crate::cache::resolve(survey.caches.clone(), &policy);
         Ok(policy)
     }
 

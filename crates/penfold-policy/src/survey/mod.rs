@@ -40,7 +40,7 @@ pub struct Survey {
     pub(crate) former_workspaces: BTreeSet<PathBuf>,
     /// `None` where some root could not be writable, so that the roots were not searched.
     pub(crate) roots: Option<roots::Facts>,
-    pub(crate) caches: cache::Sighted,
+    pub(crate) caches: Vec<cache::DetectedCache>,
     pub(crate) secrets: secrets::Facts,
 }
 
@@ -57,7 +57,7 @@ impl Survey {
             Err(_) if survey.mode() == Mode::ReadOnly => None,
             other => other?,
         };
-        survey.caches = cache::Sighted::look(&survey, locator)?;
+        survey.caches = cache::detect(&survey, locator)?;
         Ok(survey)
     }
 
@@ -78,7 +78,7 @@ impl Survey {
             cwd: find_cwd(host, request, &workspace, locator)?,
             former_workspaces: BTreeSet::new(),
             roots: None,
-            caches: cache::Sighted::default(),
+            caches: Vec::new(),
             secrets: secrets::Facts::default(),
             settings,
             workspace,

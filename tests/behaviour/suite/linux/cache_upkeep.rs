@@ -45,10 +45,10 @@ fn put_later(scene: &Scene, relative: &str, contents: &str) {
 fn any_tools_folder_in_dot_cache_is_read_and_written(scene: &mut Scene) {
     needs_namespaces();
     scene.put("../home/.cache/tool/old", "old");
-    let script = "cd ~/.cache; echo ' more' >> tool/old; mkdir other; echo new > other/new";
+    let script = "cd ~/.cache; echo ' more' >> tool/old; mkdir other; cp tool/old other/new";
     scene.sh("", script).ok();
     let seen = scene.sh("", "cd ~/.cache; cat tool/old other/new").ok();
-    assert_eq!(seen, "old more\nnew");
+    assert_eq!(seen, "oldold more");
     assert_eq!(scene.text("../home/.cache/tool/old"), "old");
     assert_eq!(scene.names("../home/.cache"), ["tool"]);
 }
@@ -82,13 +82,14 @@ fn a_cache_of_another_users_is_copied_from(scene: &mut Scene) {
 fn the_newer_of_the_users_file_and_the_kept_one_wins(scene: &mut Scene) {
     needs_namespaces();
     for name in ["changed", "deleted", "ours"] {
-        scene.put(format!("../home/.cargo/index/{name}"), "first ");
+        scene.put(format!("../home/.cargo/registry/{name}"), "first ");
     }
-    let change = "cd ~/.cargo/index; rm deleted; sleep 0.02; printf 'kept ' | tee changed ours new";
+    let change =
+        "cd ~/.cargo/registry; rm deleted; sleep 0.02; printf 'kept ' | tee changed ours new";
     scene.sh("", change).ok();
-    let read = "cd ~/.cargo/index; cat *";
-    assert_eq!(scene.sh("", read).ok().trim(), "kept kept kept");
-    for file in ["index/changed", "index/deleted", ".global-cache"] {
+    let read = "cd ~/.cargo/registry; cat *";
+    assert_eq!(scene.sh("", read).ok().trim(), "kept first kept kept");
+    for file in ["registry/changed", "registry/deleted"] {
         put_later(scene, &format!("../home/.cargo/{file}"), "later ");
     }
     assert_eq!(scene.sh("", read).ok().trim(), "later later kept kept");
@@ -97,17 +98,17 @@ fn the_newer_of_the_users_file_and_the_kept_one_wins(scene: &mut Scene) {
 #[apply(case)]
 fn a_file_that_was_only_opened_for_writing_does_not_hide_the_users(scene: &mut Scene) {
     needs_namespaces();
-    scene.put("../home/.cache/tool/db", "first");
-    scene.sh("", "true >> ~/.cache/tool/db").ok();
+    scene.put("../home/.cache/uv/db", "first");
+    scene.sh("", "true >> ~/.cache/uv/db").ok();
     scene.sh("", "true").ok();
-    scene.put("../home/.cache/tool/db", "later");
-    assert_eq!(scene.sh("", "cat ~/.cache/tool/db").ok(), "later");
+    scene.put("../home/.cache/uv/db", "later");
+    assert_eq!(scene.sh("", "cat ~/.cache/uv/db").ok(), "later");
 }
 
 #[apply(case)]
 fn a_clean_takes_the_workspaces_files_for_good_and_the_users_for_that_run(scene: &mut Scene) {
     needs_namespaces();
-    for cache in [".cargo/registry", ".cache/uv", "go/pkg/mod"] {
+    for cache in [".cargo/registry", ".cache/uv", "go/pkg/mod/cache"] {
         scene.put(format!("../home/{cache}/users"), "");
         let sh = |script: &str| scene.sh("", &format!("d=~/{cache}; {script}")).ok();
         sh("touch $d/early");
@@ -119,28 +120,12 @@ fn a_clean_takes_the_workspaces_files_for_good_and_the_users_for_that_run(scene:
 }
 
 #[apply(case)]
-fn a_tool_that_was_installed_anew_is_not_mixed_with_the_users(scene: &mut Scene) {
+fn a_folder_that_was_made_anew_is_not_mixed_with_the_users(scene: &mut Scene) {
     needs_namespaces();
-    for tool in [".local/share/uv/tools/one", ".cache/one"] {
-        scene.put(format!("../home/{tool}/old"), "");
-        let script = format!("d=~/{tool}; rm -r $d; mkdir $d; touch $d/new");
-        scene.sh("", &script).ok();
-        assert_eq!(scene.sh("", &format!("ls ~/{tool}")).ok(), "new");
-    }
-}
-
-#[apply(case)]
-fn a_folder_that_was_emptied_deep_inside_shows_what_the_user_adds_later(scene: &mut Scene) {
-    needs_namespaces();
-    scene.put("../home/.cargo/registry/cache/old", "");
-    let list = "ls ~/.cargo/registry/cache";
-    let clean = "rm -r ~/.cargo/registry/cache; mkdir ~/.cargo/registry/cache";
-    scene.sh("", clean).ok();
-    assert_eq!(scene.sh("", list).ok(), "");
-    for file in ["registry/cache/new", ".global-cache"] {
-        put_later(scene, &format!("../home/.cargo/{file}"), "");
-    }
-    assert_eq!(scene.sh("", list).ok(), "new\nold");
+    scene.put("../home/.cache/one/old", "");
+    let script = "d=~/.cache/one; rm -r $d; mkdir -p $d/sub; touch $d/new; ls $d";
+    assert_eq!(scene.sh("", script).ok(), "new\nsub");
+    assert_eq!(scene.sh("", "ls ~/.cache/one").ok(), "old");
 }
 
 #[apply(case)]
@@ -194,6 +179,39 @@ fn seeding_follows_no_link_that_a_run_has_left(scene: &mut Scene) {
         assert_eq!(scene.names("../out"), ["keep"]);
         assert_eq!(scene.text("../out/keep"), "kept");
     }
+}
+
+#[apply(case)]
+fn a_moved_go_gets_the_locked_modules_once_the_user_has_them(scene: &mut Scene) {
+    scene.needs_flags(MOVED);
+    scene.put("go.sum", "a.test/Leaf v1.0.0 h1:x\n");
+    let folder = "cache/download/a.test/!leaf/@v";
+    scene.put(format!("../home/go/pkg/mod/{folder}/list"), "v1.0.0");
+    let list = format!("cd $GOMODCACHE; echo {folder}/* $GOPROXY");
+    assert_eq!(scene.sh(MOVED, &list).ok(), format!("{folder}/*"));
+    scene.put(format!("../home/go/pkg/mod/{folder}/v1.0.0.zip"), "");
+    assert_eq!(scene.sh(MOVED, &list).ok(), format!("{folder}/v1.0.0.zip"));
+}
+
+#[apply(case)]
+fn cargos_config_is_not_copied_where_cargo_would_read_both(scene: &mut Scene) {
+    fetch_by_hand(scene);
+    scene.put("../home/.gradle/init.d/a.gradle", "");
+    scene.mkdir("../home/project");
+    scene.cd("../home/project");
+    let script = "test ! -e $CARGO_HOME/config.toml && ls $GRADLE_USER_HOME/init.d";
+    assert_eq!(scene.sh(MOVED, script).ok(), "a.gradle");
+}
+
+#[apply(case)]
+fn a_copy_that_an_earlier_run_got_goes_when_its_original_is_hidden(scene: &mut Scene) {
+    needs_namespaces();
+    fetch_by_hand(scene);
+    let copy = scene.sh(MOVED, "ls $CARGO_HOME/config.toml").ok();
+    scene.probe("", ("read", &*copy)).ok();
+    scene
+        .enter("--hide ../home/.cargo/config.toml")
+        .cannot(("read", &*copy));
 }
 
 #[apply(case)]

@@ -20,7 +20,7 @@ fn in_cache(steps: &str) -> String {
 }
 
 #[apply(case)]
-fn every_kind_of_change_is_kept_for_the_workspace_and_none_reaches_the_user(scene: &mut Scene) {
+fn an_index_keeps_additions_and_replacements_and_none_reaches_the_user(scene: &mut Scene) {
     with_a_cache(scene);
     let before = scene.snapshot();
     for steps in [
@@ -34,7 +34,10 @@ fn every_kind_of_change_is_kept_for_the_workspace_and_none_reaches_the_user(scen
     }
     let look =
         in_cache("list @registry + list @git/db + read @registry/a + read @registry/final/d");
-    assert_eq!(scene.probe("", look).ok(), "a final\nfresh\nchanged\nmoved");
+    assert_eq!(
+        scene.probe("", look).ok(),
+        "a b final\nc fresh\nchanged\nmoved"
+    );
     scene.is_unchanged_since(&before, "the runs");
     scene.cli("forget .").ok();
     assert_eq!(scene.probe("", in_cache("list @registry")).ok(), "a b");
@@ -139,14 +142,17 @@ fn no_run_gets_the_upper_folder_of_an_earlier_one(scene: &mut Scene) {
             Scene::STATE,
             "-name work -prune -o -path */upper/* -name .cargo -print",
         ));
-        for folder in &earlier {
-            assert_eq!(folder.metadata().unwrap().nlink(), 0);
-        }
         let upper = scene.path(found);
+        for folder in &earlier {
+            assert_ne!(
+                folder.metadata().unwrap().ino(),
+                upper.metadata().unwrap().ino()
+            );
+        }
         earlier.push(File::open(&upper).unwrap());
         if is_killed {
             inside.process.kill();
-            let slot = upper.ancestors().find(|up| up.ends_with("layers/0"));
+            let slot = upper.ancestors().find(|up| up.ends_with("0"));
             File::open(slot.unwrap()).unwrap().lock().unwrap();
         } else {
             inside.leave();
@@ -241,7 +247,7 @@ fn what_a_killed_run_left_does_not_replace_a_newer_file(scene: &mut Scene) {
     std::thread::sleep(std::time::Duration::from_millis(30));
     first.does(in_cache("write @registry/entry new"));
     first.leave();
-    let _holds_the_first_slot = scene.enter("");
+    let _first_slot = scene.enter("");
     eventually("the killed run's files are kept", || {
         scene
             .probe("", in_cache("read @registry/other"))
@@ -264,4 +270,19 @@ fn a_link_on_the_way_to_an_absent_token_does_not_stop_later_runs(scene: &mut Sce
     // Enough to look at for the launch to check the absent names again.
     (0..5000).for_each(|number| scene.mkdir(format!("many/{number}")));
     scene.probe("", "exit 0").ok();
+}
+
+/// Before Linux 6.6, tmpfs cannot mark a folder as replaced, so there the tool is moved.
+#[apply(case)]
+fn a_folder_can_be_replaced_with_the_state_on_tmpfs(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.needs_tool("unshare -Urm true");
+    scene.mkdir(Scene::STATE);
+    let mount = format!(
+        "mount -t tmpfs state {}; exec \"$@\"",
+        scene.shown(Scene::STATE)
+    );
+    scene.wrap(["unshare", "-Urm", "sh", "-ec", &mount, "sh"]);
+    let script = "d=${CARGO_HOME:-~/.cargo}/git; rm -rf $d && mkdir -p $d/new && ls $d";
+    assert_eq!(scene.sh("", script).ok(), "new");
 }

@@ -1,5 +1,7 @@
 //! Cases that need Linux, its shells or real tools.
 
+mod cache_model;
+mod cache_rules;
 mod cache_upkeep;
 mod caches;
 mod explaining;

@@ -91,6 +91,11 @@ fn cargo_builds_from_a_registry_and_a_repository_that_are_gone(scene: &mut Scene
         format!("registries.own.token = '{SECRET}'"),
     );
     works(scene, "cargo check");
+    scene.put("src/main.rs", "fn main() {}");
+    let installed = scene.sh("", "cargo install --offline --debug --path .");
+    installed
+        .exits(101)
+        .mentions(&[&scene.shown("../home/.cargo")]);
 }
 
 #[apply(case)]
@@ -183,6 +188,68 @@ fn uv_installs_with_no_warning(scene: &mut Scene) {
     assert!(
         printed.ends_with("imported") && !printed.contains("warning"),
         "{printed}"
+    );
+}
+
+#[apply(case)]
+fn uv_lists_its_tools_although_their_folder_is_read_only(scene: &mut Scene) {
+    scene.needs_tool("uv --version");
+    scene.put("../home/.local/share/uv/tools/.lock", "");
+    works(scene, "uv tool list");
+}
+
+#[apply(case)]
+fn dotnet_restores_on_its_first_run_and_then_without_the_feed(scene: &mut Scene) {
+    needs_namespaces();
+    scene.set("DOTNET_CLI_TELEMETRY_OPTOUT", "1");
+    scene.set("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
+    scene.needs_tool("dotnet --list-sdks");
+    let version = scene.host("dotnet --list-sdks");
+    let major = version.lines().last().unwrap().split('.').next().unwrap();
+    let metadata =
+        "<id>leaf</id><version>1.0.0</version><authors>a</authors><description>d</description>";
+    scene.put(
+        "../out/p/leaf.nuspec",
+        format!("<package><metadata>{metadata}</metadata></package>"),
+    );
+    scene.mkdir("../out/feed");
+    zip(scene, "../out/p", "../out/feed/leaf.1.0.0.nupkg");
+    let feed = scene.shown("../out/feed");
+    scene.put(
+        "../home/.nuget/NuGet/NuGet.Config",
+        format!("<configuration><packageSources><clear/><add key='own' value='{feed}'/></packageSources></configuration>"),
+    );
+    scene.put(
+        "w.csproj",
+        format!(
+            "<Project Sdk='Microsoft.NET.Sdk'>
+            <PropertyGroup><TargetFramework>net{major}.0</TargetFramework></PropertyGroup>
+            <ItemGroup><PackageReference Include='leaf' Version='1.0.0'/></ItemGroup></Project>"
+        ),
+    );
+    works(scene, "dotnet restore");
+    scene.host_sh("rm -r obj ../out/feed/*");
+    works(scene, "dotnet restore");
+}
+
+#[apply(case)]
+fn bundler_installs_on_its_first_run_and_keeps_the_gem(scene: &mut Scene) {
+    scene.needs_tool("bundle --version");
+    scene.put("../out/lib/leaf.rb", "puts 'required'");
+    let fields = "s.summary = 's'; s.authors = ['a']; s.files = ['lib/leaf.rb']";
+    scene.put(
+        "../out/leaf.gemspec",
+        format!("Gem::Specification.new('leaf', '1') {{ |s| {fields} }}"),
+    );
+    scene.put("Gemfile", "source 'http://127.0.0.1:1'\ngem 'leaf'");
+    scene.mkdir("vendor/cache");
+    scene.host_sh("cd ../out; gem build leaf.gemspec -o ../ws/vendor/cache/leaf-1.gem");
+    let printed = works(scene, "bundle install --local 2>&1").ok();
+    assert!(!printed.contains("not writable"), "{printed}");
+    scene.remove("vendor");
+    assert_eq!(
+        works(scene, "bundle exec ruby -e 'require %q(leaf)'").ok(),
+        "required"
     );
 }
 

@@ -76,7 +76,10 @@ pub(super) fn caches_in_use(policy: &Policy, disk: &impl Disk) -> Vec<PathBuf> {
     };
     let users = |(name, signs): (&str, &[&str])| {
         let cache = policy.caches.iter().find(|cache| cache.name == name)?;
-        cache.users.clone().filter(|_| signs.iter().any(is_there))
+        cache
+            .host_cache
+            .clone()
+            .filter(|_| signs.iter().any(is_there))
     };
     CACHES_READ_IN_PLACE.into_iter().filter_map(users).collect()
 }

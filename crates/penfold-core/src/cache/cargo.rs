@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use penfold_policy::{Policy, paths};
 use serde::Deserialize;
 
-use super::seed::{entries, files_below};
-use crate::{Policy, paths};
+use super::files::{entries, files_below};
 
 pub const NAME: &str = "cargo";
 
@@ -24,19 +24,19 @@ struct Package {
 }
 
 /// Cargo reads the `.cargo` of each folder above the project, and would join a list with its copy.
-pub fn reads_config_anyway(policy: &Policy, users: &Path) -> bool {
+pub fn reads_config_anyway(policy: &Policy, host: &Path) -> bool {
     let is_above = |folder| paths::contains(folder, &policy.cwd);
-    users.ends_with(".cargo") && users.parent().is_some_and(is_above)
+    host.ends_with(".cargo") && host.parent().is_some_and(is_above)
 }
 
 /// The files in which a home would hold the locked packages. Cargo unpacks them itself.
-pub fn files(lock: &str, users: &Path) -> Vec<PathBuf> {
+pub fn files(lock: &str, host: &Path) -> Vec<PathBuf> {
     let locked = toml::from_str(lock)
         .map(|lock: LockFile| lock.package)
         .unwrap_or_default();
     let mut files = Vec::new();
     let mut repositories = BTreeSet::new();
-    let registries: Vec<PathBuf> = entries(&users.join("registry/index")).collect();
+    let registries: Vec<PathBuf> = entries(&host.join("registry/index")).collect();
     for package in locked.iter().filter(|package| package.has_plain_names()) {
         let Some(source) = &package.source else {
             continue;
@@ -47,7 +47,7 @@ pub fn files(lock: &str, users: &Path) -> Vec<PathBuf> {
         }
         for index in &registries {
             let archive = format!("{}-{}.crate", package.name, package.version);
-            let archives = users.join("registry/cache");
+            let archives = host.join("registry/cache");
             files.push(
                 archives
                     .join(index.file_name().unwrap_or_default())
@@ -65,7 +65,7 @@ pub fn files(lock: &str, users: &Path) -> Vec<PathBuf> {
             .and_then(|name| name.to_str()?.rsplit_once('-'));
         name.is_some_and(|(name, _hash)| repositories.contains(&name.to_lowercase()))
     };
-    let clones = entries(&users.join("git/db")).filter(is_locked);
+    let clones = entries(&host.join("git/db")).filter(is_locked);
     files.extend(clones.flat_map(|clone| files_below(&clone)));
     files
 }

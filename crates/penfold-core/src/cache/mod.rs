@@ -1,0 +1,9 @@
+//! Preparing the workspace's own caches for the tools that are moved there.
+
+mod cargo;
+mod files;
+mod lock_files;
+mod own_folder;
+mod seed;
+
+pub use seed::{SeedError, seed};

@@ -1,0 +1,153 @@
+//! What the policy allows for each cache that the survey found.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::detect::DetectedCache;
+use crate::{Access, Action, Policy, Rule, os, paths};
+
+/// A variable may name one of these as a cache, and a run has its own.
+const SHARED_FOLDERS: [&str; 2] = ["/tmp", "/dev/shm"];
+
+/// One tool's cache.
+#[derive(Clone, Debug, Serialize)]
+pub struct Cache {
+    /// The tool, and the path of [`Self::own`] in the folder of the workspace's caches.
+    pub name: &'static str,
+    /// The user's cache, if it exists, is read-only and may be overlaid.
+    #[serde(skip)]
+    pub host_cache: Option<PathBuf>,
+    /// The workspace's cache, for a backend that moves the tool by its variables.
+    #[serde(serialize_with = "paths::serialize")]
+    pub own: PathBuf,
+    /// Whether the policy already lets the command write where the tool looks.
+    #[serde(skip)]
+    is_writable: bool,
+    /// Whether the policy lets an overlay cover that place.
+    #[serde(skip)]
+    may_overlay: bool,
+    #[serde(skip)]
+    pub(super) detected: DetectedCache,
+}
+
+/// What a part of a cache holds, which decides what is kept of a run's changes there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CacheArea {
+    /// Files whose names fix their contents.
+    Store,
+    /// Files that each stand alone, and may be rewritten.
+    Index,
+    /// Folders whose files belong together. This is the default.
+    Whole,
+    /// Installed programs, which no run may change.
+    Programs,
+}
+
+impl Cache {
+    /// Where the user's cache is or would be, with links resolved.
+    pub fn place(&self) -> &Path {
+        &self.detected.found.path
+    }
+
+    /// The parts of the cache, as patterns below [`Self::place`]. `.` is the cache itself.
+    pub fn areas(&self) -> impl Iterator<Item = (&'static str, CacheArea)> + use<> {
+        let wiring = self.detected.wiring;
+        let lists = [
+            (wiring.stores, CacheArea::Store),
+            (wiring.indexes, CacheArea::Index),
+            (wiring.whole, CacheArea::Whole),
+            (wiring.programs, CacheArea::Programs),
+        ];
+        (lists.into_iter()).flat_map(|(list, area)| list.iter().map(move |path| (*path, area)))
+    }
+
+    /// The folders of installed programs in it.
+    pub fn program_folders(&self) -> &'static [&'static str] {
+        self.detected.wiring.programs
+    }
+
+    /// The files and folders in it that hold the user's settings.
+    pub fn settings_files(&self) -> &'static [&'static str] {
+        self.detected.wiring.copied
+    }
+
+    /// Whether it is one file, and not a folder.
+    pub fn is_lock_file(&self) -> bool {
+        self.detected.wiring.is_lock_file
+    }
+
+    /// Whether the user or the project seems to use the tool.
+    pub fn is_used(&self) -> bool {
+        (self.detected.has_sign || self.host_cache.is_some()) && !self.detected.has_rival
+    }
+
+    /// Whether the tool can write where it would outside. An absent cache can be made in an overlay.
+    pub(super) fn stays(&self, overlaid: &[&Path]) -> bool {
+        let holds_it = |cache: &&Path| paths::contains(cache, self.place());
+        self.is_writable || (self.may_overlay && overlaid.iter().any(holds_it))
+    }
+
+    /// Whether the tool would follow a variable that is set to move another cache.
+    pub(super) fn is_carried_off(&self, policy: &Policy, overlaid: &[&Path]) -> bool {
+        let leads_it = |(name, _): &(&str, &str)| {
+            let places = os::cache_locations(self.detected.wiring).iter();
+            let mut variables = places.filter_map(|place| place.strip_prefix('$'));
+            variables.any(|rest| rest.starts_with(name))
+        };
+        let moves_it = |other: &Cache| {
+            other.detected.wiring.moved.iter().any(leads_it) && !other.stays(overlaid)
+        };
+        policy.caches.iter().any(moves_it)
+    }
+
+    /// Whether the tool uses [`Self::own`], given the caches that are writable in place.
+    pub fn is_moved(&self, policy: &Policy, overlaid: &[&Path]) -> bool {
+        let mut values = self.detected.wiring.moved.iter().map(|(_, value)| value);
+        let can_be_led_back = !values.any(|value| value.contains("{caches}"));
+        !self.stays(overlaid) || (!can_be_led_back && self.is_carried_off(policy, overlaid))
+    }
+}
+
+/// The caches of a policy whose rules are decided.
+pub fn resolve(detected: Vec<DetectedCache>, policy: &Policy) -> Vec<Cache> {
+    let folder = policy.store.caches();
+    let is_hidden = |path: &Path| policy.access(path) == Access::None;
+    let is_writable = |path: &PathBuf| policy.access(path) == Access::Write;
+    let resolve_one = |mut detected: DetectedCache| {
+        detected.settings.take_if(|file| is_hidden(&file.path));
+        (detected.projects_choice).take_if(|choice| is_hidden(&choice.file));
+        let path = &detected.found.path;
+        let may_be_planted =
+            detected.may_be_planted || detected.found.links.iter().any(is_writable);
+        let may_overlay = policy.access(path) == Access::Read
+            && !may_be_planted
+            && !detected.wiring.never_overlaid
+            && is_only_a_cache(policy, path);
+        Cache {
+            name: detected.wiring.name,
+            host_cache: (may_overlay && detected.exists()).then(|| path.clone()),
+            own: paths::join_template(&folder, detected.wiring.name),
+            is_writable: is_writable(path),
+            may_overlay,
+            detected,
+        }
+    };
+    detected.into_iter().map(resolve_one).collect()
+}
+
+/// In an overlay, a write that should be refused would seem to succeed, and a socket is dead.
+fn is_only_a_cache(policy: &Policy, folder: &Path) -> bool {
+    let is_protection = |rule: &&Rule| rule.action == Action::Protect;
+    let protected = policy.rules.iter().filter(is_protection);
+    let mut others = [&policy.home, &policy.workspace]
+        .into_iter()
+        .chain(&policy.network.sockets)
+        .chain(&policy.own_paths)
+        .chain(protected.map(|rule| &rule.path))
+        .map(PathBuf::as_path)
+        .chain(SHARED_FOLDERS.map(Path::new));
+    policy.rule_for(folder).filter(is_protection).is_none()
+        && !paths::contains(&policy.workspace, folder)
+        && !others.any(|path| paths::contains(folder, path))
+}
