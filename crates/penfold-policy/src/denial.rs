@@ -10,6 +10,7 @@ use crate::Grant;
 /// A kind of action that the sandbox can deny.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Operation {
     /// Reading a file or listing a folder.
     Read,
@@ -31,6 +32,7 @@ impl fmt::Display for Operation {
 
 /// Something that the command tried and the sandbox refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[non_exhaustive]
 pub struct Denial {
     /// What was tried.
     pub operation: Operation,
@@ -47,4 +49,19 @@ pub struct Denial {
 impl Denial {
     /// The most denials that one run records.
     pub const LIMIT: usize = 1000;
+
+    /// The record of one refusal.
+    pub fn new(
+        operation: Operation,
+        target: impl ToString,
+        reason: impl Into<String>,
+        allow_with: impl IntoIterator<Item = Grant>,
+    ) -> Self {
+        Self {
+            operation,
+            target: target.to_string(),
+            reason: reason.into(),
+            allow_with: allow_with.into_iter().collect(),
+        }
+    }
 }

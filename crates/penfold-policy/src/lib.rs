@@ -56,5 +56,5 @@ pub use secrets::{RedactedCopy, Secrets, seems_absent};
 pub use sensitive::SensitivePaths;
 pub use settings::{Backend, Mode, NetworkSettings, Request, Settings};
 pub use store::{Store, WorkspaceStore};
-pub use survey::Survey;
+pub use survey::{ConfigSurvey, Survey};
 pub use why::{Question, Verdict};

@@ -71,7 +71,10 @@ pub struct Policy {
     pub sensitive: SensitivePaths,
     /// Protected names that are absent and have no placeholder. One that appears is reported.
     #[serde(skip)]
-    pub unreserved: Vec<PathBuf>,
+    pub watched: Vec<PathBuf>,
+    /// The lists that a run is to write into the store, by name, for the next policy.
+    #[serde(skip)]
+    pub lists_to_remember: Vec<(&'static str, Vec<PathBuf>)>,
     /// The package caches.
     pub caches: Vec<Cache>,
     /// What the command gets in place of hidden files.

@@ -58,6 +58,7 @@ impl fmt::Display for Action {
 /// Where a rule came from. Among rules on one path, later variants win.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Origin {
     /// A git folder outside the roots, opened by `--git-write`.
     GitWrite,

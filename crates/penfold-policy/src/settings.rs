@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 /// How much is writable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Mode {
     /// The workspace, the writable roots, temp and caches.
     #[default]
@@ -23,6 +24,7 @@ pub enum Mode {
 /// The mechanism that enforces a policy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Backend {
     /// The strong backend of this system, or a refusal.
     #[default]
@@ -61,6 +63,7 @@ named_as_in_config!(Mode, Backend);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "Penfold config")]
+#[non_exhaustive]
 pub struct Settings {
     /// The version of this format. Without it, 1.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +100,7 @@ pub struct Settings {
 /// The network grants.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
 pub struct NetworkSettings {
     /// The whole network.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -46,7 +46,6 @@ impl Store {
         WorkspaceStore {
             folder: self.workspaces_folder().join(name),
             workspace: workspace.to_owned(),
-            unwritten: Vec::new(),
         }
     }
 
@@ -93,7 +92,6 @@ impl Store {
 pub struct WorkspaceStore {
     folder: PathBuf,
     workspace: PathBuf,
-    unwritten: Vec<(&'static str, Vec<PathBuf>)>,
 }
 
 impl WorkspaceStore {
@@ -171,14 +169,5 @@ impl WorkspaceStore {
             bytes.push(0);
         }
         bytes
-    }
-
-    /// The lists that a run is to write, by name.
-    pub fn unwritten_lists(&self) -> &[(&'static str, Vec<PathBuf>)] {
-        &self.unwritten
-    }
-
-    pub(crate) fn set_unwritten_lists(&mut self, lists: Vec<(&'static str, Vec<PathBuf>)>) {
-        self.unwritten = lists;
     }
 }

@@ -148,15 +148,15 @@ impl Proxy {
     fn admit_address(&self, named: &Destination, address: SocketAddr) -> Result<(), Denial> {
         let literal = Destination::from(address);
         match address::internal_kind(address.ip()) {
-            Some(kind) if !self.config.policy.why_connect(&literal).allowed => Err(Denial {
-                operation: Operation::Connect,
-                target: named.to_string(),
-                reason: format!(
+            Some(kind) if !self.config.policy.why_connect(&literal).allowed => Err(Denial::new(
+                Operation::Connect,
+                named,
+                format!(
                     "the name resolves to the {kind} address {}, which is not listed",
                     literal.host
                 ),
-                allow_with: vec![Grant::Host(literal.into())],
-            }),
+                [Grant::Host(literal.into())],
+            )),
             _ => Ok(()),
         }
     }

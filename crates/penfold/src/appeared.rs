@@ -4,13 +4,14 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use penfold_policy::{Access, Host, Object, Origin, Policy, Request, Rule, Survey, paths};
+use penfold_policy::{
+    Access, Host, Object, Origin, Policy, Request, Rule, Survey, new_matches, paths,
+};
 
 /// How things stood when a run started.
 pub(crate) struct Baseline {
     host: Host,
     request: Request,
-    unreserved: Vec<PathBuf>,
     /// Each repository's config, and when it was last written.
     git_configs: Vec<(PathBuf, Option<SystemTime>)>,
     named_by_git: Vec<PathBuf>,
@@ -22,18 +23,22 @@ impl Baseline {
         Self {
             host,
             request,
-            unreserved: policy.unreserved.clone(),
             git_configs: configs.map(|it| (it.clone(), modified(&it))).collect(),
             named_by_git: named_by_git(policy),
         }
     }
 
-    pub fn appeared(&self) -> Vec<PathBuf> {
-        let mut all = [self.unreserved.clone(), self.newly_named_by_git()].concat();
+    /// Also returns a notice, if it could not look everywhere.
+    pub fn appeared(&self, policy: &Policy) -> (Vec<PathBuf>, Vec<String>) {
+        let (matches, notices) = match new_matches(&policy.patterns) {
+            Ok(matches) => (matches, Vec::new()),
+            Err(error) => (Vec::new(), vec![format!("after the run, {error}")]),
+        };
+        let mut all = [policy.watched.clone(), matches, self.newly_named_by_git()].concat();
         all.retain(|path| has_appeared(path));
         all.sort();
         all.dedup();
-        all
+        (all, notices)
     }
 
     /// A hooks folder or an include that a config has come to name was writable all along.
@@ -46,7 +51,7 @@ impl Baseline {
             .flatten()
             .flat_map(named_by_git)
             .collect::<Vec<_>>();
-        named.retain(|path| !self.named_by_git.contains(path));
+        named.retain(|path| self.named_by_git.binary_search(path).is_err());
         named
     }
 }
@@ -58,7 +63,9 @@ fn named_by_git(policy: &Policy) -> Vec<PathBuf> {
             && !(policy.git_folders.iter()).any(|folder| paths::contains(folder, &rule.path))
     };
     let rules = policy.rules.iter().filter(is_named);
-    rules.map(|rule| rule.path.clone()).collect()
+    let mut named: Vec<PathBuf> = rules.map(|rule| rule.path.clone()).collect();
+    named.sort();
+    named
 }
 
 fn modified(file: &Path) -> Option<SystemTime> {

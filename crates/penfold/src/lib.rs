@@ -54,8 +54,8 @@ pub use penfold_core::{Attempt, Check, Exit, Outcome};
 pub use penfold_policy::Error as PolicyError;
 pub use penfold_policy::{
     Access, Action, Backend, Denial, Destination, Grant, Guarantee, Guarantees, HostPattern, Level,
-    Mode, NetworkSettings, Object, Operation, Origin, OwnFolders, Question, Rule, Settings,
-    Verdict,
+    Mode, NetworkSettings, Object, Operation, Origin, OwnFolders, Pattern, Question, Rule,
+    Settings, Verdict,
 };
 pub use plan::Plan;
 pub use policy::{Config, Policy};

@@ -6,7 +6,7 @@ use penfold_core::backend::{self, Plan as _};
 use penfold_policy::{Access, Host, Request, locate};
 use serde::{Serialize, Serializer};
 
-use crate::{Backend, Error, Guarantees, Mode, Native, Question, Rule, Verdict};
+use crate::{Backend, Error, Guarantees, Mode, Native, Pattern, Question, Rule, Verdict};
 
 /// The resolved rules, the backend's steps and the guarantees that it states.
 ///
@@ -45,6 +45,11 @@ impl Plan {
         &self.policy.rules
     }
 
+    /// The rules with wildcards, and what each matches now. Those paths are among the rules.
+    pub fn patterns(&self) -> &[Pattern] {
+        &self.policy.patterns
+    }
+
     /// The names of the caller's variables that the command does not get.
     pub fn withheld_variables(&self) -> impl Iterator<Item = &str> {
         self.policy.environment.withheld.iter().map(String::as_str)
@@ -72,7 +77,7 @@ impl Plan {
             Question::Read(path) => Question::Read(self.host.absolute(path)?),
             Question::Write(path) => Question::Write(self.host.absolute(path)?),
             Question::ConnectSocket(path) => Question::ConnectSocket(self.host.absolute(path)?),
-            Question::Connect(_) => question.clone(),
+            _ => question.clone(),
         };
         Ok(self.native.why(&self.policy, &question)?)
     }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use penfold_core::backend::Backend as _;
-use penfold_policy::{Environment, Host, OwnFolders, Request, Survey};
+use penfold_policy::{ConfigSurvey, EffectiveConfig, Environment, Host, OwnFolders, Request};
 
 use crate::{Backend, Error, Grant, Mode, Native, Plan, Settings, run};
 
@@ -176,12 +176,12 @@ impl Policy {
     /// Reads the config files and lays this policy over them. Changes nothing.
     pub fn config(&self) -> Result<Config, Error> {
         let host = self.host()?;
-        let survey = Survey::of_settings(&host, &self.request)?;
+        let config = EffectiveConfig::resolve(&ConfigSurvey::take(&host, &self.request)?)?;
         Ok(Config {
             users_file: host.config_file(),
-            files: survey.config_files().cloned().collect(),
-            settings: survey.settings().clone(),
-            notices: survey.notices().to_vec(),
+            files: config.files,
+            settings: config.settings,
+            notices: config.notices,
         })
     }
 

@@ -31,7 +31,7 @@ pub fn start(plan: Plan, launch: Launch) -> Result<(Arc<dyn Process>, Run), Erro
     let Plan {
         mut policy, native, ..
     } = plan;
-    let lease = Lease::shared(&policy.store)?;
+    let lease = Lease::for_run(&policy)?;
     write_redacted_copies(&policy)?;
     git::ignore_placeholders(&mut policy);
     let unseeded = penfold_core::cache::seed(&policy, &native.overlaid_caches()).err();
@@ -66,6 +66,7 @@ impl Run {
     pub fn finish(&mut self, exit: Exit) -> Outcome {
         let findings = self.session.take().map(Session::close).unwrap_or_default();
         let git = (self.audit.take().unwrap_or_default()).after(&self.policy, findings.staged);
+        let (appeared, unseen) = self.baseline.appeared(&self.policy);
         let mut outcome = Outcome {
             exit: match exit.success() && git.is_failure {
                 true => Exit::Code(1),
@@ -75,8 +76,8 @@ impl Run {
             guarantees: findings.guarantees.unwrap_or(self.guarantees.clone()),
             denials: findings.denials,
             unobserved: findings.unobserved,
-            appeared: self.baseline.appeared(),
-            notices: [findings.notices, git.notices, self.notices.clone()].concat(),
+            appeared,
+            notices: [findings.notices, git.notices, unseen, self.notices.clone()].concat(),
         };
         outcome.limit_denials();
         outcome

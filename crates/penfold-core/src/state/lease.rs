@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
 
-use penfold_policy::{Error, WorkspaceStore};
+use penfold_policy::{Error, Policy, WorkspaceStore};
 
 use super::store::{cannot_remove, failure};
 use super::{ensure_folder, file, remove_tree, unless_disk_full, write_list};
@@ -26,13 +26,24 @@ pub struct Lease {
 impl Lease {
     /// Makes what is missing, mends what is damaged, and keeps `forget` away until dropped.
     pub fn shared(store: &WorkspaceStore) -> Result<Self, Error> {
+        Self::writing(store, Vec::new())
+    }
+
+    /// The same, and writes the lists that the policy wants remembered.
+    pub fn for_run(policy: &Policy) -> Result<Self, Error> {
+        Self::writing(&policy.store, policy.lists_to_remember.clone())
+    }
+
+    fn writing(
+        store: &WorkspaceStore,
+        mut lists: Vec<(&'static str, Vec<PathBuf>)>,
+    ) -> Result<Self, Error> {
         let share = || -> Result<File, Error> {
             let lock = lock_file(store)?;
             lock.lock_shared().map_err(failure(store))?;
             Ok(lock)
         };
         let mut lock = share()?;
-        let mut lists = store.unwritten_lists().to_vec();
         if store.read_list(WorkspaceStore::RECORD)? != [store.workspace()] {
             // A `forget` that was waited for has removed the locked file.
             lock = share()?;

@@ -30,6 +30,7 @@ impl Plan {
             Question::Write(path) => self.why_write(policy, &self.locate(policy, path)?, false),
             Question::Connect(destination) => self.why_connect(policy, destination),
             Question::ConnectSocket(path) => self.why_connect_socket(policy, &locate(path)?.path),
+            _ => policy.why(question)?,
         })
     }
 
@@ -135,7 +136,8 @@ impl Plan {
         match self.top(path).map(|mount| mount.kind) {
             Some(MountKind::Temp) if self.is_folder_only_on_the_host(target) => {
                 let needed = path.ancestors().find(|up| up.exists()).unwrap_or(path);
-                return Verdict::deny(OWN_TEMP, [Grant::Write(needed.to_owned())]);
+                return policy
+                    .deny_writing(OWN_TEMP.to_owned(), vec![Grant::Write(needed.to_owned())]);
             }
             Some(MountKind::Temp) => {
                 return Verdict::allow(format!(

@@ -13,10 +13,9 @@ mod trust;
 
 use std::path::PathBuf;
 
-use crate::locate::Locator;
 use crate::paths::PathSet;
 use crate::{
-    Access, Action, Error, Host, Mode, Object, Origin, Policy, Request, Rule, Settings, Survey,
+    Access, Action, ConfigSurvey, Error, Mode, Object, Origin, Policy, Rule, Settings, Survey,
 };
 use draft::{Draft, RuleRequest};
 
@@ -96,9 +95,9 @@ impl Policy {
         draft.watched.retain(|path| !is_settled(path));
         draft.watched.sort();
         draft.watched.dedup();
-        self.unreserved = draft.watched;
+        self.watched = draft.watched;
         self.own_paths = draft.own_paths;
-        self.store.set_unwritten_lists(draft.lists);
+        self.lists_to_remember = draft.lists;
         self.notices.splice(..0, draft.notices);
         Ok(())
     }
@@ -107,38 +106,23 @@ impl Policy {
 /// The settings that apply in a folder, and the files that they came from.
 #[derive(Clone, Debug)]
 pub struct EffectiveConfig {
-    files: Vec<PathBuf>,
-    settings: Settings,
-    notices: Vec<String>,
-}
-
-impl Survey {
-    /// Reads the config files only, which works in any folder.
-    pub fn of_settings(host: &Host, request: &Request) -> Result<EffectiveConfig, Error> {
-        let survey = Self::of_config(host, request, &mut Locator::default())?;
-        let (draft, applied) = from_settings(&survey)?;
-        Ok(EffectiveConfig {
-            files: config_files(&survey).map(|(_, file)| file).collect(),
-            settings: applied.settings,
-            notices: draft.notices,
-        })
-    }
+    /// The config files that were read, in order.
+    pub files: Vec<PathBuf>,
+    /// The settings of every layer together, with absolute paths.
+    pub settings: Settings,
+    /// What was ignored, and why.
+    pub notices: Vec<String>,
 }
 
 impl EffectiveConfig {
-    /// What was ignored, and why.
-    pub fn notices(&self) -> &[String] {
-        &self.notices
-    }
-
-    /// The settings of every layer together, with absolute paths.
-    pub fn settings(&self) -> &Settings {
-        &self.settings
-    }
-
-    /// The config files that were read, in order.
-    pub fn config_files(&self) -> impl Iterator<Item = &PathBuf> {
-        self.files.iter()
+    /// Lays the layers over each other.
+    pub fn resolve(survey: &ConfigSurvey) -> Result<Self, Error> {
+        let (draft, applied) = from_settings(&survey.0)?;
+        Ok(Self {
+            files: config_files(&survey.0).map(|(_, file)| file).collect(),
+            settings: applied.settings,
+            notices: draft.notices,
+        })
     }
 }
 

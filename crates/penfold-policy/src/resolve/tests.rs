@@ -143,7 +143,7 @@ fn a_workspace_with_only_git_or_placeholders_gets_none() {
     facts(&mut survey).first_entries = vec![entry(".git", false), entry(".agents", true)];
     let policy = resolve(&survey);
     assert_eq!(placeholder(&policy, "/ws/.codex"), None);
-    assert!(policy.unreserved.contains(&"/ws/.codex".into()));
+    assert!(policy.watched.contains(&"/ws/.codex".into()));
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn what_a_config_named_stays_protected_until_that_config_can_be_read() {
     });
     let policy = resolve(&survey);
     expect(&policy, Access::Read, "/ws/old/pre-commit");
-    assert_eq!(policy.store.unwritten_lists(), []);
+    assert_eq!(policy.lists_to_remember, []);
 
     let trusted = Trusted {
         paths: vec![(Role::HookFolder, at("/ws/new", Folder))],
@@ -204,7 +204,7 @@ fn what_a_config_named_stays_protected_until_that_config_can_be_read() {
     expect(&policy, Access::Write, "/ws/old/pre-commit");
     expect(&policy, Access::Read, "/ws/new/pre-commit");
     let list = ("git-hooks", vec!["/ws".into(), "/ws/new".into()]);
-    assert_eq!(policy.store.unwritten_lists(), [list]);
+    assert_eq!(policy.lists_to_remember, [list]);
 }
 
 #[test]
@@ -219,7 +219,7 @@ fn an_empty_submodule_is_protected_unless_git_may_fill_it() {
     survey.settings.git_write = Some(true);
     let policy = resolve(&survey);
     expect(&policy, Access::Write, "/ws/lib/.git");
-    assert!(policy.unreserved.contains(&"/ws/lib/.git".into()));
+    assert!(policy.watched.contains(&"/ws/lib/.git".into()));
 }
 
 #[test]
@@ -267,7 +267,7 @@ fn read_only_mode_drops_the_roots_and_knows_what_they_would_give() {
     add_flag(&mut survey, Action::Write, named(at("/data", Folder)));
     let policy = resolve(&survey);
     expect(&policy, Access::Read, "/ws/file /data/file");
-    assert!(policy.unreserved.is_empty());
+    assert!(policy.watched.is_empty());
     let writable = policy.if_writable.unwrap();
     expect(&writable, Access::Write, "/ws/file /data/file");
     expect(&writable, Access::Read, "/ws/.codex");

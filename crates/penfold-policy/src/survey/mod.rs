@@ -44,6 +44,17 @@ pub struct Survey {
     pub(crate) secrets: secrets::Facts,
 }
 
+/// The part of a survey that the settings need. It can be taken in any folder, and searches none.
+#[derive(Clone, Debug)]
+pub struct ConfigSurvey(pub(crate) Survey);
+
+impl ConfigSurvey {
+    /// Reads the config files. Changes nothing.
+    pub fn take(host: &Host, request: &Request) -> Result<Self, Error> {
+        Survey::of_config(host, request, &mut Locator::default()).map(Self)
+    }
+}
+
 impl Survey {
     /// Reads the config files and looks at the disk. Changes nothing.
     pub fn take(host: &Host, request: &Request) -> Result<Self, Error> {
@@ -61,12 +72,7 @@ impl Survey {
         Ok(survey)
     }
 
-    /// The part that the settings need, which works in any folder.
-    pub(crate) fn of_config(
-        host: &Host,
-        request: &Request,
-        locator: &mut Locator<'_>,
-    ) -> Result<Self, Error> {
+    fn of_config(host: &Host, request: &Request, locator: &mut Locator<'_>) -> Result<Self, Error> {
         let entrance = find_workspace(host, request, locator)?;
         let workspace = entrance.found.path.clone();
         let store = host.store_by(locator)?.workspace(&workspace);

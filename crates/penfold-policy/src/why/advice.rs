@@ -49,9 +49,9 @@ impl Policy {
         let touches = |set: &PathSet| set.covers(path) || set.has_any_in(path);
         // Hooks stay protected in a folder that is opened around them.
         if touches(&places.programs) || places.hooks.covers(path) {
-            Some("no grant is suggested, since programs start from there")
+            Some("programs start from there")
         } else {
-            touches(&places.logins).then_some("no grant is suggested, since logins are kept there")
+            touches(&places.logins).then_some("logins are kept there")
         }
     }
 

@@ -11,6 +11,7 @@ use crate::{Denial, Destination, Error, Grant, Operation, Policy, Rule, locate};
 
 /// An action to ask about.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Question {
     /// Reading a file or listing a folder.
     Read(PathBuf),
@@ -24,6 +25,7 @@ pub enum Question {
 
 /// The answer for one action.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Verdict {
     /// Whether the sandbox lets it through.
     pub allowed: bool,
@@ -54,12 +56,7 @@ impl Verdict {
 
     /// The record of this action having been tried, unless it is allowed.
     pub fn into_denial(self, operation: Operation, target: impl ToString) -> Option<Denial> {
-        (!self.allowed).then(|| Denial {
-            operation,
-            target: target.to_string(),
-            reason: self.reason,
-            allow_with: self.allow_with,
-        })
+        (!self.allowed).then(|| Denial::new(operation, target, self.reason, self.allow_with))
     }
 }
 

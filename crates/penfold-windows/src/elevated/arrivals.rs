@@ -130,7 +130,9 @@ pub(super) fn whole(mut roots: Vec<PathBuf>) -> Roots {
 pub(super) fn trees<'a>(roots: &[PathBuf], trees: impl Iterator<Item = &'a Path> + Clone) -> Roots {
     let in_root = |root: &PathBuf| {
         let mut arrivals = ChangedPaths::default();
-        let inside = trees.clone().filter_map(|tree| paths::below(root, tree));
+        let inside = trees
+            .clone()
+            .filter_map(|tree| tree.strip_prefix(root).ok());
         inside.for_each(|relative| arrivals.add(relative));
         (root.clone(), arrivals)
     };

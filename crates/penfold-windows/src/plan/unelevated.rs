@@ -106,6 +106,7 @@ impl Unelevated {
                 ));
             }
             Question::ConnectSocket(_) => verdict.allow_with.clear(),
+            _ => {}
         }
         Ok(verdict)
     }

@@ -252,25 +252,24 @@ pub struct PolicyArgs {
 
 impl PolicyArgs {
     pub fn into_policy(self) -> Policy {
+        let mut network = NetworkSettings::default();
+        network.all = self.net.then_some(true);
+        network.allow_hosts = self.allow_host;
+        network.host_ports = self.host_port;
+        network.publish = self.publish;
+        network.sockets = self.allow_socket;
+        let mut flags = Settings::default();
+        flags.mode = self.mode;
+        flags.backend = self.backend;
+        flags.writable_roots = self.write;
+        flags.protect = self.protect;
+        flags.hide = self.hide;
+        flags.read = self.read;
+        flags.git_write = self.git_write.then_some(true);
+        flags.env = self.env;
+        flags.network = network;
         let mut policy = Policy::new();
-        policy.settings(Settings {
-            version: None,
-            mode: self.mode,
-            backend: self.backend,
-            writable_roots: self.write,
-            protect: self.protect,
-            hide: self.hide,
-            read: self.read,
-            git_write: self.git_write.then_some(true),
-            env: self.env,
-            network: NetworkSettings {
-                all: self.net.then_some(true),
-                allow_hosts: self.allow_host,
-                host_ports: self.host_port,
-                publish: self.publish,
-                sockets: self.allow_socket,
-            },
-        });
+        policy.settings(flags);
         if let Some(folder) = self.workspace {
             policy.workspace(folder);
         }

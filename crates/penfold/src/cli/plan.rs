@@ -1,6 +1,6 @@
 //! `penfold plan`
 
-use penfold::{Access, Guarantee, Guarantees, Object, Origin, Plan, Rule};
+use penfold::{Access, Guarantee, Guarantees, Object, Origin, Pattern, Plan, Rule};
 
 use super::Failure;
 use super::args::ShowArgs;
@@ -35,6 +35,10 @@ pub fn show(args: ShowArgs) -> Result<u32, Failure> {
         ],
     )?;
     print::section("Paths (all else is read-only)", &path_rows(&plan))?;
+    if !plan.patterns().is_empty() {
+        let rows: Vec<_> = plan.patterns().iter().map(pattern_row).collect();
+        print::section("Patterns (a later match is covered by the next run)", &rows)?;
+    }
     let steps = plan.steps().into_iter().zip(1..);
     let steps: Vec<_> = steps
         .map(|(step, number)| vec![cell(DIM, format_args!("{number:>2}")), cell(PLAIN, step)])
@@ -54,6 +58,16 @@ pub fn guarantee_rows(guarantees: &Guarantees) -> Vec<Vec<Cell>> {
         ]
     };
     Guarantee::ALL.map(row).into()
+}
+
+fn pattern_row(pattern: &Pattern) -> Vec<Cell> {
+    let (origin, count) = (pattern.origin, pattern.matches.len());
+    let noun = if count == 1 { "path" } else { "paths" };
+    vec![
+        cell(CAUTION, pattern.action),
+        cell(PLAIN, pattern.text.display()),
+        cell(DIM, format_args!("{origin}; matches {count} {noun}")),
+    ]
 }
 
 fn path_rows(plan: &Plan) -> Vec<Vec<Cell>> {

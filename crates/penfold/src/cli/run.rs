@@ -146,7 +146,7 @@ fn widest_remedy<'a>(denial: &'a Denial, all: &'a [Denial]) -> &'a [Grant] {
 pub fn remedy(grants: &[Grant]) -> String {
     let flags: Vec<String> = grants.iter().map(Grant::to_string).collect();
     if flags.is_empty() {
-        "no further flag would allow it".to_owned()
+        "no further flag is suggested".to_owned()
     } else {
         format!("allow with {}", flags.join(" "))
     }

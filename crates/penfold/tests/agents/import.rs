@@ -22,7 +22,7 @@ fn check(text: &str, allowed: &[&str], denied: &[&str], named: &[&str]) {
     for file in [".codex/near/a", "notes/a", "notes/public/a"] {
         put(&fixture.home.join(file), "");
     }
-    for file in ["a", "docs/a", ".env"] {
+    for file in ["a", "docs/a", "docs/a.pem", ".env"] {
         put(&fixture.workspace.join(file), "");
     }
     let output = import(&fixture, text);
@@ -120,7 +120,7 @@ fn a_profile_carries_its_file_rules_and_those_it_extends() {
         glob_scan_max_depth = 3
         '~/notes' = 'deny'
         '~/notes/public' = 'read'
-        ':workspace_roots' = { '.env' = 'deny', '**/*.pem' = 'deny' }";
+        ':workspace_roots' = { '.env' = 'deny', '**/*.pem' = 'deny', 'k[12]' = 'deny' }";
     let allowed = [
         "write a",
         "read docs/a",
@@ -130,12 +130,13 @@ fn a_profile_carries_its_file_rules_and_those_it_extends() {
     let denied = [
         "write docs/a",
         "read .env",
+        "read docs/a.pem",
         "read ~/notes/a",
         "write ~/notes/public/a",
         "write ~/.codex/near/a",
         "connect a.test:1",
     ];
-    check(text, &allowed, &denied, &["**/*.pem"]);
+    check(text, &allowed, &denied, &["k[12]"]);
 }
 
 #[test]

@@ -20,6 +20,7 @@ mod logins;
 mod old_kernels;
 mod package_tools;
 mod signals;
+mod spellings;
 mod surroundings;
 mod terminal;
 mod tmp;

@@ -1,5 +1,6 @@
 //! Cases for every backend. They run only the probe.
 
+mod advice;
 mod agreement;
 mod arguments;
 mod asking;
@@ -10,10 +11,14 @@ mod environment;
 mod exit_codes;
 mod explaining;
 mod hiding;
+mod hook_bodies;
 mod lifetime;
+mod limits;
 mod nesting;
 mod network;
+mod patterns;
 mod placeholders;
+mod planted_variables;
 mod protecting;
 mod secrets;
 mod stdio;

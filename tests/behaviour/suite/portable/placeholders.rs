@@ -189,3 +189,17 @@ fn overlapping_runs_leave_no_folder_that_led_to_their_placeholders(scene: &mut S
     runs.into_iter().for_each(|inside| drop(inside.leave()));
     assert!(!scene.has("above"));
 }
+
+#[apply(case)]
+fn a_workspace_with_only_git_counts_as_empty_beside_another_runs_placeholders(scene: &mut Scene) {
+    needs("protect");
+    scene.git_folder(".git");
+    let other = scene.enter("");
+    scene.remove("file");
+    scene.mkdir("../home/.claude");
+    let seen = scene.probe("", "list .").ok();
+    assert!(!seen.contains(".claude"), "{seen}");
+    other.leave();
+    assert_eq!(scene.probe("", "list .").ok(), ".git");
+    scene.stops("", &["append .git/config"]);
+}

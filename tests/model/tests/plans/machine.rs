@@ -282,7 +282,7 @@ impl Sandbox for Machine {
 
     fn confine(&mut self, options: &RunOptions) -> Option<Confinement> {
         let policy = self.policy(options)?;
-        let _lease = penfold_core::state::Lease::shared(&policy.store).unwrap();
+        let _lease = penfold_core::state::Lease::for_run(&policy).unwrap();
         let (mut plan, source) = match self.backend {
             Tier::Elevated => self.plan_elevated(&policy)?,
             Tier::Unelevated => {

@@ -84,18 +84,17 @@ impl Elevated {
     ) -> Result<Verdict, Error> {
         let mut verdict = policy.why(question)?;
         match question {
-            Question::Write(_) => {}
             Question::Read(path) => {
                 return Ok(self.why_read(policy, &locate(path)?.path, verdict, disk));
             }
             Question::Connect(to) if to.host.is_loopback() && !verdict.allowed => {
                 return Ok(self.why_loopback(to, verdict));
             }
-            Question::Connect(_) => {}
             Question::ConnectSocket(_) => {
                 let reason = "a Unix socket takes write access to its file, which only a writable root gives";
                 verdict = Verdict::deny(reason, []);
             }
+            _ => {}
         }
         Ok(verdict)
     }

@@ -76,7 +76,7 @@ impl Import {
         below: &str,
         access: Access,
     ) -> Result<Vec<PathBuf>, &'static str> {
-        let is_pattern = |text: &str| text.trim_end_matches("/**").contains(['*', '?', '[', '{']);
+        let is_pattern = |text: &str| text.trim_end_matches("/**").contains(['*', '?', '{']);
         let join = |base: &Path| -> PathBuf {
             let path = base.join(below.trim_end_matches("/**"));
             path.components().collect()
@@ -84,8 +84,11 @@ impl Import {
         let extra_roots = profile.workspace_roots.iter().filter(|(_, is_on)| **is_on);
         let in_extra_roots = extra_roots.map(|(root, _)| join(&self.absolute(root)));
         match (place, below, access) {
-            _ if is_pattern(place) || is_pattern(below) => {
-                Err("penfold takes paths, not patterns; list the files or their folder")
+            _ if place.contains('[') || below.contains('[') => {
+                Err("penfold's patterns have no `[...]`; write it with `{a,b}` or `?`")
+            }
+            (_, _, Access::Read | Access::Write) if is_pattern(place) || is_pattern(below) => {
+                Err("penfold grants paths, not patterns; list the files or their folder")
             }
             (EVERYTHING | ":minimal", ".", Access::Read) => Ok(Vec::new()),
             (EVERYTHING, ".", Access::Write) => Err("penfold never makes everything writable"),

@@ -164,7 +164,7 @@ fn file_rules<'de, D: serde::Deserializer<'de>>(
     }
     #[derive(Deserialize)]
     struct Table {
-        /// It only tunes patterns, each of which is reported itself.
+        /// Penfold searches to any depth, which hides no less.
         #[serde(rename = "glob_scan_max_depth")]
         _depth: Option<IgnoredAny>,
         #[serde(flatten)]
