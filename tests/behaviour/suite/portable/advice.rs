@@ -14,7 +14,7 @@ fn no_place_from_which_programs_start_is_offered(scene: &mut Scene) {
     needs("protect");
     scene.git_folder(".git");
     scene.put("../home/.bashrc", "");
-    for folder in [".config/autostart", ".local/bin", ".cargo/bin"] {
+    for folder in [".config/autostart", ".local/bin", ".deno/bin"] {
         scene.mkdir(format!("../home/{folder}"));
     }
     scene.mkdir("../tools/bin");
@@ -25,7 +25,7 @@ fn no_place_from_which_programs_start_is_offered(scene: &mut Scene) {
         "~/.config/autostart/new",
         "~/.local/bin/new",
         "~/.local/new",
-        "~/.cargo/new",
+        "~/.deno/new",
         "../tools/bin/new",
         "../tools/new",
         ".git/hooks/new",
