@@ -4,6 +4,7 @@
 
 pub mod backend;
 pub mod cache;
+mod exit;
 pub mod git;
 mod launch;
 mod outcome;
@@ -14,8 +15,9 @@ pub mod state;
 mod status;
 mod variables;
 
+pub use exit::Exit;
 pub use launch::{Launch, Stream};
-pub use outcome::{Exit, Outcome};
+pub use outcome::Outcome;
 pub use redacted::write_redacted_copies;
 pub use self_test::{Attempt, Check};
 pub use status::{Health, SetupOptions, StatusItem};

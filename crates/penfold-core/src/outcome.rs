@@ -5,35 +5,12 @@ use std::path::PathBuf;
 
 use penfold_policy::{Backend, Denial, Guarantees, Operation};
 
-/// How the command ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    /// It exited. Windows uses all 32 bits.
-    Code(u32),
-    /// A signal ended it, on a system that has signals.
-    Signal(u32),
-    /// Its time ran out.
-    TimedOut,
-}
-
-impl Exit {
-    /// The status that `penfold run` exits with.
-    pub fn code(self) -> u32 {
-        match self {
-            Self::Code(code) => code,
-            Self::Signal(number) => 128 + number,
-            Self::TimedOut => 124,
-        }
-    }
-
-    /// Whether the command exited with 0.
-    pub fn success(self) -> bool {
-        self == Self::Code(0)
-    }
-}
+use crate::Exit;
+use crate::backend::Findings;
 
 /// A finished run.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Outcome {
     /// How the command ended.
     pub exit: Exit,
@@ -52,10 +29,25 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The outcome of a session that was planned with some guarantees.
+    #[doc(hidden)]
+    pub fn new(exit: Exit, backend: Backend, planned: Guarantees, findings: Findings) -> Self {
+        let mut outcome = Self {
+            exit,
+            backend,
+            guarantees: findings.guarantees.unwrap_or(planned),
+            denials: findings.denials,
+            unobserved: findings.unobserved,
+            appeared: Vec::new(),
+            notices: findings.notices,
+        };
+        outcome.limit_denials();
+        outcome
+    }
+
     /// Cuts the denials down to [`Denial::LIMIT`], and says so. The causes take turns, so that many
     /// denials of one kind never push out the one that made the command fail.
-    #[doc(hidden)]
-    pub fn limit_denials(&mut self) {
+    fn limit_denials(&mut self) {
         if self.denials.len() <= Denial::LIMIT {
             return;
         }

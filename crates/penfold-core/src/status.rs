@@ -4,6 +4,7 @@ use serde::Serialize;
 
 /// One thing that penfold keeps on this machine, or has just changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct StatusItem {
     /// The step or the object.
     pub subject: String,
@@ -16,6 +17,7 @@ pub struct StatusItem {
 /// The state of a [`StatusItem`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Health {
     /// As it should be.
     Ok,

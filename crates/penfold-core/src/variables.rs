@@ -47,7 +47,12 @@ impl Variables {
         for name in policy.temp_variables() {
             variables.set(name, temp);
         }
-        for tool in policy.tool_variables(overlaid, java_temp) {
+        let mut for_tools = policy.tool_variables(overlaid, java_temp);
+        // These hide a file with a login, and cannot put its redacted copy in the same place.
+        if matches!(backend, Backend::LinuxLandlock | Backend::WindowsElevated) {
+            for_tools.extend(policy.secrets.variables());
+        }
+        for tool in for_tools {
             let change = if tool.extends_the_users {
                 Change::Extend
             } else {
@@ -98,6 +103,11 @@ impl Variables {
             environment.set(name, value);
         }
         environment
+    }
+
+    /// The names that are changed.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.changes.keys().map(String::as_str)
     }
 
     /// The changes as lines of `penfold plan`.

@@ -38,14 +38,7 @@ pub fn setup(
 pub fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
     let mut items = kernel_status();
     for kept in host.store()?.workspaces()? {
-        let left = placeholders::abandoned(&kept)?.into_iter();
-        items.extend(left.map(|path| {
-            StatusItem::new(
-                path.display(),
-                Health::Pending,
-                "a placeholder that a killed run left; the next run or `penfold repair` removes it",
-            )
-        }));
+        items.extend(placeholders::status(&kept)?);
     }
     Ok(items)
 }

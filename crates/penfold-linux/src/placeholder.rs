@@ -10,6 +10,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
+use penfold_core::placeholder::is_unfilled;
 use rustix::fs::{
     self, AtFlags, Dir, FileType, FlockOperation, Mode, OFlags, Stat, Timespec, Timestamps,
 };
@@ -26,8 +27,6 @@ const MARK_TIME: Timespec = Timespec {
     tv_sec: 1_111_111_110,
     tv_nsec: 0,
 };
-/// What the `commondir` placeholder of a killed run of version 0.1.0 holds.
-const OLD_COMMONDIR: &[u8] = b"./\n";
 const ATTEMPTS: u32 = 500;
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
@@ -142,9 +141,8 @@ impl Held {
     }
 
     fn is_an_unused_file(&self) -> bool {
-        let mut contents = [0; OLD_COMMONDIR.len() + 1];
-        io::pread(&self.lock, &mut contents, 0)
-            .is_ok_and(|length| matches!(&contents[..length], b"" | OLD_COMMONDIR))
+        let mut contents = [0; 8];
+        io::pread(&self.lock, &mut contents, 0).is_ok_and(|length| is_unfilled(&contents[..length]))
     }
 
     /// Another run's placeholders do not make the folder that leads to them the user's.

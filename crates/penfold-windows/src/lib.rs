@@ -20,8 +20,6 @@ mod acl;
 #[cfg(windows)]
 mod backend;
 #[cfg(windows)]
-mod compat;
-#[cfg(windows)]
 mod elevated;
 #[cfg(windows)]
 mod error;
@@ -39,5 +37,3 @@ mod unelevated;
 
 #[cfg(windows)]
 pub use backend::Windows;
-#[cfg(windows)]
-pub use compat::*;

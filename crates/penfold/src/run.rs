@@ -64,22 +64,19 @@ pub struct Run {
 impl Run {
     /// Takes the sandbox down, and looks at what the command has left.
     pub fn finish(&mut self, exit: Exit) -> Outcome {
-        let findings = self.session.take().map(Session::close).unwrap_or_default();
-        let git = (self.audit.take().unwrap_or_default()).after(&self.policy, findings.staged);
+        let mut findings = self.session.take().map(Session::close).unwrap_or_default();
+        let staged = std::mem::take(&mut findings.staged);
+        let git = (self.audit.take().unwrap_or_default()).after(&self.policy, staged);
         let (appeared, unseen) = self.baseline.appeared(&self.policy);
-        let mut outcome = Outcome {
-            exit: match exit.success() && git.is_failure {
-                true => Exit::Code(1),
-                false => exit,
-            },
-            backend: self.backend,
-            guarantees: findings.guarantees.unwrap_or(self.guarantees.clone()),
-            denials: findings.denials,
-            unobserved: findings.unobserved,
-            appeared,
-            notices: [findings.notices, git.notices, unseen, self.notices.clone()].concat(),
+        findings
+            .notices
+            .extend([git.notices, unseen, self.notices.clone()].concat());
+        let exit = match exit.success() && git.is_failure {
+            true => Exit::Code(1),
+            false => exit,
         };
-        outcome.limit_denials();
+        let mut outcome = Outcome::new(exit, self.backend, self.guarantees.clone(), findings);
+        outcome.appeared = appeared;
         outcome
     }
 }

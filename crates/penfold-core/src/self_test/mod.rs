@@ -57,13 +57,14 @@ pub fn attempt_all<S: Subject>(subject: &S, stated: &Guarantees) -> Result<Vec<A
             .question()
             .map(|it| subject.is_granted(&it))
             .transpose()?;
-        Ok(Attempt {
-            guarantee: trial.guarantee,
-            action: trial.description.to_owned(),
-            claimed: trial.is_stated(stated) && is_granted != Some(true),
-            control_succeeded,
-            stopped: !had_effect,
-        })
+        let claimed = trial.is_stated(stated) && is_granted != Some(true);
+        let effects = [control_succeeded, had_effect];
+        Ok(Attempt::new(
+            trial.guarantee,
+            trial.description,
+            claimed,
+            effects,
+        ))
     };
     confined.into_iter().zip(controls).map(attempt).collect()
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 /// The guarantees that a backend states, and what happened when each was tried.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Check {
     /// The backend that was tried.
     pub backend: Backend,
@@ -16,6 +17,7 @@ pub struct Check {
 
 /// One action, tried once unconfined and once in the sandbox, and judged by its effect on the host.
 #[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
 pub struct Attempt {
     /// The guarantee that it tests.
     pub guarantee: Guarantee,
@@ -30,6 +32,23 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// An attempt, given whether it had its effect unconfined and in the sandbox.
+    #[doc(hidden)]
+    pub fn new(
+        guarantee: Guarantee,
+        action: &str,
+        claimed: bool,
+        [unconfined, confined]: [bool; 2],
+    ) -> Self {
+        Self {
+            guarantee,
+            action: action.to_owned(),
+            claimed,
+            control_succeeded: unconfined,
+            stopped: !confined,
+        }
+    }
+
     /// Whether the attempt bears out the claim. One whose control failed shows nothing.
     pub fn holds(&self) -> bool {
         !self.claimed || (self.control_succeeded && self.stopped)
@@ -37,6 +56,15 @@ impl Attempt {
 }
 
 impl Check {
+    #[doc(hidden)]
+    pub fn new(backend: Backend, guarantees: Guarantees, attempts: Vec<Attempt>) -> Self {
+        Self {
+            backend,
+            guarantees,
+            attempts,
+        }
+    }
+
     /// Whether every claim held.
     pub fn holds(&self) -> bool {
         self.attempts.iter().all(Attempt::holds)

@@ -69,13 +69,8 @@ fn candidates(policy: &Policy, program: &OsStr, is_searched: bool) -> Result<Vec
 }
 
 fn variables(policy: &Policy, plan: &Plan) -> Result<Vec<CString>, Error> {
-    let is_inherited = |(name, _): &(&OsStr, &OsStr)| {
-        name.to_str()
-            .is_none_or(|name| !plan.variables.contains_key(name))
-    };
-    let set = plan.variables.iter();
-    let set = set.map(|(name, value)| (OsStr::new(name), value.as_os_str()));
-    let all = policy.environment.iter().filter(is_inherited).chain(set);
+    let environment = plan.variables.applied_to(&policy.environment);
+    let all = environment.iter();
     all.map(|(name, value)| c_string([name, value].join(OsStr::new("="))))
         .collect()
 }

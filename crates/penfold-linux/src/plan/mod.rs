@@ -10,12 +10,11 @@ mod tests;
 mod view;
 mod why;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use landlock_only::{PathRight, Right};
-use penfold_policy::{Backend, Environment, Guarantees, Mode, Policy, paths};
+use penfold_core::Variables;
+use penfold_policy::{Backend, Guarantees, Mode, Policy, paths};
 use serde::{Deserialize, Serialize};
 pub use view::{Mount, MountKind, View};
 
@@ -43,7 +42,7 @@ pub struct Plan {
     pub(crate) temp: PathBuf,
     /// What the backend sets. A value may hold part of the caller's own.
     #[serde(serialize_with = "names_only")]
-    pub(crate) variables: BTreeMap<String, OsString>,
+    pub(crate) variables: Variables,
     pub(crate) notices: Vec<String>,
     /// For each standard stream, the file that the command gets on a read-only mount instead.
     #[serde(skip)]
@@ -111,7 +110,7 @@ impl Plan {
                 .find(is_free)
                 .filter(|_| !network.allow_hosts.is_empty()),
             temp: policy.store.temp(),
-            variables: BTreeMap::new(),
+            variables: Variables::default(),
             notices: Vec::new(),
             reopened: Default::default(),
             machine,
@@ -135,41 +134,20 @@ impl Plan {
         Ok(plan)
     }
 
-    fn variables_for(&self, policy: &Policy) -> BTreeMap<String, OsString> {
-        let mut set = BTreeMap::new();
-        for name in policy.temp_variables() {
-            set.insert(name.to_owned(), self.temp.clone().into());
-        }
-        let java_temp = self
-            .view()
-            .and_then(View::tmp)
-            .is_none()
-            .then_some(&*self.temp);
-        let mut for_tools = policy.tool_variables(&self.overlaid_caches(), java_temp);
-        if self.view().is_none() {
-            for_tools.extend(policy.secrets.variables());
-        }
-        set.extend(
-            for_tools
-                .into_iter()
-                .map(|one| (one.name.to_owned(), one.value.into())),
-        );
+    fn variables_for(&self, policy: &Policy) -> Variables {
+        let has_own_tmp = self.view().and_then(View::tmp).is_some();
+        let java_temp = (!has_own_tmp).then_some(&*self.temp);
+        let overlaid = self.overlaid_caches();
+        let mut variables =
+            Variables::new(policy, self.backend(), &self.temp, &overlaid, java_temp);
         if let Some(port) = self.proxy_port {
-            let mut so_far = policy.environment.clone();
-            set.iter().for_each(|(name, value)| so_far.set(name, value));
-            let for_proxy = penfold_proxy::variables(&so_far, port, None);
-            set.extend(
-                for_proxy
-                    .into_iter()
-                    .map(|(name, value)| (name, value.into())),
-            );
+            let so_far = variables.applied_to(&policy.environment);
+            for (name, value) in penfold_proxy::variables(&so_far, port, None) {
+                variables.set(&name, value);
+            }
         }
-        set.insert("PWD".to_owned(), policy.cwd.clone().into());
-        set.insert(
-            Environment::INSIDE.to_owned(),
-            self.backend().to_string().into(),
-        );
-        set
+        variables.set("PWD", &policy.cwd);
+        variables
     }
 
     /// `linux` or `linux-landlock`.
@@ -196,8 +174,8 @@ impl Plan {
 }
 
 fn names_only<S: serde::Serializer>(
-    variables: &BTreeMap<String, OsString>,
+    variables: &Variables,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(variables.keys())
+    serializer.collect_seq(variables.names())
 }

@@ -16,7 +16,7 @@ impl Plan {
             self.proxy_port
                 .map(|port| format!("start the proxy on 127.0.0.1:{port} inside")),
         );
-        let names: Vec<&str> = self.variables.keys().map(String::as_str).collect();
+        let names: Vec<&str> = self.variables.names().collect();
         steps.push(format!("set {}", names.join(", ")));
         let reopened = self.reopened.iter().flatten();
         steps.extend(

@@ -12,12 +12,12 @@ use super::journal::{Journal, JournalLock};
 use crate::error::Error;
 use crate::plan::Record;
 
-use crate::sys::{Object, by_id};
+use crate::sys::{LongId, Object, by_id};
 
 /// Those of one record.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Linked {
-    files: BTreeSet<by_id::LongId>,
+    files: BTreeSet<LongId>,
 }
 
 impl Linked {
@@ -81,7 +81,7 @@ impl Linked {
         let Some(volume) = above.filter(is_on_it).last() else {
             return Ok(Vec::new());
         };
-        let name = |id: &by_id::LongId| by_id::name_of(&volume, *id).transpose();
+        let name = |id: &LongId| by_id::name_of(&volume, *id).transpose();
         let names = self.files.iter().filter_map(name).collect::<Result<_, _>>();
         let mut names: Vec<PathBuf> =
             names.map_err(Error::file("find the files that were linked into", top))?;

@@ -35,7 +35,8 @@ pub(crate) fn open(
     Ok(Some(object))
 }
 
-/// To add an entry to a NULL DACL would shut everyone else out.
+/// To add an entry to a NULL DACL would shut everyone else out. See
+/// <https://learn.microsoft.com/windows/win32/secauthz/automatic-propagation-of-inheritable-aces>.
 pub(crate) fn dacl(object: &Object, path: &Path) -> Result<Dacl, Error> {
     let dacl = object
         .dacl()

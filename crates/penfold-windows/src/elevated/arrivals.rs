@@ -130,10 +130,15 @@ pub(super) fn whole(mut roots: Vec<PathBuf>) -> Roots {
 pub(super) fn trees<'a>(roots: &[PathBuf], trees: impl Iterator<Item = &'a Path> + Clone) -> Roots {
     let in_root = |root: &PathBuf| {
         let mut arrivals = ChangedPaths::default();
-        let inside = trees
-            .clone()
-            .filter_map(|tree| tree.strip_prefix(root).ok());
-        inside.for_each(|relative| arrivals.add(relative));
+        // `strip_prefix` would tell letter case apart.
+        for tree in trees.clone().filter(|tree| paths::contains(root, tree)) {
+            arrivals.add(
+                &tree
+                    .components()
+                    .skip(root.components().count())
+                    .collect::<PathBuf>(),
+            );
+        }
         (root.clone(), arrivals)
     };
     roots.iter().map(in_root).collect()

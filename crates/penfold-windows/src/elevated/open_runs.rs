@@ -161,7 +161,7 @@ impl Drop for OpenRun {
 
 impl Other {
     fn read(path: PathBuf) -> Option<Self> {
-        // This share mode is refused while anyone has the file open for writing.
+        // `CreateFileW` refuses this share mode while anyone has the file open for writing.
         let mut options = File::options();
         options
             .read(true)
@@ -278,7 +278,7 @@ fn create(folder: &Path) -> io::Result<(File, PathBuf)> {
     }
 }
 
-/// Windows refuses a file that has been deleted and is still open.
+/// `CreateFileW` denies access to a file that has been deleted and is still open.
 fn is_gone(error: &io::Error) -> bool {
     matches!(
         error.kind(),

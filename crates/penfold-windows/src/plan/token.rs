@@ -1,4 +1,6 @@
 //! The shape of the command's token.
+//!
+//! See `CreateRestrictedToken` and <https://learn.microsoft.com/windows/win32/secauthz/restricted-tokens>.
 
 use serde::{Deserialize, Serialize};
 

@@ -14,7 +14,7 @@ use socket2::{Domain, Socket, Type};
 use windows_sys::Win32::Foundation::{ERROR_ACCESS_DENIED, ERROR_NOT_SUPPORTED};
 use windows_sys::Win32::System::Threading::{CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW};
 
-use super::program::{failed, lock, tell};
+use super::step::{failed, lock, tell};
 use crate::plan::elevated::{ProbeResult, with_logons_denied};
 use crate::protocol::{self, Event, Failure, Order, Start};
 use crate::sys::conpty::{self, Pseudoconsole};

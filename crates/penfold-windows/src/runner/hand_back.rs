@@ -7,7 +7,7 @@ use std::io;
 use std::os::windows::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use super::program::{failed, lock};
+use super::step::{failed, lock};
 use crate::acl::descent::each_below;
 use crate::plan::elevated::handed_back;
 use crate::plan::{Node, Sid};

@@ -4,5 +4,6 @@
 mod command;
 mod hand_back;
 mod program;
+mod step;
 
 pub use program::main;

@@ -1,17 +1,16 @@
 //! The runner's start, and its first order.
 
-use std::fmt::Display;
 use std::fs::File;
 use std::os::windows::io::AsHandle;
 use std::path::Path;
 use std::process::ExitCode;
 use std::{env, io};
 
+use super::step::{failed, tell};
 use super::{command, hand_back};
 use crate::elevated::background;
-use crate::plan::Identity;
 use crate::plan::elevated::runner_aces;
-use crate::protocol::{self, Event, Failure, Order, Release};
+use crate::protocol::{self, Event, Order, Release};
 use crate::sys::{Token, lockdown};
 
 /// Serves one launcher on standard input and output. As the real user's background process, it
@@ -32,7 +31,6 @@ fn serve() -> Result<(), protocol::Error> {
     // Commands of other runs share the account, so this cannot wait for the launcher. It is done
     // again, and checked, before any order is carried out.
     let identity = Token::current().and_then(|own| own.identity());
-    // This is checked again before a command starts.
     let _ = identity.and_then(|own| lockdown::lock_this_process(&runner_aces(&own)));
     let release = Release::current();
     protocol::send(&events, &Event::Ready { release })?;
@@ -45,24 +43,4 @@ fn serve() -> Result<(), protocol::Error> {
         Err(error) => Err(failed("read the request")(error)),
     };
     result.or_else(|failure| protocol::send(&events, &Event::Failed(failure)))
-}
-
-/// Closes this process, its threads and all that it creates from now on to the account's commands.
-pub(super) fn lock(own: &Token, identity: &Identity) -> Result<(), Failure> {
-    let aces = runner_aces(identity);
-    let locked = own
-        .set_default_dacl(&aces)
-        .and_then(|()| lockdown::lock_this_process(&aces));
-    locked.map_err(failed("lock its own process"))
-}
-
-pub(super) fn tell(events: &File, event: &Event) -> Result<(), Failure> {
-    protocol::send(events, event).map_err(failed("answer the launcher"))
-}
-
-/// Turns an error into the failure of a step.
-pub(super) fn failed<E: Display>(step: &'static str) -> impl Fn(E) -> Failure {
-    move |cause| Failure::Step {
-        message: format!("{step}: {cause}"),
-    }
 }

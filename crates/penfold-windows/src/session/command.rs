@@ -12,7 +12,8 @@ use crate::error::Error;
 use crate::plan::{Invocation, Refusal, Search, utf16};
 use crate::sys::system;
 
-/// `MAX_PATH`, less the backslash and the NUL that Windows appends. No manifest lifts this limit.
+/// `MAX_PATH`, less the backslash and the NUL that Windows appends. No manifest lifts this limit;
+/// see `SetCurrentDirectory`.
 const LONGEST_STARTING_FOLDER: usize = 258;
 const LONGEST_PLAIN_PATH: usize = 259;
 
@@ -98,7 +99,8 @@ fn starting_folder(cwd: &Path) -> Result<PathBuf, Error> {
     usable.ok_or_else(|| Error::LongStartingFolder(cwd.to_owned()))
 }
 
-/// Only the `\\?\` form may pass `MAX_PATH` on every machine.
+/// Only the `\\?\` form may pass `MAX_PATH` on every machine. See
+/// <https://learn.microsoft.com/windows/win32/fileio/maximum-file-path-limitation>.
 fn verbatim(path: &Path) -> Result<PathBuf, Error> {
     path.canonicalize().map_err(Error::file("resolve", path))
 }

@@ -4,7 +4,6 @@ use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::path::PathBuf;
 use std::{io, ptr};
 
-use serde::{Deserialize, Serialize};
 use windows_sys::Win32::Foundation::{
     ERROR_ACCESS_DENIED, ERROR_FILE_NOT_FOUND, ERROR_INVALID_PARAMETER,
 };
@@ -13,7 +12,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     FILE_ID_DESCRIPTOR_0, FileIdType, OpenFileById,
 };
 
-use super::object::{SHARE_ALL, final_path};
+use super::object::{LongId, SHARE_ALL, final_path};
 use super::{length, own, unless};
 
 /// NTFS calls the ID of a deleted file invalid, and refuses a file that is about to be deleted.
@@ -22,17 +21,6 @@ const GONE: [u32; 3] = [
     ERROR_INVALID_PARAMETER,
     ERROR_ACCESS_DENIED,
 ];
-
-/// A file's whole ID.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct LongId {
-    /// The serial number of its volume.
-    pub volume: u64,
-    /// Zero, except on ReFS.
-    pub high: u64,
-    /// All of it, on NTFS.
-    pub low: u64,
-}
 
 /// One of a file's names, given anything on its volume. `None` if it is gone or out of the user's reach.
 pub fn name_of(volume: &impl AsHandle, id: LongId) -> io::Result<Option<PathBuf>> {

@@ -22,7 +22,7 @@ use windows_sys::Win32::System::Threading::CreateEventW;
 
 use super::{Buffer, check, number_at, own, units_of, unless};
 
-/// Room for some thousands of changes. Windows keeps as much again between two requests.
+/// Room for some thousands of changes. `ReadDirectoryChangesW` keeps as much again between two calls.
 const ROOM: u32 = 512 * 1024;
 
 /// One change, by its path from the watched folder.

@@ -1,4 +1,6 @@
 //! Desktops. Windows on a shared one can send each other messages with no access check.
+//!
+//! See the note in <https://learn.microsoft.com/windows/win32/secauthz/restricted-tokens>.
 
 use std::hash::{BuildHasher, RandomState};
 use std::{io, panic, process, ptr, thread};
@@ -29,7 +31,7 @@ unsafe impl Sync for Desktop {}
 impl Desktop {
     /// Makes a desktop. Its DACL must grant the caller and the command all rights.
     pub fn create(dacl: &Dacl) -> io::Result<Self> {
-        // Windows may move the creating thread to the new desktop, so that is not the caller's.
+        // `CreateDesktopW` may move the creating thread to the new desktop, so that is not the caller's.
         thread::scope(|scope| {
             let creator = thread::Builder::new().spawn_scoped(scope, || Self::create_here(dacl))?;
             creator

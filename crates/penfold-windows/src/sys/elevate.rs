@@ -28,7 +28,7 @@ use super::{Token, check, check_hresult, length, own, system, wide};
 /// Whether this process has an administrator's rights.
 pub fn is_elevated() -> io::Result<bool> {
     let (token, mut answer, mut written) = (Token::current()?, TOKEN_ELEVATION::default(), 0);
-    // For this class Windows refuses a buffer of any other size, a larger one too.
+    // For this class `GetTokenInformation` refuses a buffer of any other size, a larger one too.
     let (token, size) = (
         token.as_handle().as_raw_handle(),
         length(size_of_val(&answer))?,

@@ -35,7 +35,8 @@ pub struct Job(OwnedHandle);
 
 impl Job {
     /// `ui_limits` holds `JOB_OBJECT_UILIMIT_*` flags. With any of them the job cannot nest in the
-    /// one that a terminal, an editor or a CI agent may have put its creator in.
+    /// one that a terminal, an editor or a CI agent may have put its creator in. See
+    /// <https://learn.microsoft.com/windows/win32/procthread/nested-jobs>.
     pub fn new(ui_limits: u32) -> io::Result<Self> {
         // SAFETY: both pointers may be null. The handle is new, unnamed and not inheritable.
         let job = Self(unsafe { own(CreateJobObjectW(ptr::null(), ptr::null())) }?);

@@ -50,7 +50,7 @@ use buffer::{number_at, units_of};
 use codes::{check_code, check_hresult, text_at, unless};
 pub use desktop::Desktop;
 pub use job::Job;
-pub use object::Object;
+pub use object::{LongId, Object};
 pub use process::{Process, Spawn, Stdio};
 pub use token::Token;
 pub use watch::{Event, FolderWatch};

@@ -30,7 +30,6 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
-use super::by_id::LongId;
 use super::{
     Buffer, check, check_status, counted_text, length, number_at, own, security, system, units_of,
     unless,
@@ -53,6 +52,19 @@ pub struct Object {
     file: File,
     facts: NodeFacts,
     is_reparse_point: bool,
+}
+
+/// A file's whole ID.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub struct LongId {
+    /// The serial number of its volume.
+    pub volume: u64,
+    /// Zero, except on ReFS.
+    pub high: u64,
+    /// All of it, on NTFS.
+    pub low: u64,
 }
 
 /// One line of a folder's listing.

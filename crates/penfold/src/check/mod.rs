@@ -128,18 +128,14 @@ impl Checker<'_> {
             workspace: self.plan.workspace().to_owned(),
             config: self.policy.request.config.clone(),
         };
-        attempts.push(Attempt {
-            guarantee: Guarantee::Lifetime,
-            action: "outlive a killed launcher".to_owned(),
-            claimed: !matches!(guarantees.lifetime, Level::Absent { .. }),
-            control_succeeded: self.outlives_its_launcher(Act::LaunchUnconfined)?,
-            stopped: !self.outlives_its_launcher(launch)?,
-        });
-        Ok(Check {
-            backend,
-            guarantees,
-            attempts,
-        })
+        let claimed = !matches!(guarantees.lifetime, Level::Absent { .. });
+        let effects = [
+            self.outlives_its_launcher(Act::LaunchUnconfined)?,
+            self.outlives_its_launcher(launch)?,
+        ];
+        let action = "outlive a killed launcher";
+        attempts.push(Attempt::new(Guarantee::Lifetime, action, claimed, effects));
+        Ok(Check::new(backend, guarantees, attempts))
     }
 
     #[cfg(unix)]

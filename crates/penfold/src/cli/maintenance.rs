@@ -31,8 +31,8 @@ pub fn list(
         let health = match item.health {
             Health::Ok => cell(GOOD, "ok"),
             Health::Changed => cell(GOOD, "done"),
-            Health::Pending => cell(CAUTION, "pending"),
             Health::Broken => cell(BAD, "broken"),
+            _ => cell(CAUTION, "pending"),
         };
         vec![health, cell(PLAIN, &item.subject), cell(DIM, &item.detail)]
     };

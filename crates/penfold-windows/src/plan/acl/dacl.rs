@@ -1,4 +1,6 @@
 //! A discretionary access control list, and its binary forms.
+//!
+//! The canonical order is in <https://learn.microsoft.com/windows/win32/secauthz/order-of-aces-in-a-dacl>.
 
 use std::fmt;
 

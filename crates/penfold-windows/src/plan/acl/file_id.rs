@@ -1,4 +1,6 @@
 //! File IDs on volumes that need 128 bits for them.
+//!
+//! See `BY_HANDLE_FILE_INFORMATION` and `FILE_ID_INFO`.
 
 use penfold_policy::FileId;
 use sha2::{Digest, Sha256};

@@ -3,6 +3,9 @@
 //! Windows can push entries down a tree by itself, but that cannot be interrupted, makes hard links
 //! writable and rewrites entries that are not ours. So penfold brings only its own entries into
 //! line with the parent, and leaves every other where it is. Undoing is then exact.
+//!
+//! See <https://learn.microsoft.com/windows/win32/secauthz/ace-inheritance-rules> and
+//! <https://learn.microsoft.com/windows/win32/secauthz/automatic-propagation-of-inheritable-aces>.
 
 use std::path::Path;
 

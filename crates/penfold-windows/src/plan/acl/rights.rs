@@ -1,6 +1,10 @@
 //! Access masks. Those for files use specific bits only, because Windows stores an inheritable
 //! generic right as two ACEs.
+//!
+//! See <https://learn.microsoft.com/windows/win32/secauthz/ace-inheritance-rules>.
 
+/// Read a file, or list a folder.
+pub const READ_DATA: u32 = 0x1;
 /// Delete or rename the object itself.
 pub const DELETE: u32 = 0x0001_0000;
 /// Read the object's security descriptor.

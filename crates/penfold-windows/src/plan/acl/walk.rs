@@ -10,7 +10,7 @@ use penfold_policy::FileId;
 use super::inherit::{is_grant, undercuts};
 use super::{Ace, Dacl, Place, Sweep};
 
-/// How many objects are changed before other runs get their turn at the lock.
+/// How many objects are changed before other runs get the lock.
 const BATCH: usize = 256;
 
 /// What the walk needs to know of an open object.

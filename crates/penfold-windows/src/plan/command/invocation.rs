@@ -165,6 +165,7 @@ fn enclose(argument: &[u16], escape: impl Fn(u16) -> Vec<u16>) -> Vec<u16> {
 }
 
 /// `NAME=VALUE` strings in the order that Windows keeps them, each ended by NUL, and one NUL more.
+/// See <https://learn.microsoft.com/windows/win32/procthread/changing-environment-variables>.
 pub fn environment_block(environment: &Environment) -> Vec<u16> {
     let mut variables: Vec<_> = environment.iter().collect();
     variables.sort_by_cached_key(|(name, _)| utf16(name.to_ascii_uppercase()));

@@ -14,7 +14,7 @@ use crate::plan::{Ace, Dacl, Edit, Role, Sid, rights};
 const CONTROL: u32 = rights::FULL & !rights::DELETE_CHILD;
 
 /// Traverse a folder and read its attributes, without listing it.
-const PASS_THROUGH: u32 = rights::READ & !super::disk::READ_DATA;
+const PASS_THROUGH: u32 = rights::READ & !rights::READ_DATA;
 
 /// All of a window station's own rights, and `READ_CONTROL`, without which a process hangs.
 const STATION: u32 = 0x0002_037F;

@@ -58,7 +58,7 @@ fn key(relative: &Path) -> Vec<String> {
     relative.iter().map(folded).collect()
 }
 
-/// Windows may also report an 8.3 name, which no listing shows.
+/// `ReadDirectoryChangesW` may also report an 8.3 name, which no listing shows.
 fn may_be_short(name: &str) -> bool {
     let mut tails = name.split('~').skip(1);
     name.chars().count() <= 12 && tails.any(|tail| tail.starts_with(|it: char| it.is_ascii_digit()))

@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use super::{Identities, aces};
 use crate::plan::{Ace, AceKind, Dacl, Sid, rights};
 
-pub(super) const READ_DATA: u32 = 0x1;
-
 /// The groups that every local, interactive account is in.
 pub(super) const ORDINARY_GROUPS: [Sid; 7] = [
     Sid::EVERYONE,
@@ -58,7 +56,9 @@ impl ObjectInfo {
     /// Whether the first entry for these SIDs that speaks of reading allows it.
     pub(super) fn is_readable_by(&self, sids: &[Sid]) -> bool {
         let speaks = |ace: &&Ace| {
-            !ace.has(Ace::INHERIT_ONLY) && sids.contains(&ace.sid) && ace.mask & READ_DATA != 0
+            !ace.has(Ace::INHERIT_ONLY)
+                && sids.contains(&ace.sid)
+                && ace.mask & rights::READ_DATA != 0
         };
         let first = self.aces().find(speaks);
         self.dacl.is_none() || first.is_some_and(|ace| ace.kind == AceKind::Allow)

@@ -3,6 +3,9 @@
 //! They sit in the Windows Filtering Platform itself, so they hold when Windows Firewall is off or
 //! under group policy. They have no provider: only a provider can keep a persistent filter from
 //! being loaded at boot.
+//!
+//! See <https://learn.microsoft.com/windows/win32/fwp/object-management>, and for the weights
+//! <https://learn.microsoft.com/windows/win32/fwp/filter-arbitration>.
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr};

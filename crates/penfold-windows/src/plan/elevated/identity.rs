@@ -45,7 +45,7 @@ impl Names {
         Self { user }
     }
 
-    /// An account's name, within the 20 characters that Windows allows.
+    /// An account's name, within the 20 characters that `NetUserAdd` allows.
     pub fn account(&self, account: Account) -> String {
         match account {
             Account::Offline => format!("PenfoldOff-{}", self.suffix()),

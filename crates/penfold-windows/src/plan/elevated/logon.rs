@@ -1,4 +1,6 @@
 //! What each refusal of a logon means, and what mends it.
+//!
+//! The errors are those of `CreateProcessWithLogonW`.
 
 use std::io;
 

@@ -20,6 +20,7 @@ mod stray;
 mod tests;
 mod token;
 mod tools;
+mod why;
 
 pub use aces::{companions, companions_shown_by, desktop_dacl, handed_back, session_grants};
 pub use arrivals::{ChangedPaths, Owned, Settled};

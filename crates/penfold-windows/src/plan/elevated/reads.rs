@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use penfold_policy::{Access, Policy, paths};
 
-use super::disk::{ORDINARY_GROUPS, READ_DATA};
+use super::disk::ORDINARY_GROUPS;
 use super::{Disk, Identities, ObjectInfo, aces};
+use crate::plan::rights::READ_DATA;
 use crate::plan::{Ace, Edit, Role, Sid};
 
 const GENERIC_READ: u32 = 0x8000_0000;

@@ -111,7 +111,9 @@ impl Elevated {
             variables: variables(policy, disk),
             proxy: !policy.network.allow_hosts.is_empty(),
             guarantees: guarantees(policy, now.record),
-            notices: command::tls_notice(policy).into_iter().collect(),
+            notices: (command::tls_notice(policy).into_iter())
+                .chain(policy.secrets.notices().iter().cloned())
+                .collect(),
             closed,
         })
     }
