@@ -66,6 +66,14 @@ fn a_full_disk_under_the_state_gets_one_line_or_no_trouble(scene: &mut Scene) {
 }
 
 #[apply(case)]
+fn a_first_run_can_free_a_full_disk_and_its_state_is_whole_afterwards(scene: &mut Scene) {
+    let script = "mount -t tmpfs -o size=256k none ../out; cd ../out; mkdir state project
+        export XDG_STATE_HOME=$PWD/state; cd project; ! cp /dev/zero fill 2> /dev/null
+        $run -- rm fill; ls -A; grep -lF \"$PWD\" ../state/penfold/ws/*/workspace | wc -l";
+    assert_eq!(with_own_mounts(scene, script).ok(), "1");
+}
+
+#[apply(case)]
 fn a_run_can_free_the_space_that_an_earlier_one_has_filled(scene: &mut Scene) {
     needs_enforced("protect");
     let script = "export XDG_STATE_HOME=$(realpath ../out); mount -t tmpfs -o size=256k none ../out
