@@ -10,7 +10,8 @@ use penfold::{Backend, Command, Policy};
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, WaitId, WaitIdOptions};
 
-use crate::fixture::{isolated, printed, rest, start};
+use crate::fixture::{printed, rest, start};
+use crate::runner::{apply, isolated};
 use crate::sys;
 
 const STATUS: [&str; 9] = [
@@ -84,114 +85,98 @@ fn run_in_every_way(meanwhile: impl Fn()) {
     }
 }
 
-#[test]
+#[apply(isolated)]
 fn signals_namespaces_limits_and_the_folder_stay_as_they_were() {
-    isolated(|| {
-        let before = state();
-        run_in_every_way(|| assert_eq!(state(), before));
-        assert_eq!(state(), before);
-        fs::write("../outside/file", "the caller is not confined").unwrap();
-    });
+    let before = state();
+    run_in_every_way(|| assert_eq!(state(), before));
+    assert_eq!(state(), before);
+    fs::write("../outside/file", "the caller is not confined").unwrap();
 }
 
-#[test]
+#[apply(isolated)]
 fn no_descriptor_is_left_open_or_inherited_by_the_callers_other_children() {
-    isolated(|| {
-        let inherited = || {
-            process::Command::new("ls")
-                .arg("/proc/self/fd")
-                .output()
-                .unwrap()
-        };
-        let before = (links_in("/proc/self/fd"), inherited());
-        run_in_every_way(|| assert_eq!(inherited(), before.1));
-        assert_eq!(links_in("/proc/self/fd"), before.0);
-    });
+    let inherited = || {
+        process::Command::new("ls")
+            .arg("/proc/self/fd")
+            .output()
+            .unwrap()
+    };
+    let before = (links_in("/proc/self/fd"), inherited());
+    run_in_every_way(|| assert_eq!(inherited(), before.1));
+    assert_eq!(links_in("/proc/self/fd"), before.0);
 }
 
-#[test]
+#[apply(isolated)]
 fn the_caller_keeps_no_zombie() {
-    isolated(|| {
-        let look_for_a_child = || {
-            let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
-            rustix::process::waitid(WaitId::All, options).map(drop)
-        };
-        run_in_every_way(|| assert_eq!(look_for_a_child(), Ok(())));
-        assert_eq!(look_for_a_child(), Err(Errno::CHILD));
-    });
+    let look_for_a_child = || {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
+        rustix::process::waitid(WaitId::All, options).map(drop)
+    };
+    run_in_every_way(|| assert_eq!(look_for_a_child(), Ok(())));
+    assert_eq!(look_for_a_child(), Err(Errno::CHILD));
 }
 
-#[test]
+#[apply(isolated)]
 fn a_caller_that_reaps_every_child_still_gets_the_outcome() {
-    isolated(|| {
-        let (mut child, output) = start(&mut Command::shell("echo ready; exit 7"));
-        rest(output);
-        while rustix::process::waitid(WaitId::All, WaitIdOptions::EXITED).is_ok() {}
-        assert_eq!(child.wait().unwrap().exit, penfold::Exit::Code(7));
-    });
+    let (mut child, output) = start(&mut Command::shell("echo ready; exit 7"));
+    rest(output);
+    while rustix::process::waitid(WaitId::All, WaitIdOptions::EXITED).is_ok() {}
+    assert_eq!(child.wait().unwrap().exit, penfold::Exit::Code(7));
 }
 
-#[test]
+#[apply(isolated)]
 fn the_command_cannot_read_the_supervisors_memory() {
-    isolated(|| {
-        let can_open = |process| {
-            let script = format!(
-                "for f in environ mem; do true < /proc/{process}/$f && echo $f; done; true"
-            );
-            printed(&mut Command::shell(script))
-        };
-        assert_eq!(can_open("$$"), "environ\nmem\n");
-        assert_eq!(can_open("$PPID"), "");
-        assert_eq!(can_open("1"), "");
-    });
+    let can_open = |process| {
+        let script =
+            format!("for f in environ mem; do true < /proc/{process}/$f && echo $f; done; true");
+        printed(&mut Command::shell(script))
+    };
+    assert_eq!(can_open("$$"), "environ\nmem\n");
+    assert_eq!(can_open("$PPID"), "");
+    assert_eq!(can_open("1"), "");
 }
 
-#[test]
+#[apply(isolated)]
 fn a_caller_that_is_not_dumpable_runs_commands_and_stays_so() {
-    isolated(|| {
-        rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).unwrap();
-        run_in_every_way(|| ());
-        let mut command = Command::shell("touch made ../outside/file");
-        assert_eq!(
-            command
-                .explain(true)
-                .output()
-                .unwrap()
-                .outcome
-                .denials
-                .len(),
-            1
-        );
-        assert!(Path::new("made").exists() && !Path::new("../outside/file").exists());
-        assert_eq!(
-            rustix::process::dumpable_behavior(),
-            Ok(DumpableBehavior::NotDumpable)
-        );
-    });
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable).unwrap();
+    run_in_every_way(|| ());
+    let mut command = Command::shell("touch made ../outside/file");
+    assert_eq!(
+        command
+            .explain(true)
+            .output()
+            .unwrap()
+            .outcome
+            .denials
+            .len(),
+        1
+    );
+    assert!(Path::new("made").exists() && !Path::new("../outside/file").exists());
+    assert_eq!(
+        rustix::process::dumpable_behavior(),
+        Ok(DumpableBehavior::NotDumpable)
+    );
 }
 
-#[test]
+#[apply(isolated)]
 fn pipes_work_for_a_caller_whose_stdin_is_closed() {
-    isolated(|| {
-        sys::close(0);
-        let (mut child, output) = start(&mut Command::shell("echo ready; cat"));
-        write!(child.stdin.as_ref().unwrap(), "echoed").unwrap();
-        assert!(child.wait().unwrap().exit.success());
-        assert_eq!(rest(output), "echoed");
-    });
+    sys::close(0);
+    let (mut child, output) = start(&mut Command::shell("echo ready; cat"));
+    write!(child.stdin.as_ref().unwrap(), "echoed").unwrap();
+    assert!(child.wait().unwrap().exit.success());
+    assert_eq!(rest(output), "echoed");
 }
 
-#[test]
+#[apply(isolated)]
 fn a_closed_stream_stays_closed_in_the_command() {
-    isolated(|| {
-        let script = "for n in 0 1 2; do test -e /proc/$$/fd/$n && n=open; all=$all$n; done; echo $all > found";
-        let stdout = rustix::io::dup(io::stdout()).unwrap();
-        sys::close(0);
-        sys::close(1);
-        let outcome = Command::shell(script).status();
-        rustix::stdio::dup2_stdout(stdout).unwrap();
+    let script =
+        "for n in 0 1 2; do test -e /proc/$$/fd/$n && n=open; all=$all$n; done; echo $all > found";
+    let stdout = rustix::io::dup(io::stdout()).unwrap();
+    sys::close(0);
+    sys::close(1);
+    let outcome = Command::shell(script).status();
+    rustix::stdio::dup2_stdout(stdout).unwrap();
 
-        assert!(outcome.unwrap().exit.success());
-        assert_eq!(fs::read_to_string("found").unwrap(), "01open\n");
-    });
+    assert!(outcome.unwrap().exit.success());
+    assert_eq!(fs::read_to_string("found").unwrap(), "01open\n");
 }

@@ -1,56 +1,10 @@
-//! A process, a home and a workspace for each test.
+//! Commands and servers that the tests share.
 
 use std::io::{BufRead, BufReader, PipeReader, Read, Write};
 use std::net::TcpListener;
-use std::{env, fs, io, process, thread};
+use std::{io, thread};
 
 use penfold::{Child, Command, Stdio};
-
-const IS_ISOLATED: &str = "PENFOLD_TEST_ISOLATED";
-const PASSED: &str = "../passed";
-
-/// Runs the calling test again, alone in a new process, because the library reads its caller's
-/// home and current directory. That directory is the workspace, and `../outside` lies beside it.
-pub fn isolated(test: impl FnOnce()) {
-    if env::var_os(IS_ISOLATED).is_some() {
-        test();
-        return fs::write(PASSED, "").unwrap();
-    }
-    let name = thread::current().name().unwrap().to_owned();
-    if apparmor_withholds_namespaces() {
-        // Unlike `eprintln!`, this is shown for a test that passes.
-        return writeln!(
-            io::stderr(),
-            "skipped {name}: AppArmor withholds user namespaces"
-        )
-        .unwrap();
-    }
-
-    let scratch = tempfile::tempdir_in("/var/tmp").unwrap();
-    let [home, workspace, outside] =
-        ["home", "workspace", "outside"].map(|n| scratch.path().join(n));
-    for folder in [&home, &workspace, &outside] {
-        fs::create_dir(folder).unwrap();
-    }
-    fs::write(workspace.join("README"), "").unwrap();
-    let run = process::Command::new(env::current_exe().unwrap())
-        .args([&name, "--exact", "--nocapture"])
-        .current_dir(&workspace)
-        .env_clear()
-        .envs([("PATH", "/usr/bin:/bin"), (IS_ISOLATED, "1")])
-        .env("HOME", &home)
-        .output()
-        .unwrap();
-    let passed = run.status.success() && workspace.join(PASSED).exists();
-    // An overlay leaves folders that their owner cannot list.
-    penfold_core::state::remove_tree(&home).unwrap();
-    assert!(passed, "{}\n{}", run.status, text(&run.stderr));
-}
-
-fn apparmor_withholds_namespaces() -> bool {
-    let setting = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
-    setting.is_ok_and(|value| value.trim() == "1") && !rustix::process::geteuid().is_root()
-}
 
 pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
