@@ -1,5 +1,6 @@
 //! The AppArmor profile that gives one executable user namespaces, where Ubuntu withholds them.
 
+use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
@@ -9,9 +10,20 @@ use crate::Error;
 pub const PROFILE: &str = "/etc/apparmor.d/penfold";
 const HEADER: &str = "# Written by `penfold setup` (format 1); `penfold uninstall` removes it.\n";
 
+/// A child keeps an unconfined profile across execve(2), and anyone may run the executable.
+pub const EFFECT: &str = "lets this executable make user namespaces. The commands that it runs \
+    inherit the profile, so every local user can get user namespaces through it";
+
 pub fn is_restricting() -> bool {
     fs::read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
         .is_ok_and(|value| value.starts_with(b"1"))
+}
+
+/// Whether the restriction binds this process and a profile would lift it. In a container the
+/// setting is the host's, and the process already has the container's profile.
+pub fn needs_a_profile() -> bool {
+    let label = fs::read("/proc/self/attr/apparmor/current");
+    is_restricting() && !label.is_ok_and(|label| !label.starts_with(b"unconfined"))
 }
 
 pub fn is_installed() -> bool {
@@ -24,23 +36,36 @@ pub fn is_current() -> bool {
     })
 }
 
+/// Leaves the file as it was if the profile does not load.
 pub fn install() -> Result<(), Error> {
-    let write = || {
-        if Path::new(PROFILE).exists() && !is_installed() {
-            return Err(io::Error::other(
-                "the file there is not penfold's, so move it away first",
-            ));
-        }
-        fs::write(PROFILE, profile_for(&env::current_exe()?))?;
-        parser("--replace")
-    };
-    write().map_err(failed("install"))
+    let earlier = fs::read(PROFILE).ok();
+    if Path::new(PROFILE).exists() && !is_installed() {
+        let source = io::Error::other("the file there is not penfold's");
+        return Err(error("install", source, "move it away first"));
+    }
+    let program = env::current_exe().map_err(Error::system("find penfold's executable"))?;
+    fs::write(PROFILE, profile_for(&program)).map_err(file_error("write"))?;
+    parser("--replace").map_err(|source| {
+        // The failure to load is the one to report.
+        let _ = match earlier {
+            Some(text) => fs::write(PROFILE, text),
+            None => fs::remove_file(PROFILE),
+        };
+        let remedy = match source.kind() {
+            ErrorKind::NotFound => "install the package apparmor, which has /sbin/apparmor_parser",
+            _ => {
+                "it needs AppArmor 4, and in a container only the host can load it; \
+                  `--backend linux-landlock` needs no profile"
+            }
+        };
+        error("load", source, remedy)
+    })
 }
 
 pub fn remove() -> Result<(), Error> {
     // Unloading fails when the profile was never loaded, and the file must go all the same.
-    let _not_loaded = parser("--remove");
-    fs::remove_file(PROFILE).map_err(failed("remove"))
+    let _ = parser("--remove");
+    fs::remove_file(PROFILE).map_err(file_error("remove"))
 }
 
 fn parser(action: &str) -> io::Result<()> {
@@ -50,16 +75,28 @@ fn parser(action: &str) -> io::Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    Err(io::Error::other(
-        String::from_utf8_lossy(&output.stderr).trim().to_owned(),
-    ))
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let words: Vec<_> = complaint.split_whitespace().collect();
+    Err(io::Error::other(words.join(" ")))
 }
 
-fn failed(step: &'static str) -> impl Fn(io::Error) -> Error {
-    move |source| Error::AppArmor {
+fn file_error(step: &'static str) -> impl Fn(io::Error) -> Error {
+    move |source| {
+        let remedy = match source.kind() {
+            ErrorKind::PermissionDenied => "run this command as root, for example with sudo",
+            ErrorKind::NotFound => "install the package apparmor, or in a container ask the host",
+            _ => "make that folder writable",
+        };
+        error(step, source, remedy)
+    }
+}
+
+fn error(step: &'static str, source: io::Error, remedy: &'static str) -> Error {
+    Error::AppArmor {
         step,
         path: PROFILE.into(),
         source,
+        remedy,
     }
 }
 

@@ -16,13 +16,10 @@ pub enum Error {
     Gateway(#[from] penfold_proxy::Error),
     #[error("the backend {0} is for Windows; here, use auto, linux or linux-landlock")]
     ForeignBackend(Backend),
-    #[error(
-        "cannot {step} ({source}): {cause}; run `penfold setup` to get user namespaces, or choose \
-         the weaker `--backend linux-landlock`"
-    )]
+    #[error("cannot {step} ({source}): {diagnosis}")]
     NoNamespaces {
         step: &'static str,
-        cause: &'static str,
+        diagnosis: String,
         source: io::Error,
     },
     #[error(
@@ -85,10 +82,9 @@ pub enum Error {
         "cannot run {program}: {source}; check that it is executable, not hidden, and that any interpreter it names exists"
     )]
     NotExecutable { program: PathBuf, source: io::Error },
-    #[error(
-        "cannot {step} the AppArmor profile {path}: {source}; run this command as root, for example with sudo"
-    )]
+    #[error("cannot {step} the AppArmor profile {path}: {source}; {remedy}")]
     AppArmor {
+        remedy: &'static str,
         step: &'static str,
         path: PathBuf,
         source: io::Error,

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
-use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use landlock::{CompatLevel, Compatible, Ruleset, RulesetAttr, Scope};
 use penfold_core::Launch;
 use penfold_policy::{Access, Backend, Object, Policy, locate};
 
 use crate::streams::{self, StreamFile};
-use crate::{Error, overlay, sys};
+use crate::{Error, host_sockets, mount_table, overlay, sys};
 
 /// The Landlock version that can refuse `connect` to a Unix socket by its path.
 pub const ABI_SOCKETS: u32 = 9;
@@ -27,6 +27,7 @@ pub const ABI_RENAME: u32 = 2;
 #[derive(Clone, Debug, Default)]
 pub struct Machine {
     pub landlock_abi: u32,
+    pub refuses_signal_scope: bool,
     /// The host's `/tmp`, with links resolved.
     pub tmp: Option<PathBuf>,
     /// Programs and `PATH` folders that must stay in reach.
@@ -71,8 +72,10 @@ impl Machine {
     }
 
     fn look(policy: &Policy) -> Self {
+        let landlock_abi = sys::landlock::abi();
         let mut machine = Self {
-            landlock_abi: sys::landlock::abi(),
+            landlock_abi,
+            refuses_signal_scope: landlock_abi >= ABI_SCOPES && !accepts_signal_scope(),
             is_root_in_foreign_workspace: root_needs_a_capability(&policy.workspace),
             ..Self::default()
         };
@@ -89,10 +92,19 @@ impl Machine {
         machine.programs = folders.map(|it| it.components().collect()).collect();
         machine.overlays = overlay::Facts::gather(policy);
         if machine.landlock_abi < ABI_SOCKETS {
-            machine.sockets = host_sockets(policy);
+            machine.sockets = host_sockets::find(policy, &mount_table::read());
         }
         machine
     }
+}
+
+/// RHEL 9.7's kernel reports Landlock 6, and refuses this part of it with `EINVAL`.
+fn accepts_signal_scope() -> bool {
+    let builder = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    builder
+        .scope(Scope::Signal)
+        .and_then(Ruleset::create)
+        .is_ok()
 }
 
 /// Whether the caller is root, and could write it only with a capability.
@@ -101,44 +113,6 @@ pub fn root_needs_a_capability(path: &Path) -> bool {
         found.uid() != 0 && found.mode() & if found.gid() == 0 { 0o020 } else { 0o002 } == 0
     };
     rustix::process::geteuid().is_root() && path.symlink_metadata().is_ok_and(is_closed)
-}
-
-fn host_sockets(policy: &Policy) -> Vec<(PathBuf, Object)> {
-    let table = fs::read("/proc/net/unix").unwrap_or_default();
-    let bound = table.split(|byte| *byte == b'\n').filter_map(|line| {
-        let start = line.windows(2).position(|pair| pair == b" /")?;
-        Some(PathBuf::from(OsStr::from_bytes(&line[start + 1..])))
-    });
-    // A socket that was mounted in from another network namespace is not in the table.
-    let entries = |folder: &Path| {
-        folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-    };
-    let in_run = entries(Path::new("/run"))
-        .flat_map(|path| entries(&path).chain([path.clone()]).collect::<Vec<_>>());
-    let is_socket = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|found| found.file_type().is_socket())
-    };
-    let sockets: BTreeSet<PathBuf> = bound.chain(in_run).collect();
-
-    let runtime = policy.environment.get("XDG_RUNTIME_DIR").map(PathBuf::from);
-    let folders = ["/run/user", "/run/dbus"]
-        .map(PathBuf::from)
-        .into_iter()
-        .chain(runtime);
-    let all = sockets
-        .into_iter()
-        .filter(is_socket)
-        .chain(folders.filter(|path| path.is_absolute()));
-    all.filter_map(|path| locate(&path).ok())
-        .filter(|found| found.object != Object::Absent)
-        .map(|found| (found.path, found.object))
-        .collect()
 }
 
 fn list_above_hidden(policy: &Policy) -> BTreeMap<PathBuf, Vec<PathBuf>> {

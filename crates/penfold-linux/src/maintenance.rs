@@ -21,8 +21,9 @@ pub fn setup(
     // Root gets namespaces without the profile, so trying them would prove nothing.
     if apparmor::is_restricting() && (!apparmor::is_current() || try_namespaces().is_err()) {
         announce(&format!(
-            "writing and loading {}, which lets this one executable make user namespaces",
-            apparmor::PROFILE
+            "writing and loading {}, which {}",
+            apparmor::PROFILE,
+            apparmor::EFFECT
         ));
         apparmor::install()?;
         return Ok(vec![StatusItem::new(
@@ -79,16 +80,8 @@ fn kernel_status() -> Vec<StatusItem> {
             Health::Ok,
             "available, so the backend `linux` works",
         ),
-        Err(Error::NoNamespaces { cause, .. }) if apparmor::is_restricting() => StatusItem::new(
-            NAMESPACES,
-            Health::Broken,
-            format!("{cause}; run `penfold setup` as root"),
-        ),
-        Err(Error::NoNamespaces { cause, .. }) => {
-            let detail = format!(
-                "{cause}; change that where it is set, which penfold will not, or use `--backend linux-landlock`"
-            );
-            StatusItem::new(NAMESPACES, Health::Broken, detail)
+        Err(Error::NoNamespaces { diagnosis, .. }) => {
+            StatusItem::new(NAMESPACES, Health::Broken, diagnosis)
         }
         Err(other) => StatusItem::new(NAMESPACES, Health::Broken, other),
     };

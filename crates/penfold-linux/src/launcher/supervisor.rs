@@ -11,6 +11,7 @@ use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::failure;
 use crate::Error;
+use crate::machine::Machine;
 use crate::plan::Shape;
 use crate::poll::readable;
 use crate::protocol::{Channel, Event, Exec, OsPath, Received, Setup, View};
@@ -137,7 +138,7 @@ pub fn ids() -> (u32, u32) {
 /// Builds an empty sandbox, to find out whether this machine allows the namespaces.
 pub fn try_namespaces() -> Result<(), Error> {
     let setup = Setup {
-        shape: Shape::of(Backend::Linux, true, 0)?,
+        shape: Shape::of(Backend::Linux, true, &Machine::default())?,
         ids: ids(),
         view: Some(View::default()),
         rights: Vec::new(),

@@ -1,14 +1,13 @@
 //! Whether an overlay can be mounted on each cache. A plan is final, so this must know beforehand.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{Cache, Policy, locate};
 use rustix::io::Errno;
+
+use crate::mount_table;
 
 /// The file systems that can hold an upper layer, by statfs(2)'s numbers: ext4, XFS, Btrfs, tmpfs,
 /// F2FS, ZFS and bcachefs. Overlays refuse network file systems, FUSE and each other.
@@ -51,7 +50,7 @@ impl Facts {
         }
         Self {
             can_overlay: true,
-            mount_points: mount_points(),
+            mount_points: mount_table::read().into_iter().map(|it| it.point).collect(),
             unfit_caches: caches().filter(|cache| is_unfit(cache)).cloned().collect(),
             settings: policy.caches.iter().flat_map(settings_in).collect(),
         }
@@ -104,30 +103,4 @@ fn is_unfit(cache: &Path) -> bool {
         .metadata()
         .is_ok_and(|found| (found.uid(), found.gid()) != ours)
         || rustix::fs::statfs(cache).is_ok_and(|disk| REFUSED_LOWER_TYPES.contains(&disk.f_type))
-}
-
-fn mount_points() -> Vec<PathBuf> {
-    // The file claims to be empty, and small reads would make the kernel start over many times.
-    let mut table = Vec::with_capacity(8 << 10);
-    // With no table, the mount says what is wrong.
-    let _ = File::open("/proc/self/mounts").and_then(|mut file| file.read_to_end(&mut table));
-    let fields = table
-        .split(|byte| *byte == b'\n')
-        .filter_map(|line| line.split(|byte| *byte == b' ').nth(1));
-    // The kernel writes these four characters in octal.
-    let unescape = |field: &[u8]| match str::from_utf8(field) {
-        Ok(text) if text.contains('\\') => [
-            (r"\040", " "),
-            (r"\011", "\t"),
-            (r"\012", "\n"),
-            (r"\134", r"\"),
-        ]
-        .iter()
-        .fold(text.to_owned(), |text, (code, character)| {
-            text.replace(code, character)
-        })
-        .into(),
-        _ => PathBuf::from(OsStr::from_bytes(field)),
-    };
-    fields.map(unescape).collect()
 }

@@ -2,9 +2,11 @@
 
 use penfold_policy::{Access, Guarantees, Level, Policy};
 
+use super::Shape;
 use crate::machine::{ABI_SCOPES, ABI_SOCKETS, ABI_TRUNCATE};
 
-pub fn state(policy: &Policy, is_namespaced: bool, abi: u32) -> Guarantees {
+pub fn state(policy: &Policy, shape: Shape) -> Guarantees {
+    let abi = shape.landlock_abi;
     let level = |gaps: &[(bool, &'static str)]| {
         Level::with_gaps(
             gaps.iter()
@@ -16,7 +18,7 @@ pub fn state(policy: &Policy, is_namespaced: bool, abi: u32) -> Guarantees {
         policy.network.all,
         "--net includes the host's loopback services",
     );
-    if is_namespaced {
+    if shape.is_namespaced {
         return Guarantees {
             write: Level::Enforced,
             delete: Level::Enforced,
@@ -27,10 +29,10 @@ pub fn state(policy: &Policy, is_namespaced: bool, abi: u32) -> Guarantees {
                 loopback,
                 (
                     abi < ABI_SOCKETS,
-                    "a Unix socket that the host binds after the start, or by a relative path, or that a run has moved, can be reached",
+                    "a Unix socket of the host can be reached if it was bound after the start, by a relative path or in another network namespace, or was moved or linked to another folder",
                 ),
                 (
-                    abi < ABI_SCOPES,
+                    !shape.scopes_signals,
                     "a signal sent to the process group reaches the caller's processes in it",
                 ),
                 (
@@ -72,7 +74,10 @@ pub fn state(policy: &Policy, is_namespaced: bool, abi: u32) -> Guarantees {
                 "the host's processes can be listed, and the user's terminals, System V IPC and processes' resource limits reached",
             ),
             (abi < ABI_SOCKETS, "the host's Unix sockets can be reached"),
-            (abi < ABI_SCOPES, "the user's processes can be signalled"),
+            (
+                !shape.scopes_signals,
+                "the user's processes can be signalled",
+            ),
         ]),
         lifetime: level(&[(
             true,

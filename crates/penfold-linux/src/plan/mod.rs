@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use view::{Mount, MountKind, View};
 
 use crate::Error;
-use crate::machine::{ABI_RENAME, Machine};
+use crate::machine::{ABI_RENAME, ABI_SCOPES, Machine};
 use crate::seccomp::Sockets;
 
 /// Where the proxy listens inside, above the ports that the kernel hands out by itself.
@@ -57,10 +57,13 @@ pub(crate) struct Shape {
     pub sockets: Sockets,
     /// The Landlock version in use, or 0 for none.
     pub landlock_abi: u32,
+    /// Whether Landlock keeps signals inside.
+    pub scopes_signals: bool,
 }
 
 impl Shape {
-    pub fn of(backend: Backend, has_whole_network: bool, kernels_abi: u32) -> Result<Self, Error> {
+    pub fn of(backend: Backend, has_whole_network: bool, machine: &Machine) -> Result<Self, Error> {
+        let kernels_abi = machine.landlock_abi;
         let is_namespaced = match backend {
             Backend::Auto | Backend::Linux => true,
             Backend::LinuxLandlock => false,
@@ -79,6 +82,7 @@ impl Shape {
             } else {
                 kernels_abi
             },
+            scopes_signals: kernels_abi >= ABI_SCOPES && !machine.refuses_signal_scope,
         })
     }
 }
@@ -95,7 +99,7 @@ pub(crate) enum Files {
 
 impl Plan {
     pub(crate) fn on(policy: &Policy, machine: Machine) -> Result<Self, Error> {
-        let shape = Shape::of(policy.backend, policy.network.all, machine.landlock_abi)?;
+        let shape = Shape::of(policy.backend, policy.network.all, &machine)?;
         let files = match shape.is_namespaced {
             true => Files::View(View::new(policy, &machine)),
             false => Files::Rights(landlock_only::rights(policy, &machine)?),
@@ -104,7 +108,7 @@ impl Plan {
         let is_free =
             |port: &u16| !network.host_ports.contains(port) && !network.publish.contains(port);
         let mut plan = Self {
-            guarantees: guarantees::state(policy, shape.is_namespaced, shape.landlock_abi),
+            guarantees: guarantees::state(policy, shape),
             shape,
             proxy_port: (PROXY_PORT..)
                 .find(is_free)

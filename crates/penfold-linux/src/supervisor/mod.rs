@@ -74,10 +74,12 @@ fn serve(setup: &Setup, launcher: &Launcher, inherited: &Inherited) -> Result<()
     if let Some(address) = exec.name_server {
         network::send_name_server(&launcher.channel, address);
     }
+    let mut ruleset = ruleset::create(setup, sandbox.mounter(), &streams)?;
+    let _open_files = ruleset.as_mut().map(ruleset::Ruleset::take_open_files);
     let confinement = Confinement {
         sockets: setup.shape.sockets,
         namespaces: sandbox.namespaces.as_ref().zip(sandbox.mounter()),
-        ruleset: ruleset::create(setup, sandbox.mounter(), &streams)?,
+        ruleset,
     };
     let ending = Job::start(&exec, streams, confinement, inherited, launcher)
         .and_then(|job| job.watch(sandbox.guards.as_mut()));

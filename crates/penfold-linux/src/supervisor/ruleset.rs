@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use landlock::{
@@ -19,12 +19,18 @@ use crate::files::{file_type, identity, is_a_file_for_reading, open_exactly};
 use crate::plan::{Right, Shape};
 use crate::protocol::{Failure, Setup, Step};
 
+/// See statfs(2).
+const V9FS_MAGIC: fs::FsWord = 0x0102_1997;
+
 pub struct Ruleset {
     rules: RulesetCreated,
     /// What a writable folder is given.
     in_folders: BitFlags<AccessFs>,
     on_files: BitFlags<AccessFs>,
     on_devices: BitFlags<AccessFs>,
+    /// A rule is tied to an inode, and 9p without a cache makes a new one at each look-up unless the
+    /// file is open; see the kernel's Documentation/filesystems/9p.rst for its cache modes.
+    open_on_9p: Vec<OwnedFd>,
 }
 
 /// `None` where Landlock is not used.
@@ -73,9 +79,10 @@ impl Ruleset {
         }
         let builder = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         let mut builder = builder.handle_access(handled).map_err(os_error)?;
-        if !Scope::from_all(abi).is_empty() {
-            builder =
-                (builder.scope(Scope::Signal | Scope::AbstractUnixSocket)).map_err(os_error)?;
+        let mut scopes = Scope::from_all(abi) & Scope::AbstractUnixSocket;
+        scopes.set(Scope::Signal, shape.scopes_signals);
+        if !scopes.is_empty() {
+            builder = builder.scope(scopes).map_err(os_error)?;
         }
         // No root gets the right to sockets: the run's own need none, and the host's stay closed.
         let in_folders = handled & !(AccessFs::ResolveUnix | AccessFs::IoctlDev);
@@ -85,7 +92,13 @@ impl Ruleset {
             in_folders,
             on_files,
             on_devices: on_files | (handled & AccessFs::IoctlDev),
+            open_on_9p: Vec::new(),
         })
+    }
+
+    /// Descriptors that must stay open for as long as the rules are to hold.
+    pub fn take_open_files(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.open_on_9p)
     }
 
     /// Confines this process, and all that it starts.
@@ -130,6 +143,9 @@ impl Ruleset {
             Right::Device => self.allow(object.as_fd(), self.on_devices),
             Right::Write => self.allow_writing(object.as_fd()),
         };
+        if fs::fstatfs(&object).is_ok_and(|found| found.f_type == V9FS_MAGIC) {
+            self.open_on_9p.push(object);
+        }
         match allowed {
             // Landlock does not apply to the kernel's internal file systems.
             Err(error) if error.raw_os_error() == Some(libc::EBADFD) => Ok(()),

@@ -147,7 +147,8 @@ pub fn wrap(how: &str, program: &[OsString]) -> io::Result<()> {
         ("own-mounts", _) => sys::unshare_mounts()?,
         ("no-namespaces", _) => old_kernel::forbid_namespaces()?,
         ("without", names) => old_kernel::remove_calls(names)?,
-        ("landlock", abi) => return old_kernel::run_with_landlock(parse(abi), command),
+        ("landlock", abi) => return old_kernel::run_with_landlock(parse(abi), true, command),
+        ("rhel-9.7", _) => return old_kernel::run_with_landlock(6, false, command),
         _ => misused(how),
     }
     Err(command.exec())

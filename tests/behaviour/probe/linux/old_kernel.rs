@@ -84,7 +84,7 @@ pub fn remove_calls(names: &str) -> io::Result<()> {
 }
 
 /// A filter cannot return a positive number by itself, so this process stays to answer.
-pub fn run_with_landlock(abi: i64, mut command: Command) -> io::Result<()> {
+pub fn run_with_landlock(abi: i64, has_signal_scope: bool, mut command: Command) -> io::Result<()> {
     let ask = rule(
         libc::SYS_landlock_create_ruleset,
         None,
@@ -94,14 +94,16 @@ pub fn run_with_landlock(abi: i64, mut command: Command) -> io::Result<()> {
     thread::spawn(move || {
         loop {
             // This fails when the caller has died in the meantime.
-            let _ = sys::answer_next(&listener, |call| create_ruleset(abi, call));
+            let _ = sys::answer_next(&listener, |call| {
+                create_ruleset(abi, has_signal_scope, call)
+            });
         }
     });
     process::exit(command.status()?.code().unwrap_or(crate::MISUSED))
 }
 
 /// Gives the version, and refuses the rights that came after it.
-fn create_ruleset(abi: i64, call: &libc::seccomp_notif) -> Answer {
+fn create_ruleset(abi: i64, has_signal_scope: bool, call: &libc::seccomp_notif) -> Answer {
     const VERSION: u64 = 1;
     let [address, size, flags, ..] = call.data.args;
     if flags & u64::from(u32::MAX) == VERSION {
@@ -117,7 +119,11 @@ fn create_ruleset(abi: i64, call: &libc::seccomp_notif) -> Answer {
     let known_bits = [
         file_rights,
         if abi < 4 { 0 } else { 2 },
-        if abi < 6 { 0 } else { 2 },
+        if abi < 6 {
+            0
+        } else {
+            1 + i32::from(has_signal_scope)
+        },
     ];
     let memory = File::open(format!("/proc/{}/mem", call.pid));
     let is_too_new = |(offset, bits): (u64, i32)| {

@@ -1,5 +1,6 @@
 //! Cases that need Linux, its shells or real tools.
 
+mod advice;
 mod cache_model;
 mod cache_rules;
 mod cache_upkeep;
@@ -12,6 +13,7 @@ mod git_checkouts;
 mod git_tampering;
 mod git_twins;
 mod host_changes;
+mod host_sockets;
 mod inheritance;
 mod isolation;
 mod links;

@@ -164,6 +164,20 @@ fn the_landlock_backend_works_or_refuses_with_every_older_abi(scene: &mut Scene)
 }
 
 #[apply(case)]
+fn a_kernel_that_refuses_the_signal_scope_runs_and_states_the_gap(scene: &mut Scene) {
+    let flags = format!("--net --backend {}", backend());
+    let gap = |scene: &Scene| scene.plan(&flags)["guarantees"]["host"]["gap"].to_string();
+    lower_abi(scene, 6);
+    assert!(!gap(scene).contains("signal"));
+    pretend(scene, "rhel-9.7");
+    assert!(gap(scene).contains("signal"));
+    keeps_its_word(scene, "");
+    let server = Server::at(scene, &format!("unix:@penfold-{}", free_port()));
+    scene.enter(&flags).cannot(server.call());
+    server.had_callers(0);
+}
+
+#[apply(case)]
 fn before_abi_9_listed_sockets_are_masked_and_granted_ones_work(scene: &mut Scene) {
     needs_namespaces();
     lower_abi(scene, 8);
