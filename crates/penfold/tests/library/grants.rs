@@ -38,11 +38,13 @@ fn a_denied_write_suggests_the_grant_that_allows_it() {
 
 #[apply(isolated)]
 fn why_suggests_the_grant_that_opens_a_hidden_file() {
-    fs::write("../home/.netrc", "made up").unwrap();
-    let (mut command, mut policy) = (Command::shell("cat ~/.netrc || true"), Policy::new());
+    fs::write("../home/notes", "made up").unwrap();
+    fs::create_dir_all("../home/.config/penfold").unwrap();
+    fs::write("../home/.config/penfold/config.toml", "hide = ['~/notes']").unwrap();
+    let (mut command, mut policy) = (Command::shell("cat ~/notes || true"), Policy::new());
     assert_eq!(printed(&mut command), "");
 
-    let question = Question::Read("~/.netrc".into());
+    let question = Question::Read("~/notes".into());
     for grant in &policy.plan().unwrap().why(&question).unwrap().allow_with {
         policy.grant(grant);
     }
@@ -116,7 +118,9 @@ fn a_credential_file_that_appears_between_preparing_and_spawning_is_hidden() {
         .stderr(Stdio::null())
         .prepare()
         .unwrap();
-    fs::write("../home/.netrc", "made up").unwrap();
+    fs::write("../home/notes", "made up").unwrap();
+    fs::create_dir_all("../home/.config/penfold").unwrap();
+    fs::write("../home/.config/penfold/config.toml", "hide = ['~/notes']").unwrap();
     std::thread::sleep(std::time::Duration::from_millis(10));
     let output = prepared.spawn().unwrap().wait_with_output().unwrap();
     assert_eq!(output.stdout, b"started\n");
