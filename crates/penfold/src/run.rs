@@ -67,6 +67,7 @@ impl Run {
         let mut findings = self.session.take().map(Session::close).unwrap_or_default();
         let staged = std::mem::take(&mut findings.staged);
         let git = (self.audit.take().unwrap_or_default()).after(&self.policy, staged);
+        findings.denials.retain(|denial| !git.has_landed(denial));
         let (appeared, unseen) = self.baseline.appeared(&self.policy);
         findings
             .notices

@@ -1,33 +1,27 @@
 //! The steps before and after a command that may write git's folders.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use penfold_policy::{Error, GitDir, GitDirKind, Policy, paths};
 
 use super::checkout::{Aftermath, Checkout};
-use super::disarm::{Disarmer, Pointers};
-use super::gitlinks::{self, Gitlinks};
-use super::landing::{Landing, list};
+use super::conclusion::Conclusion;
+use super::config::ConfigRefusal;
+use super::disarm::Disarmer;
+use super::landing::Landing;
+use super::layout::Pointers;
 use super::live_worktree::LiveWorktree;
-use super::reader::{Index, Reader, read_index};
+use super::reader::read_index;
 use super::record::Record;
-use super::{ConfigRefusal, Staged, files, refs};
+use super::staged::Staged;
+use super::visit::Visit;
+use super::{files, gitlinks, refs};
 
 /// How the repositories stood when a command started. It holds nothing without `--git-write`.
 #[derive(Default)]
 pub struct Audit(Option<Box<Before>>);
-
-/// What the steps after a command have found and done.
-#[derive(Debug, Default)]
-pub struct Conclusion {
-    /// What the user should know, one line each.
-    pub notices: Vec<String>,
-    /// Whether something that the command was told had worked is undone, so that the run must fail.
-    pub is_failure: bool,
-}
 
 struct Before {
     started: SystemTime,
@@ -79,6 +73,8 @@ impl Audit {
         };
         let mut conclusion = Conclusion::default();
         conclusion.notices.append(&mut before.notices);
+        let mut touched = staged.written.clone();
+        touched.extend(staged.changes.keys().cloned());
         for worktree in before.live_worktrees.drain(..) {
             worktree.restore_if_lost(&mut conclusion);
         }
@@ -104,18 +100,14 @@ impl Audit {
         let mut conclusion = visit.conclusion;
         visit.disarmer.report(&mut conclusion);
         report_rest(policy, staged, &mut conclusion);
+        if !conclusion.is_failure {
+            conclusion.landed = touched;
+        }
         for record in before.repositories.into_iter().filter_map(|it| it.record) {
             // A record that stays open makes the next run note the same.
             let _ = record.close(policy);
         }
         conclusion
-    }
-}
-
-impl Conclusion {
-    pub(super) fn fail(&mut self, notice: String) {
-        self.notices.push(notice);
-        self.is_failure = true;
     }
 }
 
@@ -192,102 +184,6 @@ fn checkout(policy: &Policy, git_dir: &GitDir) -> Option<Checkout> {
         log_length,
         index,
     })
-}
-
-/// The look at each working tree after the command.
-struct Visit<'a> {
-    policy: &'a Policy,
-    started: SystemTime,
-    disarmer: Disarmer<'a>,
-    conclusion: Conclusion,
-}
-
-impl Visit<'_> {
-    fn settle(&mut self, record: Option<&Record>, before: &Checkout, staged: &mut Staged) {
-        let (policy, started, git_dir) = (self.policy, self.started, &before.git_dir);
-        let is_idle = staged.changes.is_empty()
-            && !self.has_new_index(git_dir)
-            && refs::log_length(git_dir) == before.log_length;
-        let read = (!is_idle).then(|| self.read_index(git_dir)).flatten();
-        if let Some(index) = read.as_ref().map(|it| &it.1).or(before.index.as_ref()) {
-            self.follow_gitlinks(git_dir, &before.worktree, index, Some(before));
-        }
-        // A submodule or a worktree may have been moved or removed.
-        let is_there = files::exists(&before.worktree.join(".git"))
-            || !policy.is_below_a_root(&before.worktree);
-        if let Some(((reader, index), record)) = read.as_ref().zip(record).filter(|_| is_there) {
-            let aftermath = Aftermath {
-                policy,
-                before,
-                index,
-                reader,
-                record,
-                started,
-            };
-            if let Err(error) = aftermath.settle(staged, &mut self.conclusion) {
-                self.conclusion.fail(format!(
-                    "cannot check what git has checked out in {}: {error}; look at `git status` outside",
-                    before.worktree.display()
-                ));
-            }
-        }
-    }
-
-    /// Goes through the repositories that the disarmer has come upon, as `git status` would.
-    fn follow_the_rest(&mut self, mut seen: BTreeSet<(PathBuf, PathBuf)>) {
-        while let Some(found) = self.disarmer.found.pop() {
-            let (git_dir, worktree) = &found;
-            let is_in_reach =
-                files::is_writable(self.policy, worktree) || self.has_new_index(git_dir);
-            if is_in_reach
-                && seen.insert(found.clone())
-                && let Some((_, index)) = self.read_index(git_dir)
-            {
-                self.follow_gitlinks(git_dir, worktree, &index, None);
-            }
-        }
-    }
-
-    fn follow_gitlinks(
-        &mut self,
-        git_dir: &Path,
-        worktree: &Path,
-        index: &Index,
-        before: Option<&Checkout>,
-    ) {
-        let links = Gitlinks {
-            policy: self.policy,
-            git_dir,
-            worktree,
-            before,
-        };
-        links.disarm(index, &mut self.disarmer, &mut self.conclusion);
-    }
-
-    fn has_new_index(&self, git_dir: &Path) -> bool {
-        let is_a_part = |path: &PathBuf| {
-            path.file_stem()
-                .is_some_and(|it| it == "index" || it == "sharedindex")
-        };
-        files::entries(git_dir)
-            .filter(is_a_part)
-            .any(|path| path.is_symlink() || self.disarmer.is_new(&path))
-    }
-
-    fn read_index(&mut self, git_dir: &Path) -> Option<(Reader, Index)> {
-        let read = read_index(self.policy, git_dir);
-        // Where there is no git, nothing obeys an index.
-        if let Some(error) = read
-            .as_ref()
-            .err()
-            .filter(|it| it.kind() != ErrorKind::NotFound)
-        {
-            let index = list([git_dir.join("index")].iter());
-            self.conclusion
-                .fail(format!("cannot check {index} for new submodules: {error}"));
-        }
-        read.ok()
-    }
 }
 
 /// Names what no working tree has taken.

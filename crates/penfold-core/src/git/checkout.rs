@@ -9,13 +9,15 @@ use gix_object::bstr::{BString, ByteSlice};
 use gix_object::tree::EntryKind;
 use penfold_policy::{Access, Origin, Policy, paths};
 
+use super::conclusion::Conclusion;
 use super::files::{self, Content, is_writable};
 use super::landing::{Landing, Update};
-use super::objects::{Difference, Objects, Version};
+use super::objects::{Difference, Objects};
 use super::reader::{Index, IndexEntry, Reader};
 use super::record::{Record, Side};
 use super::refs::{self, Cause};
-use super::{Conclusion, Staged};
+use super::staged::Staged;
+use super::version::Version;
 
 /// Git writes one of these when it starts to change files without moving `HEAD`.
 const SIGNS_OF_A_MERGE: [&str; 3] = ["ORIG_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"];
@@ -48,7 +50,7 @@ impl Aftermath<'_> {
         self.take_staged(staged, &mut landing);
         let is_closed = |path: &[u8]| {
             let path = self.place(path);
-            self.may_be_closed(&path) && !staged.folders.iter().any(|it| paths::contains(it, &path))
+            self.may_be_closed(&path) && !staged.written.iter().any(|it| paths::contains(it, &path))
         };
         let length = self.before.log_length;
         let moves = length.map(|length| refs::moves_since(&self.before.git_dir, length));
@@ -157,7 +159,10 @@ impl Aftermath<'_> {
     fn finish(&self, objects: &mut Objects, difference: Difference, landing: &mut Landing<'_>) {
         let Difference { path, old, new } = difference;
         let (place, entry) = (self.place(&path), self.index.get(&path));
-        if entry.is_some_and(|it| it.is_skipped) || entry.map(|it| it.version) != new {
+        if landing.knows(&place)
+            || entry.is_some_and(|it| it.is_skipped)
+            || entry.map(|it| it.version) != new
+        {
             return;
         }
         let Ok(current) = Content::read(&place) else {

@@ -1,61 +1,21 @@
 //! Finding what a command has planted for the user's git to obey, and moving it aside.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use penfold_policy::{GitDirKind, Policy};
 
+use super::conclusion::{Conclusion, list};
+use super::config::{self, Context};
 use super::files::{self, entries, exists, follow, is_folder, is_writable, unlock};
-use super::harmless::Context;
-use super::landing::list;
-use super::{Conclusion, config};
+use super::layout::{Pointers, has_hooks, worktree_of};
 
 /// No submodule's name leads into these folders of a git folder.
 const BULK: [&str; 6] = ["objects", "refs", "logs", "hooks", "lfs", "rr-cache"];
 /// Keeps every path that is looked at short enough to be opened.
 const LONGEST_PATH: usize = 2000;
-
-/// The files that lead git to a config and that no rule protects, as they were at the start.
-#[derive(Default)]
-pub struct Pointers {
-    texts: BTreeMap<PathBuf, Vec<u8>>,
-    /// The working trees whose `.git` is a file, and the working tree that its git folder names.
-    worktrees: BTreeMap<PathBuf, Option<PathBuf>>,
-}
-
-impl Pointers {
-    pub fn read(policy: &Policy) -> Self {
-        let mut pointers = Self::default();
-        for git_dir in &policy.open_git_dirs {
-            let dot_git = git_dir.worktree.iter().map(|top| top.join(".git"));
-            let own =
-                ["commondir", "gitdir", "config.worktree"].map(|name| git_dir.path.join(name));
-            let present = dot_git.chain(own).filter(|file| file.is_file());
-            pointers
-                .texts
-                .extend(present.map(|file| (file.clone(), files::read(&file))));
-        }
-        for worktree in &policy.repositories {
-            let dot_git = worktree.join(".git");
-            if dot_git.is_file() && is_writable(policy, &dot_git) {
-                pointers
-                    .texts
-                    .insert(dot_git.clone(), files::read(&dot_git));
-                let git_dir = follow(policy, &dot_git, "gitdir: ");
-                let named = git_dir.and_then(|git_dir| worktree_of(policy, &git_dir));
-                pointers.worktrees.insert(worktree.clone(), named);
-            }
-        }
-        pointers
-    }
-
-    fn are_unchanged(&self, file: &Path) -> bool {
-        let is_a_file = file.symlink_metadata().is_ok_and(|found| found.is_file());
-        is_a_file && self.texts.get(file) == Some(&files::read(file))
-    }
-}
 
 pub struct Disarmer<'a> {
     policy: &'a Policy,
@@ -330,42 +290,4 @@ impl<'a> Disarmer<'a> {
             .into_iter()
             .for_each(|line| conclusion.fail(line));
     }
-}
-
-/// Whether a repository has hooks, or a key that is not known to be harmless.
-pub fn is_armed(policy: &Policy, git_dir: &Path, common: &Path, worktree: &Path) -> bool {
-    let context = Context {
-        policy,
-        git_dir,
-        worktree,
-        is_new: true,
-    };
-    let is_harmless = |file: PathBuf| {
-        let text = penfold_policy::read_untrusted(&file, files::LIMIT_MIB);
-        !exists(&file) || text.is_ok_and(|text| config::check(&context, b"", &text).is_ok())
-    };
-    has_hooks(common)
-        || !is_harmless(common.join("config"))
-        || !is_harmless(git_dir.join("config.worktree"))
-}
-
-fn has_hooks(git_dir: &Path) -> bool {
-    let hooks = git_dir.join("hooks");
-    // Git needs no listing to run a hook.
-    (hooks.is_dir() && hooks.read_dir().is_err())
-        || entries(&hooks).any(|hook| hook.extension().is_none_or(|it| it != "sample"))
-}
-
-/// The working tree that a git folder names.
-fn worktree_of(policy: &Policy, git_dir: &Path) -> Option<PathBuf> {
-    if exists(&git_dir.join("commondir")) {
-        return Some(
-            follow(policy, &git_dir.join("gitdir"), "")?
-                .parent()?
-                .to_owned(),
-        );
-    }
-    let named = |name| config::value(&files::read(&git_dir.join(name)), "core", "worktree");
-    let named = named("config.worktree").or_else(|| named("config"))?;
-    files::resolve(policy, git_dir, &files::to_path(&named))
 }

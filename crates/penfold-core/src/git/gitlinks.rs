@@ -5,11 +5,11 @@ use std::path::Path;
 use gix_object::bstr::BString;
 use penfold_policy::{Policy, paths};
 
-use super::Conclusion;
 use super::checkout::Checkout;
-use super::disarm::{self, Disarmer};
+use super::conclusion::{Conclusion, list};
+use super::disarm::Disarmer;
 use super::files::{self, common_of, exists, git_dir_of};
-use super::landing::list;
+use super::layout;
 use super::reader::{Index, Reader, read_index};
 
 /// The gitlinks of one working tree, after the command.
@@ -81,6 +81,6 @@ fn is_armed(policy: &Policy, worktree: &Path) -> bool {
     let git_dir = git_dir_of(worktree);
     let leads_nowhere = |(_, index): (Reader, Index)| links_in(&index).next().is_none();
     !git_dir.is_dir()
-        || disarm::is_armed(policy, &git_dir, &common_of(&git_dir), worktree)
+        || layout::is_armed(policy, &git_dir, &common_of(&git_dir), worktree)
         || !read_index(policy, &git_dir).is_ok_and(leads_nowhere)
 }

@@ -10,8 +10,9 @@ use std::collections::{BinaryHeap, HashMap, HashSet};
 use gix_hash::ObjectId;
 use gix_object::bstr::BString;
 
-use super::objects::{Commit, Objects, Version};
+use super::objects::{Commit, Objects};
 use super::record::{Claim, Side, Subject};
+use super::version::Version;
 
 /// A path, and a file there or its absence.
 pub type State = (BString, Option<Version>);

@@ -1,5 +1,6 @@
 //! Writing files that the command itself may not write, if the user's history holds them.
 
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
@@ -7,15 +8,14 @@ use gix_object::bstr::BString;
 use penfold_policy::{Access, Policy, locate, paths};
 use tempfile::TempDir;
 
-use super::Conclusion;
+use super::conclusion::{Conclusion, list};
 use super::files::{self, Content, is_writable};
 use super::history::{State, held_by_user};
-use super::objects::{Objects, Version};
+use super::objects::Objects;
 use super::record::{Record, Side};
 use super::staged::may_follow_a_checkout;
+use super::version::Version;
 use crate::state::ensure_folder;
-
-const MOST_NAMED: usize = 20;
 
 /// A change to one file. `None` stands for its absence.
 pub struct Update {
@@ -30,6 +30,7 @@ pub struct Update {
 pub struct Landing<'a> {
     policy: &'a Policy,
     worktree: &'a Path,
+    known: HashSet<PathBuf>,
     updates: Vec<Update>,
     held_back: Vec<(PathBuf, Option<Content>)>,
     /// The user's edits that a landed change has replaced, and that git has no copy of.
@@ -45,6 +46,7 @@ impl<'a> Landing<'a> {
         Self {
             policy,
             worktree,
+            known: HashSet::new(),
             updates: Vec::new(),
             held_back: Vec::new(),
             replaced: Vec::new(),
@@ -57,11 +59,18 @@ impl<'a> Landing<'a> {
         !self.updates.is_empty()
     }
 
+    /// Whether a change to this file has been added or held back.
+    pub fn knows(&self, place: &Path) -> bool {
+        self.known.contains(place)
+    }
+
     pub fn add(&mut self, update: Update) {
+        self.known.insert(files::place(self.worktree, &update.path));
         self.updates.push(update);
     }
 
     pub fn hold_back(&mut self, place: PathBuf, wanted: Option<Content>) {
+        self.known.insert(place.clone());
         self.held_back.push((place, wanted));
     }
 
@@ -199,13 +208,4 @@ impl Update {
             None => vec![states(&self.versions[0]), vec![(self.path.clone(), None)]],
         }
     }
-}
-
-/// Names some paths on one line, whatever characters a command has put in them.
-pub fn list<'a>(places: impl ExactSizeIterator<Item = &'a PathBuf>) -> String {
-    let more = places.len().saturating_sub(MOST_NAMED);
-    let shown = |place: &PathBuf| place.to_string_lossy().replace(char::is_control, "?");
-    let mut names: Vec<String> = places.take(MOST_NAMED).map(shown).collect();
-    names.extend((more > 0).then(|| format!("and {more} more")));
-    names.join(", ")
 }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use penfold_policy::{GitDir, GitDirKind, Policy};
 
-use super::Conclusion;
+use super::conclusion::Conclusion;
 use super::files::{self, exists, is_writable};
 use crate::state::ensure_folder;
 

@@ -4,14 +4,15 @@
 
 mod audit;
 mod checkout;
+mod conclusion;
 mod config;
 mod disarm;
 mod excludes;
 mod files;
 mod gitlinks;
-mod harmless;
 mod history;
 mod landing;
+mod layout;
 mod live_worktree;
 mod objects;
 mod reader;
@@ -21,9 +22,12 @@ mod staged;
 #[cfg(test)]
 #[cfg(unix)]
 mod tests;
+mod version;
+mod visit;
 
-pub use audit::{Audit, Conclusion};
+pub use audit::Audit;
+pub use conclusion::Conclusion;
 pub use config::{ConfigRefusal, check_config};
 pub use excludes::ignore_placeholders;
 pub use files::Content;
-pub use staged::{Staged, folders_to_stage};
+pub use staged::{Staged, paths_to_stage};

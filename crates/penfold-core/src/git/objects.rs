@@ -11,38 +11,12 @@ use gix_object::{CommitRefIter, Kind, TagRefIter, TreeRefIter, compute_hash};
 
 use super::files::{Content, LIMIT_MIB};
 use super::reader::{Reader, Running};
+use super::version::Version;
 
 const MOST_NESTED_TAGS: usize = 8;
 const MOST_CACHED_ENTRIES: usize = 200_000;
 /// A few trees that name each other many times can describe any number of paths.
 const MOST_COMPARED_ENTRIES: usize = 2_000_000;
-
-/// What a tree or an index holds at one path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Version {
-    pub kind: EntryKind,
-    pub id: ObjectId,
-}
-
-impl Version {
-    /// The ways in which git may have stored a file: as it is, and with LF for CRLF.
-    pub fn of(content: &Content, hash: gix_hash::Kind) -> Vec<Self> {
-        let forms = [&content.bytes, &content.bytes.replace("\r\n", "\n")];
-        let ids = (forms.iter()).filter_map(|bytes| compute_hash(hash, Kind::Blob, bytes).ok());
-        let kind = content.kind;
-        let mut versions: Vec<_> = ids.map(|id| Self { kind, id }).collect();
-        versions.dedup();
-        versions
-    }
-
-    pub fn is_gitlink(&self) -> bool {
-        self.kind == EntryKind::Commit
-    }
-
-    fn is_a_file(&self) -> bool {
-        !matches!(self.kind, EntryKind::Tree | EntryKind::Commit)
-    }
-}
 
 pub struct Commit {
     pub id: ObjectId,

@@ -17,7 +17,7 @@ use gix_object::tree::EntryMode;
 use penfold_policy::{Policy, locate, paths, read_untrusted};
 use tempfile::TempDir;
 
-use super::objects::Version;
+use super::version::Version;
 use super::{config, files};
 
 /// A FIFO among the objects would keep git waiting for ever.

@@ -1,163 +1,215 @@
-//! Answering the two calls of git's that a guard's mount would refuse with `EBUSY`.
+//! Answering those of git's calls that a guard's mount would refuse.
+//!
+//! A notified call can fail with `EINTR`, as seccomp_unotify(2) explains, so these are only the
+//! calls behind the C library functions that git uses, and only where a run needs them.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::collections::BTreeSet;
+use std::fs;
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use penfold_core::backend::Findings;
-use penfold_core::git::{ConfigRefusal, check_config};
-use penfold_policy::{Access, Origin, Policy, locate};
-use rustix::fs::{AtFlags, OFlags, unlinkat};
-use rustix::io::Errno;
+use penfold_policy::{Object, Policy, locate};
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use rustix::io::{Errno, Result};
 
-use crate::files::{open_exactly, open_exactly_at};
-use crate::notify::{Call, Handler, Place};
+use super::config::{self, Refusals};
+use crate::notify::Place::{self, At};
+use crate::notify::{Call, Handler};
 use crate::placeholder;
 use crate::seccomp::Notified;
 
-/// The calls behind the C library's `rename` and `rmdir`, and no others: a notified call can fail
-/// with `EINTR`, as seccomp_unotify(2) explains.
-#[cfg(target_arch = "x86_64")]
-mod number {
-    use super::Place::{self, Named};
+#[derive(Clone, Copy)]
+enum Shape {
+    Rename(Place, Place),
+    /// Of a file or a folder.
+    Remove(Place),
+    /// The flags are in this argument, and the mode in the next.
+    Create(Place, usize),
+}
 
-    pub const RENAME: (i64, [Place; 2]) = (libc::SYS_rename, [Named(0), Named(1)]);
-    pub const RMDIR: (i64, Place, Option<(u32, u32)>) = (libc::SYS_rmdir, Named(0), None);
+/// A call's number, the bits that an argument must have, and its shape.
+type Row = (i64, Option<(u32, u32)>, Shape);
+
+const EXCLUSIVE: u32 = libc::O_EXCL.cast_unsigned();
+
+#[cfg(target_arch = "x86_64")]
+fn calls(has_files: bool) -> impl Iterator<Item = Row> {
+    use Place::Named;
+
+    let always = [
+        (libc::SYS_rename, None, Shape::Rename(Named(0), Named(1))),
+        (libc::SYS_rmdir, None, Shape::Remove(Named(0))),
+    ];
+    let for_files = [
+        (libc::SYS_unlink, None, Shape::Remove(Named(0))),
+        (
+            libc::SYS_open,
+            Some((1, EXCLUSIVE)),
+            Shape::Create(Named(0), 1),
+        ),
+        (
+            libc::SYS_openat,
+            Some((2, EXCLUSIVE)),
+            Shape::Create(At(0), 2),
+        ),
+    ];
+    always
+        .into_iter()
+        .chain(for_files.into_iter().filter(move |_| has_files))
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-mod number {
-    use super::Place::{self, At};
-
-    const FOLDER: (u32, u32) = (2, libc::AT_REMOVEDIR.cast_unsigned());
-    pub const RENAME: (i64, [Place; 2]) = (libc::SYS_renameat, [At(0), At(2)]);
-    pub const RMDIR: (i64, Place, Option<(u32, u32)>) = (libc::SYS_unlinkat, At(0), Some(FOLDER));
-}
-
-const LARGEST_CONFIG: u64 = 16 << 20;
-const MOST_REFUSALS: usize = 10;
-
-pub fn notified() -> [Notified; 2] {
-    let calls = [(number::RENAME.0, None), (number::RMDIR.0, number::RMDIR.2)];
-    calls.map(|(number, only_if)| Notified { number, only_if })
+fn calls(has_files: bool) -> impl Iterator<Item = Row> {
+    let only_folders = (!has_files).then_some((2, libc::AT_REMOVEDIR.cast_unsigned()));
+    let always = [
+        (libc::SYS_renameat, None, Shape::Rename(At(0), At(2))),
+        (libc::SYS_unlinkat, only_folders, Shape::Remove(At(0))),
+    ];
+    let for_files = (
+        libc::SYS_openat,
+        Some((2, EXCLUSIVE)),
+        Shape::Create(At(0), 2),
+    );
+    always.into_iter().chain(has_files.then_some(for_files))
 }
 
 pub struct GitCalls<'a> {
     policy: &'a Policy,
-    refused: BTreeMap<PathBuf, Vec<ConfigRefusal>>,
+    /// The single files that have a private layer. Git replaces one by removing and making it.
+    files: Vec<&'a Path>,
+    removed: BTreeSet<PathBuf>,
+    refused: Refusals,
 }
 
 impl Handler for GitCalls<'_> {
-    fn answer(&mut self, call: &Call<'_>) -> Option<Result<i64, Errno>> {
-        let [rename, rmdir] = notified().map(|it| it.applies_to(call.number, &call.arguments));
-        if rename {
-            let landed = self.land_config(call)?;
-            Some(
-                landed
-                    .map(|()| 0)
-                    .map_err(|it| Errno::from_io_error(&it).unwrap_or(Errno::IO)),
-            )
-        } else {
-            (rmdir && self.git_removes_a_placeholder(call)?).then_some(Ok(0))
+    fn answer(&mut self, call: &Call<'_>) -> Option<Result<i64>> {
+        let is_it = |(number, only_if, _): &Row| {
+            let (number, only_if) = (*number, *only_if);
+            Notified { number, only_if }.applies_to(call.number, &call.arguments)
+        };
+        match calls(!self.files.is_empty()).find(is_it)?.2 {
+            Shape::Rename(from, to) => self.rename(call, from, to),
+            Shape::Remove(place) => self.remove(call, &call.path(place)?).then_some(Ok(0)),
+            Shape::Create(place, flags) => self.create(call, place, flags),
         }
     }
 
     fn finish(self: Box<Self>, findings: &mut Findings) {
         findings.staged.refused = self.refused;
+        findings
+            .staged
+            .changes
+            .extend(self.removed.into_iter().map(|path| (path, None)));
     }
 }
 
 impl<'a> GitCalls<'a> {
-    pub fn new(policy: &'a Policy) -> Self {
-        let refused = BTreeMap::new();
-        Self { policy, refused }
+    pub fn new(policy: &'a Policy, staged: &'a [PathBuf]) -> Self {
+        let is_a_file = |path: &&Path| {
+            policy
+                .rule_for(path)
+                .is_some_and(|it| it.object == Object::File)
+        };
+        Self {
+            policy,
+            files: staged
+                .iter()
+                .map(PathBuf::as_path)
+                .filter(is_a_file)
+                .collect(),
+            removed: BTreeSet::new(),
+            refused: Refusals::new(),
+        }
     }
 
-    /// Git writes `config.lock` and renames it over `config`. The text is read once, so the one
-    /// that is written is the one that was judged.
-    fn land_config(&mut self, call: &Call<'_>) -> Option<io::Result<()>> {
-        let [from, to] = number::RENAME.1;
+    pub fn notified(&self) -> Vec<Notified> {
+        let calls = calls(!self.files.is_empty());
+        calls
+            .map(|(number, only_if, _)| Notified { number, only_if })
+            .collect()
+    }
+
+    fn rename(&mut self, call: &Call<'_>, from: Place, to: Place) -> Option<Result<i64>> {
         let is_a_config = |it: &PathBuf| it.ends_with("config") || it.ends_with("config.worktree");
         let path = resolved(&call.path(to).filter(is_a_config)?)?;
-        let lock = path.with_added_extension("lock");
-        let mut git_dirs = self.policy.open_git_dirs.iter();
-        let git_dir = git_dirs.find(|it| Some(&*it.path) == path.parent())?;
-        let rule = self.policy.rule_for(&path)?;
-        let is_ours = (rule.origin, rule.access, rule.surrounding)
-            == (Origin::GitControl, Access::Read, Access::Write);
-        if !is_ours || resolved(&call.path(from)?)? != lock || !call.is_waiting() {
-            return None;
-        }
-        let folder = open_exactly(&git_dir.path, OFlags::PATH).ok()?;
-        let (name, lock) = (Path::new(path.file_name()?), Path::new(lock.file_name()?));
-        let open = |name, flags| {
-            open_exactly_at(
-                folder.as_fd(),
-                name,
-                flags | OFlags::NONBLOCK | OFlags::NOCTTY,
-            )
-            .ok()
-            .map(File::from)
-        };
-        let config = open(name, OFlags::RDWR)?;
-        let (old, new) = (read(&config)?, read(&open(lock, OFlags::RDONLY)?)?);
-        if let Err(refusal) = check_config(self.policy, git_dir, &old, &new) {
-            let refusals = self.refused.entry(path).or_default();
-            let is_news = refusals.len() < MOST_REFUSALS && !refusals.contains(&refusal);
-            refusals.extend(is_news.then_some(refusal));
-            return None;
-        }
-        let written = overwrite(&config, &old, &new);
-        Some(written.and_then(|()| Ok(unlinkat(&folder, lock, AtFlags::empty())?)))
+        let lock = resolved(&call.path(from)?).filter(|_| call.is_waiting())?;
+        let landed = config::land(self.policy, &lock, &path, &mut self.refused)?;
+        Some(
+            landed
+                .map(|()| 0)
+                .map_err(|it| Errno::from_io_error(&it).unwrap_or(Errno::IO)),
+        )
     }
 
-    /// `git clean -x` and `git stash -a` remove every empty folder, and fail if one stays.
-    fn git_removes_a_placeholder(&self, call: &Call<'_>) -> Option<bool> {
-        let path = resolved(&call.path(number::RMDIR.1)?)?;
-        if !placeholder::is_at_path(&path) {
-            return None;
+    /// Whether git may take a mount point for removed, though it stays until the command ends.
+    fn remove(&mut self, call: &Call<'_>, path: &Path) -> bool {
+        let is_named_alike = |file: &&Path| file.file_name() == path.file_name();
+        let may_be_one = self.files.iter().any(is_named_alike) || placeholder::is_at_path(path);
+        let Some(path) = (may_be_one && is_git(call))
+            .then(|| resolved(path))
+            .flatten()
+        else {
+            return false;
+        };
+        if self.files.contains(&&*path) {
+            let has_a_layer =
+                rustix::fs::access(in_view(call, &path), rustix::fs::Access::WRITE_OK).is_ok();
+            self.removed.extend(has_a_layer.then_some(path));
+            return has_a_layer;
         }
+        // `git clean -x` and `git stash -a` remove every empty folder, and fail if one stays.
         let mut guards = self
             .policy
             .boundaries()
             .filter(|it| it.placeholder.is_some());
-        let guard = guards.find(|rule| rule.path.starts_with(&path))?;
-        let caller = PathBuf::from(format!("/proc/{}", call.thread));
-        let in_view = caller.join("root").join(guard.path.strip_prefix("/").ok()?);
-        Some(
-            fs::read(caller.join("comm")).ok()? == b"git\n"
-                && in_view.read_dir().ok()?.next().is_none(),
-        )
+        let guard = guards.find(|rule| rule.path.starts_with(&path));
+        let entries = guard.and_then(|guard| in_view(call, &guard.path).read_dir().ok());
+        entries.is_some_and(|mut entries| entries.next().is_none())
     }
+
+    /// Empties a file that git takes for removed, and opens it through the command's own mounts.
+    fn create(&mut self, call: &Call<'_>, place: Place, flags: usize) -> Option<Result<i64>> {
+        self.removed.first()?;
+        let path = self.removed.take(&resolved(&call.path(place)?)?)?;
+        let open = || {
+            let root = rustix::fs::open(
+                in_view(call, "/".as_ref()),
+                OFlags::PATH | OFlags::CLOEXEC,
+                Mode::empty(),
+            )?;
+            call.is_waiting().then_some(()).ok_or(Errno::SRCH)?;
+            let writing = OFlags::WRONLY
+                | OFlags::TRUNC
+                | OFlags::NONBLOCK
+                | OFlags::NOCTTY
+                | OFlags::CLOEXEC;
+            let inside = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+            let file = rustix::fs::openat2(root, &path, writing, Mode::empty(), inside)?;
+            let mode = rustix::fs::fstat(&file)?.st_mode & 0o666;
+            let is_a_program = call.int(flags + 1) & 0o100 != 0;
+            let mode = if is_a_program {
+                mode | ((mode & 0o444) >> 2)
+            } else {
+                mode
+            };
+            rustix::fs::fchmod(&file, Mode::from_raw_mode(mode))?;
+            call.give(file.as_fd(), call.int(flags))
+        };
+        Some(open())
+    }
+}
+
+fn is_git(call: &Call<'_>) -> bool {
+    fs::read(format!("/proc/{}/comm", call.thread)).is_ok_and(|name| name == b"git\n")
+}
+
+fn in_view(call: &Call<'_>, path: &Path) -> PathBuf {
+    let root = PathBuf::from(format!("/proc/{}/root", call.thread));
+    root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 /// A path with the links before its last name followed. In the roots they are the same on the host.
 fn resolved(path: &Path) -> Option<PathBuf> {
     Some(locate(path.parent()?).ok()?.path.join(path.file_name()?))
-}
-
-fn read(file: &File) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.metadata().ok().filter(fs::Metadata::is_file)?;
-    let length = file.take(LARGEST_CONFIG).read_to_end(&mut bytes).ok()?;
-    ((length as u64) < LARGEST_CONFIG).then_some(bytes)
-}
-
-/// Writes the same inode, because a rename would take the guard's mount off the name in every run;
-/// see mount_namespaces(7). Blank lines first make the room, and then cover the old text's end, so a
-/// full disk or a kill between the steps leaves one whole text.
-fn overwrite(config: &File, old: &[u8], new: &[u8]) -> io::Result<()> {
-    if old == new {
-        return Ok(());
-    }
-    let blank_lines = vec![b'\n'; old.len().abs_diff(new.len())];
-    if new.len() > old.len() {
-        config.write_all_at(&blank_lines, old.len() as u64)?;
-        return config.write_all_at(new, 0);
-    }
-    config.write_all_at(&[new, &blank_lines].concat(), 0)?;
-    config.set_len(new.len() as u64)
 }

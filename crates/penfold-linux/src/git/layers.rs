@@ -1,4 +1,4 @@
-//! A private overlay on each protected folder that git may have to check out, and reading back what
+//! A private overlay on each protected path that git may have to check out, and reading back what
 //! was written there. The format of an upper folder is in the kernel's filesystems/overlayfs.rst.
 
 use std::fs::{self, File};
@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use penfold_core::git::{Content, Staged};
 use penfold_core::state::{ensure_folder, remove_tree};
-use penfold_policy::Policy;
+use penfold_policy::{Object, Policy};
 
 use crate::placeholder::{self, Held, Kind};
 use crate::protocol::{OsPath, Overlay};
@@ -21,7 +21,8 @@ const MOST_FILES: usize = 100_000;
 pub struct Layers {
     folder: PathBuf,
     _lock: File,
-    covered: Vec<PathBuf>,
+    /// Each path, and its lower layer: the path itself, or a file's folder.
+    covered: Vec<(PathBuf, PathBuf)>,
     /// A lower layer must exist before the supervisor has made its placeholders.
     placeholders: Vec<Held>,
 }
@@ -32,19 +33,28 @@ impl Layers {
         covered.first()?;
         let mut layers = Self::take_folder(&policy.store.folder().join("git-layers")).ok()?;
         for place in covered {
-            let kind = policy.rule_for(place)?.placeholder.map(|_| Kind::Folder);
+            let rule = policy.rule_for(place)?;
+            let lower = if rule.object == Object::File {
+                place.parent()?
+            } else {
+                place
+            };
+            let kind = rule
+                .placeholder
+                .filter(|_| lower == place)
+                .map(|_| Kind::Folder);
             layers
                 .placeholders
                 .extend(placeholder::hold(place, kind).ok().flatten());
-            let Some(lower) = place.symlink_metadata().ok().filter(fs::Metadata::is_dir) else {
+            let Some(found) = lower.symlink_metadata().ok().filter(fs::Metadata::is_dir) else {
                 continue;
             };
             let [upper, work] = layers.folders(layers.covered.len());
             // The top of an overlay has the upper folder's mode. A placeholder's is its mark.
-            let mode = rustix::fs::Mode::from_raw_mode(lower.mode() & 0o777);
+            let mode = rustix::fs::Mode::from_raw_mode(found.mode() & 0o777);
             fs::create_dir(work).ok()?;
             rustix::fs::mkdir(upper, mode).ok()?;
-            layers.covered.push(place.clone());
+            layers.covered.push((place.clone(), lower.to_owned()));
         }
         Some(layers)
     }
@@ -74,15 +84,19 @@ impl Layers {
         ["upper", "work"].map(|role| self.folder.join(format!("{role}{index}")))
     }
 
-    pub fn overlays(&self) -> Vec<Overlay> {
-        let overlay = |(index, place): (usize, &PathBuf)| {
+    pub fn overlays(&self) -> Vec<(OsPath, Overlay)> {
+        let overlay = |(index, (place, lower)): (usize, &(PathBuf, PathBuf))| {
             let [upper, work] = self.folders(index).map(OsPath::new);
-            Overlay {
-                lower: vec![OsPath::new(place)],
-                upper,
-                work,
-                is_volatile: true,
-            }
+            let lower = vec![OsPath::new(lower)];
+            (
+                OsPath::new(place),
+                Overlay {
+                    lower,
+                    upper,
+                    work,
+                    is_volatile: true,
+                },
+            )
         };
         self.covered.iter().enumerate().map(overlay).collect()
     }
@@ -98,10 +112,11 @@ impl Layers {
             staged,
             room: MOST_BYTES,
         };
-        for (index, place) in self.covered.iter().enumerate() {
+        for (index, (place, lower)) in self.covered.iter().enumerate() {
             let [upper, _] = self.folders(index);
-            if !reader.read_folder(upper, place) {
-                reader.staged.folders.push(place.clone());
+            // A file that git has removed is already known.
+            if !reader.staged.changes.contains_key(place) && !reader.read_folder(upper, lower) {
+                reader.staged.written.push(place.clone());
             }
         }
     }

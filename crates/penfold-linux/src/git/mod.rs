@@ -2,7 +2,8 @@
 //! What may land is decided in [`penfold_core::git`].
 
 mod calls;
+mod config;
 mod layers;
 
-pub use calls::{GitCalls, notified};
+pub use calls::GitCalls;
 pub use layers::Layers;

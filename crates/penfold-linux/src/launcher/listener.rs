@@ -9,23 +9,23 @@ use penfold_core::backend::Findings;
 use penfold_policy::Policy;
 
 use crate::explain::{self, Recorder};
-use crate::git::{self, GitCalls};
+use crate::git::GitCalls;
 use crate::notify::{self, Handler};
 use crate::seccomp::Notified;
 use crate::{Error, Plan};
 
 /// The calls that the handlers below want to see.
 pub fn notified_calls(policy: &Policy, plan: &Plan, explains: bool) -> Vec<Notified> {
-    match explains {
+    match (explains, git_calls(policy, plan)) {
         // Git's are among these.
-        true => explain::notified(),
-        false if serves_git(policy, plan) => git::notified().into(),
-        false => Vec::new(),
+        (true, _) => explain::notified(),
+        (false, git) => git.map(|git| git.notified()).unwrap_or_default(),
     }
 }
 
-fn serves_git(policy: &Policy, plan: &Plan) -> bool {
-    policy.git_write && plan.view().is_some()
+fn git_calls<'a>(policy: &'a Policy, plan: &'a Plan) -> Option<GitCalls<'a>> {
+    let view = plan.view().filter(|_| policy.git_write)?;
+    Some(GitCalls::new(policy, &view.staged))
 }
 
 /// What the supervisor hands over as the command starts.
@@ -58,8 +58,8 @@ impl Listener {
         let work = move || {
             let (policy, plan) = &*planned;
             let mut handlers: Vec<Box<dyn Handler>> = Vec::new();
-            if serves_git(policy, plan) {
-                handlers.push(Box::new(GitCalls::new(policy)));
+            if let Some(git) = git_calls(policy, plan) {
+                handlers.push(Box::new(git));
             }
             if explains {
                 let recorder = Recorder::new(policy, plan, handed.name_server, handed.tracer);
@@ -82,6 +82,6 @@ impl Listener {
         let found = self.thread.join().unwrap_or_default();
         findings.denials.extend(found.denials);
         findings.notices.extend(found.notices);
-        findings.staged.refused = found.staged.refused;
+        findings.staged = found.staged;
     }
 }

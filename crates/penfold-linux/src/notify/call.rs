@@ -52,6 +52,12 @@ impl<'a> Call<'a> {
         sys::notify::is_waiting(self.listener, self.id)
     }
 
+    /// Gives the caller a descriptor, as an `open` with these flags would, and returns its number.
+    pub fn give(&self, file: BorrowedFd<'_>, flags: i32) -> rustix::io::Result<i64> {
+        let flags = (flags & libc::O_CLOEXEC).cast_unsigned();
+        sys::notify::add_descriptor(self.listener, self.id, file, flags)
+    }
+
     /// An argument's low half, which is all that the kernel reads of an `int`.
     pub fn int(&self, index: usize) -> i32 {
         let low = u32::try_from(self.arguments[index] & u64::from(u32::MAX));

@@ -19,7 +19,7 @@ pub struct View {
     #[serde(serialize_with = "paths::serialize_all")]
     pub pinned: Vec<PathBuf>,
     pub overlays: Vec<Overlay>,
-    /// Protected folders that get a private layer, so that git can check them out.
+    /// Protected paths that get a private layer, so that git can check them out.
     #[serde(serialize_with = "paths::serialize_all")]
     pub staged: Vec<PathBuf>,
 }
@@ -99,7 +99,7 @@ impl View {
     pub fn new(policy: &Policy, machine: &Machine) -> Self {
         let mut view = Self {
             mounts: policy.boundaries().map(Mount::of_rule).collect(),
-            staged: penfold_core::git::folders_to_stage(policy),
+            staged: penfold_core::git::paths_to_stage(policy),
             pinned: policy
                 .pinned_folders()
                 .into_iter()

@@ -32,8 +32,9 @@ pub struct View {
     /// What to make in the scratch file system, a folder before its contents.
     pub nodes: Vec<(OsPath, Node)>,
     pub overlays: Vec<Overlay>,
-    /// Each goes on top of the guard of its one lower folder, unless the kernel refuses it.
-    pub private_layers: Vec<Overlay>,
+    /// Guarded paths, each with an overlay whose object at that path goes on top of the guard,
+    /// unless the kernel refuses the overlay.
+    pub private_layers: Vec<(OsPath, Overlay)>,
     /// A folder before its contents.
     pub mounts: Vec<Mount>,
     /// Folders that cannot be renamed, in the same order.

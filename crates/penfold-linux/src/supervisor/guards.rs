@@ -86,10 +86,11 @@ impl<'a> Guards<'a> {
                 _ => Step::Mount.failed_at(&mount.path)(errno),
             })?;
         }
-        for (index, layer) in (plan.overlays.len()..).zip(&plan.private_layers) {
-            let lower = &layer.lower[0];
-            tolerate(self.mounter.show_private_layer(index, lower), &IN_FLUX)
-                .map_err(Step::Overlay.failed_at(lower))?;
+        for (index, (path, layer)) in (plan.overlays.len()..).zip(&plan.private_layers) {
+            let shown = self
+                .mounter
+                .show_private_layer(index, &layer.lower[0], path);
+            tolerate(shown, &IN_FLUX).map_err(Step::Overlay.failed_at(path))?;
         }
         // Root's survey sees into other users' folders, which the command cannot enter.
         self.pin_all(&[Errno::NOENT, Errno::ACCESS])

@@ -69,8 +69,8 @@ impl Mounter {
             let mounted = mounter.scratch.mount_overlay(index, overlay);
             mounted.map_err(Step::Overlay.failed_at(&overlay.upper))?;
         }
-        for (index, layer) in (plan.overlays.len()..).zip(&plan.private_layers) {
-            // Not every file system can be a lower layer. Its folder then stays read-only.
+        for (index, (_, layer)) in (plan.overlays.len()..).zip(&plan.private_layers) {
+            // Not every file system can be a lower layer. The path then stays read-only.
             let _ = mounter.scratch.mount_overlay(index, layer);
         }
         process::fchdir(&mounter.view).map_err(Step::Tree.failed())?;
@@ -154,17 +154,18 @@ impl Mounter {
             .open(&Scratch::overlay_folder(index).join(folder))
     }
 
-    /// Shows an overlay in the place of its lower folder, if it could be mounted.
-    pub fn show_private_layer(&mut self, index: usize, lower: &Path) -> Result<()> {
-        let layer = self.open_in_overlay(index, "".as_ref())?;
-        if is_mount_point(layer.as_fd(), "".as_ref())? {
-            attach(
-                copy(layer.as_fd(), WRITABLE)?.as_fd(),
-                open(in_view(lower))?.as_fd(),
-            )?;
-            self.writable.push(layer);
+    /// Shows an overlay's object in the place of its lower one, if the overlay could be mounted.
+    pub fn show_private_layer(&self, index: usize, lower: &Path, path: &Path) -> Result<()> {
+        let top = self.open_in_overlay(index, "".as_ref())?;
+        if !is_mount_point(top.as_fd(), "".as_ref())? {
+            return Ok(());
         }
-        Ok(())
+        let below = path.strip_prefix(lower).map_err(|_| Errno::INVAL)?;
+        let source = self.open_in_overlay(index, below)?;
+        attach(
+            copy(source.as_fd(), WRITABLE)?.as_fd(),
+            open(in_view(path))?.as_fd(),
+        )
     }
 
     /// Mounts the view's object at a path on itself, read-only.

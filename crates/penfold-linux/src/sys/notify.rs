@@ -68,3 +68,23 @@ pub fn respond(listener: BorrowedFd<'_>, response: &libc::seccomp_notif_resp) ->
     checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, std::ptr::from_ref(response)) })
         .map(drop)
 }
+
+/// Gives the caller of a waiting call a copy of a descriptor, and returns its number there.
+pub fn add_descriptor(
+    listener: BorrowedFd<'_>,
+    id: u64,
+    source: BorrowedFd<'_>,
+    flags: u32,
+) -> Result<i64> {
+    let addition = libc::seccomp_notif_addfd {
+        id,
+        flags: 0,
+        srcfd: source.as_raw_fd().cast_unsigned(),
+        newfd: 0,
+        newfd_flags: flags,
+    };
+    let request = libc::SECCOMP_IOCTL_NOTIF_ADDFD;
+    // SAFETY: the request's number encodes the size of this structure, which the kernel only reads.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), request, &raw const addition) })
+        .map(i64::from)
+}

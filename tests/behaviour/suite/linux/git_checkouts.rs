@@ -86,10 +86,54 @@ fn a_killed_runs_checkout_is_finished_by_the_next(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn a_switch_is_finished_in_a_single_protected_file(scene: &mut Scene) {
+fn a_single_protected_file_follows_a_checkout_and_nothing_else(scene: &mut Scene) {
+    needs("protect");
     with_branches(scene, ".mcp.json");
-    scene.run(WRITE, "git switch -q feat").ok();
+    scene.host_sh(
+        "git switch -qc bare; git rm -q .mcp.json; git commit -qm bare; git switch -q main",
+    );
+    for script in [
+        "echo planted >.mcp.json",
+        "git rm -q .mcp.json",
+        "rm .mcp.json",
+    ] {
+        scene.sh(WRITE, script).exits(1).mentions(&[".mcp.json"]);
+        assert_eq!(scene.text(".mcp.json"), "1\n");
+        scene.host("git reset -q");
+    }
+    let script =
+        "git diff-index --quiet HEAD; git merge -q feat; echo x >file; git commit -qam work";
+    scene.host("git update-index -q --refresh");
+    assert_eq!(scene.sh(WRITE, script).exits(0).stderr, "");
     assert_eq!(scene.host_sh("git status -s; cat .mcp.json"), "2");
+    scene.run(WRITE, "git switch -q bare").ok();
+    assert_eq!(scene.names("."), [".git", "file", "part"]);
+}
+
+#[apply(case)]
+fn a_switch_is_finished_in_a_file_that_a_flag_protects(scene: &mut Scene) {
+    needs("protect");
+    with_branches(scene, "file");
+    scene
+        .run((WRITE, "--protect file"), "git switch -q feat")
+        .ok();
+    assert_eq!(scene.host_sh("git status -s; cat file"), "2");
+}
+
+#[apply(case)]
+fn explain_lists_no_write_that_has_landed(scene: &mut Scene) {
+    needs("protect");
+    with_branches(scene, ".vscode/s .mcp.json");
+    scene
+        .sh(
+            (EXPLAIN, WRITE),
+            "git switch -q feat; git config user.name N; git clean -fdxq",
+        )
+        .ok();
+    assert_eq!(scene.denials(), [""; 0]);
+    scene.run((EXPLAIN, WRITE), "touch .vscode/new").exits(1);
+    let flags = scene.suggested_flags();
+    scene.allows((WRITE, flags), &["write .vscode/new"]);
 }
 
 #[apply(case)]

@@ -3,14 +3,14 @@
 use super::git::{WRITE, repository};
 use crate::harness::*;
 
-/// Branches that differ in protected folders, a submodule, a remote, and worktrees in and beside
+/// Branches that differ in protected folders and a protected file, a submodule, a remote, and worktrees in and beside
 /// the workspace. No two branches change one protected file, since a merged text is nobody's yet.
-const SETUP: &str = "mkdir .vscode .claude src; echo 1 | tee .vscode/s .claude/a .claude/b src/a
+const SETUP: &str = "mkdir .vscode .claude src; echo 1 | tee .mcp.json .vscode/s .claude/a .claude/b src/a
     printf 'trees\\n*.log\\n' >.gitignore; git submodule add -q ../lib lib; git add .; git commit -qm base
     git switch -qc editor; echo 2 >.vscode/s; echo e >editor; git add .; git commit -qm editor
     git switch -qc agents main; mkdir -p .agents/x; echo a >.agents/x/a; chmod +x .claude/a
     git rm -q .claude/b; git add .; git commit -qm agents
-    git switch -qc bump main; git -C lib commit -q --allow-empty -m newer; git commit -qam bump
+    git switch -qc bump main; git -C lib commit -q --allow-empty -m newer; echo 2 >.mcp.json; git commit -qam bump
     git switch -qc far main; echo f >far; git add far; git commit -qm far
     git switch -q main; git submodule -q update; git clone -q --bare . ../remote
     git remote add origin ../remote; git fetch -q; git branch -qD far
@@ -138,14 +138,15 @@ fn so_has_another(scene: &mut Scene) {
 }
 
 #[apply(case)]
-fn checkouts_carry_tracked_files_in_protected_folders(scene: &mut Scene) {
+fn checkouts_carry_tracked_files_that_are_protected(scene: &mut Scene) {
     needs("protect");
     let scripts = [
         "git switch -q editor; echo x >>file; git commit -qam work",
         "git rebase -q agents",
         "git switch -q main",
         "git merge -q --no-ff -m merge editor",
-        "git reset -q --soft HEAD~; git stash -q",
+        "git switch -qc side; git rebase -q bump; git switch -q main; git merge -q --no-edit bump",
+        "git reset -q --soft HEAD~2; git stash -q",
         "git stash pop -q",
         "git reset -q --hard; git switch -q agents; git switch -q main",
         "mkdir junk; touch junk/a b.log; git stash -qa; git stash pop -q; git clean -fdxq",

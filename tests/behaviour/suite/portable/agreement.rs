@@ -144,7 +144,9 @@ fn why_agrees_with_the_sandbox(_: &mut Scene) {
             );
             seen[usize::from(went_through)] += 1;
         }
-        inside.leave();
+        // Under `--git-write` a write to a protected folder is refused only now, and fails the run.
+        let done = inside.process.finish();
+        done.exits(u32::from(done.stderr.contains("held back")));
     }
     assert!(
         seen.iter().all(|count| *count > ROUNDS),

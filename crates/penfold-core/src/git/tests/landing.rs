@@ -28,7 +28,7 @@ impl Fixture {
             Content::read(&draft).unwrap()
         });
         let mut staged = Staged::default();
-        staged.folders.push(self.workspace.join(".vscode"));
+        staged.written.push(self.workspace.join(".vscode"));
         staged.changes.insert(self.workspace.join(name), content);
         audit.after(&policy, staged)
     }

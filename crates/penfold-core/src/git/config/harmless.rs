@@ -5,8 +5,8 @@ use std::path::Path;
 use gix_object::bstr::ByteSlice;
 use penfold_policy::{Policy, paths};
 
-use super::config::Entry;
-use super::files::{exists, follow, is_writable, resolve, to_path};
+use super::syntax::Entry;
+use crate::git::files::{exists, follow, is_writable, resolve, to_path};
 
 /// The values that a key may be given.
 #[derive(Clone, Copy)]

@@ -1,83 +1,13 @@
-//! Judging a change to a git config file.
+//! Reading and writing the entries of a git config file; see SYNTAX in git-config(1).
 
-use std::collections::HashSet;
 use std::fmt;
 
 use gix_config::File;
 use gix_config::file::Metadata;
 use gix_object::bstr::{BString, ByteSlice};
-use penfold_policy::{GitDir, Policy};
-
-use super::harmless::Context;
-
-/// Why a change to a config file may not land.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ConfigRefusal {
-    /// A key or a value is not on the list of harmless ones.
-    #[error("the change to {0} is not known to be harmless")]
-    Key(String),
-    /// The text is not as git writes it.
-    #[error("the new text is not as git writes it")]
-    Syntax,
-}
-
-/// Accepts a new text for one of a git folder's config files if only harmless keys have changed.
-pub fn check_config(
-    policy: &Policy,
-    git_dir: &GitDir,
-    old: &[u8],
-    new: &[u8],
-) -> Result<(), ConfigRefusal> {
-    let context = Context {
-        policy,
-        git_dir: &git_dir.path,
-        worktree: git_dir.worktree.as_ref().unwrap_or(&git_dir.path),
-        is_new: false,
-    };
-    check(&context, old, new)
-}
-
-pub(super) fn check(context: &Context<'_>, old: &[u8], new: &[u8]) -> Result<(), ConfigRefusal> {
-    if old == new {
-        return Ok(());
-    }
-    // Two parsers may differ over odd syntax, so a command can add none.
-    let old_lines: HashSet<&[u8]> = old.lines().collect();
-    let is_acceptable = |line: &[u8]| old_lines.contains(line) || is_plain(line);
-    let entries = parse(old).zip(parse(new));
-    let (old, new) =
-        (entries.filter(|_| new.lines().all(is_acceptable))).ok_or(ConfigRefusal::Syntax)?;
-
-    let (in_old, in_new): (HashSet<_>, HashSet<_>) = (old.iter().collect(), new.iter().collect());
-    let copied: HashSet<_> = old.iter().filter_map(Entry::apart_from_its_name).collect();
-    let is_a_copy =
-        |entry: &Entry| (entry.apart_from_its_name()).is_some_and(|it| copied.contains(&it));
-    let mut added = new.iter().filter(|entry| !in_old.contains(entry));
-    let mut removed = old.iter().filter(|entry| !in_new.contains(entry));
-    let refused = (added.find(|entry| !is_a_copy(entry) && !context.may_add(entry, &new)))
-        .or_else(|| removed.find(|entry| !context.may_remove(entry)));
-
-    // The last value of a key wins, and an include counts where it stands.
-    let is_fixed = |entry: &&Entry| !context.may_remove(entry);
-    let (mut before, mut after) = (old.iter().filter(is_fixed), new.iter().filter(is_fixed));
-    let moved = (before.find(|entry| after.next() != Some(entry))).or_else(|| after.next());
-    match refused.or(moved.filter(|_| !context.is_new)) {
-        Some(entry) => Err(ConfigRefusal::Key(entry.to_string())),
-        None => Ok(()),
-    }
-}
-
-/// A config that holds only the harmless entries of another.
-pub(super) fn harmless_part(context: &Context<'_>, text: &[u8]) -> Vec<u8> {
-    let all = parse(text).unwrap_or_default();
-    let harmless = all.iter().filter(|entry| context.may_add(entry, &all));
-    let texts = harmless.map(Entry::to_text);
-    let plain = texts.filter(|text| text.lines().count() == 2 && text.lines().all(is_plain));
-    plain.flatten().collect()
-}
 
 /// The last value of a key that has no subsection.
-pub(super) fn value(text: &[u8], section: &str, name: &str) -> Option<BString> {
+pub fn value(text: &[u8], section: &str, name: &str) -> Option<BString> {
     let mut entries = parse(text)?.into_iter();
     let found = entries.rfind(|entry| entry.is(section, name) && entry.subsection.is_none());
     found.map(|entry| entry.value)
@@ -85,7 +15,7 @@ pub(super) fn value(text: &[u8], section: &str, name: &str) -> Option<BString> {
 
 /// One key and its value. The section and the name are in lower case.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Entry {
+pub struct Entry {
     pub section: String,
     pub subsection: Option<BString>,
     pub name: String,
@@ -98,12 +28,12 @@ impl Entry {
     }
 
     /// What stays the same when a branch or a remote is renamed or copied.
-    fn apart_from_its_name(&self) -> Option<(&str, &str, &BString)> {
+    pub fn apart_from_its_name(&self) -> Option<(&str, &str, &BString)> {
         let has_a_name = self.subsection.is_some() && matches!(&*self.section, "branch" | "remote");
         has_a_name.then_some((&self.section, &self.name, &self.value))
     }
 
-    fn to_text(&self) -> Vec<u8> {
+    pub fn to_text(&self) -> Vec<u8> {
         let mut text = format!("[{}", self.section).into_bytes();
         if let Some(subsection) = &self.subsection {
             text.push(b' ');
@@ -130,14 +60,14 @@ impl fmt::Display for Entry {
     }
 }
 
-pub(super) fn quoted(text: &[u8]) -> Vec<u8> {
+pub fn quoted(text: &[u8]) -> Vec<u8> {
     let escapes = [("\\", "\\\\"), ("\"", "\\\""), ("\n", "\\n"), ("\t", "\\t")];
     let escape = |text: Vec<u8>, (plain, escaped)| text.replace(plain, escaped);
     let escaped = escapes.into_iter().fold(text.to_vec(), escape);
     [b"\"", &escaped[..], b"\""].concat()
 }
 
-pub(super) fn parse(text: &[u8]) -> Option<Vec<Entry>> {
+pub fn parse(text: &[u8]) -> Option<Vec<Entry>> {
     let file = File::from_bytes_no_includes(text, Metadata::api(), Default::default()).ok()?;
     let mut entries = Vec::new();
     for section in file.sections() {
@@ -153,7 +83,7 @@ pub(super) fn parse(text: &[u8]) -> Option<Vec<Entry>> {
 }
 
 /// Whether a line is blank, or a header or a key in the form that git itself writes.
-fn is_plain(line: &[u8]) -> bool {
+pub fn is_plain(line: &[u8]) -> bool {
     let is_a_name = |name: &[u8]| {
         name.first().is_some_and(u8::is_ascii_alphabetic)
             && (name.iter()).all(|byte| byte.is_ascii_alphanumeric() || *byte == b'-')
