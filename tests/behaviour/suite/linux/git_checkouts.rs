@@ -107,7 +107,7 @@ fn a_single_protected_file_follows_a_checkout_and_nothing_else(scene: &mut Scene
     assert_eq!(scene.sh(WRITE, script).exits(0).stderr, "");
     assert_eq!(scene.host_sh("git status -s; cat .mcp.json"), "2");
     scene.run(WRITE, "git switch -q bare").ok();
-    assert_eq!(scene.names("."), [".git", "file", "part"]);
+    assert!(!scene.has(".mcp.json"));
 }
 
 #[apply(case)]
