@@ -70,7 +70,15 @@ impl Variables {
 
     /// Puts an entry first in a list such as `PATH`.
     pub fn prepend(&mut self, name: &str, entry: impl Into<OsString>) {
-        self.change(name, Change::Prepend(entry.into()));
+        let entry = entry.into();
+        let before = |rest: &OsStr| [&entry, rest].join(OsStr::new(SEPARATOR));
+        let change = match self.changes.get(name) {
+            Some(Change::Set(rest)) => Change::Set(before(rest)),
+            Some(Change::Prepend(rest)) => Change::Prepend(before(rest)),
+            Some(Change::Extend(rest)) => Change::Extend(before(rest)),
+            None => Change::Prepend(entry),
+        };
+        self.change(name, change);
     }
 
     /// Adds one git setting after those that the environment already carries.
@@ -152,10 +160,13 @@ mod tests {
         };
         let mut variables = Variables::new(&policy, Backend::Linux, "temp".as_ref(), &[], None);
         variables.prepend("PATH", "ours");
+        variables.set("LIST", "set");
+        variables.prepend("LIST", "ours");
         variables.add_git_setting("a.b", "c");
         let environment = variables.applied_to(&policy.environment);
         for (name, value) in [
             ("PATH", &*format!("ours{SEPARATOR}callers")),
+            ("LIST", &*format!("ours{SEPARATOR}set")),
             ("GIT_CONFIG_COUNT", "3"),
             ("GIT_CONFIG_VALUE_2", "c"),
             ("TMPDIR", "temp"),

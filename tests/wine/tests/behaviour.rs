@@ -54,7 +54,12 @@ fn passes(backend: &str, topic: &str) {
 }
 
 macro_rules! topics {
-    ($backend:ident: $($topic:ident)*) => {
+    ($($topic:ident)*) => {
+        const TOPICS: &[&str] = &[$(stringify!($topic)),*];
+        topics!(@under elevated: $($topic)*);
+        topics!(@under unelevated: $($topic)*);
+    };
+    (@under $backend:ident: $($topic:ident)*) => {
         mod $backend {$(
             #[test]
             #[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
@@ -65,11 +70,18 @@ macro_rules! topics {
     };
 }
 
-topics!(elevated:
-    agreement arguments asking bad_input config declared environment exit_codes explaining hiding
-    lifetime nesting network protecting placeholders stdio temp timeout upkeep writing
+topics!(
+    advice agreement arguments asking bad_input config declared environment exit_codes explaining
+    hiding hook_bodies lifetime limits nesting network patterns placeholders planted_variables
+    protecting secrets stdio temp timeout upkeep writing
 );
-topics!(unelevated:
-    agreement arguments asking bad_input config declared environment exit_codes explaining hiding
-    lifetime nesting network protecting placeholders stdio temp timeout upkeep writing
-);
+
+#[test]
+fn every_portable_topic_is_listed() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../behaviour/suite/portable");
+    for entry in std::fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let topic = path.file_stem().unwrap().to_str().unwrap();
+        assert!(topic == "mod" || TOPICS.contains(&topic), "{topic}");
+    }
+}

@@ -37,7 +37,10 @@ const CONFIGURATION: [&str; 20] = [
 /// The caches that a tool reads in the user's own folder, and files that show a project to use it.
 const CACHES_READ_IN_PLACE: [(&str, &[&str]); 4] = [
     ("cargo", &["Cargo.toml"]),
-    ("go-modules", &["go.mod", "go.work"]),
+    (
+        "nuget",
+        &["global.json", "nuget.config", "Directory.Build.props"],
+    ),
     ("maven", &["pom.xml"]),
     (
         "gradle",
