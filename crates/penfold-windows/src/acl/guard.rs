@@ -4,7 +4,7 @@
 //! object inherits the root's entry and no guard, so a thread watches the names.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::slice;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -13,7 +13,8 @@ use std::time::Duration;
 use penfold_policy::{FileId, Guarantees, Level, Origin, Policy};
 
 use super::editor::AclEditor;
-use super::placeholder::{Occupant, Placeholders};
+use super::placeholder::{self, Occupant, Placeholders};
+use super::tripwire::Tripwire;
 use super::{progress, remembered, target};
 use crate::error::Error;
 use crate::plan::{Ace, Edit, Node, Role};
@@ -25,8 +26,8 @@ const POLL: Duration = Duration::from_millis(500);
 const NO_ROOM: &str = "the disk was too full for placeholders, so the command could create a protected name that was absent";
 
 /// The edits of one run, in force until this is lowered or dropped.
-#[derive(Debug)]
 pub(crate) struct Guards {
+    pub tripwire: Arc<Tripwire>,
     stop: Arc<Event>,
     watcher: Option<JoinHandle<Vec<String>>>,
     /// Whether a protected name had no placeholder at the start.
@@ -36,6 +37,9 @@ pub(crate) struct Guards {
 struct Watcher {
     placeholders: Placeholders,
     names: Vec<Name>,
+    /// Absent names that may have no placeholder, since one would change what git does.
+    forbidden: Vec<PathBuf>,
+    tripwire: Arc<Tripwire>,
     notices: Vec<String>,
 }
 
@@ -75,6 +79,8 @@ impl Guards {
                 store: policy.store.clone(),
             },
             names: watched.collect::<Result<_, _>>()?,
+            forbidden: policy.absent_commondirs.clone(),
+            tripwire: Arc::new(Tripwire::new()),
             notices: applied.notices,
         };
         guard_all(&mut watcher.names, &watcher.placeholders)?;
@@ -91,8 +97,10 @@ impl Guards {
         let failed = Error::system("watch the protected paths");
         let stop = Arc::new(Event::new().map_err(&failed)?);
         let (watches, flag) = (watcher.watches(), Arc::clone(&stop));
+        let tripwire = Arc::clone(&watcher.tripwire);
         let thread = thread::Builder::new().spawn(move || watcher.run(&flag, watches));
         Ok(Self {
+            tripwire,
             stop,
             watcher: Some(thread.map_err(failed)?),
             lacked_room: !unguarded.is_empty(),
@@ -128,7 +136,9 @@ impl Watcher {
             .names
             .iter()
             .filter(|name| name.edit.role != Role::Pin && name.edit.aces.iter().any(Ace::is_deny));
-        let folders: BTreeSet<&Path> = guards.filter_map(|name| name.edit.path.parent()).collect();
+        let folders: BTreeSet<&Path> = (guards.map(|name| &name.edit.path).chain(&self.forbidden))
+            .filter_map(|path| path.parent())
+            .collect();
         let watches = folders
             .into_iter()
             .filter_map(|folder| FolderWatch::new(folder).ok());
@@ -151,6 +161,18 @@ impl Watcher {
     }
 
     fn renew(&mut self) {
+        let unplaced = self.names.iter().filter(|name| name.lacks_room);
+        let mut unguarded = unplaced.map(|name| &name.edit.path).chain(&self.forbidden);
+        let has_appeared =
+            |path: &&PathBuf| path.symlink_metadata().is_ok() && !placeholder::is_at(path);
+        if let Some(path) = unguarded.find(has_appeared)
+            && self.tripwire.trip()
+        {
+            self.notices.push(format!(
+                "the run was ended, because the protected name {} appeared",
+                path.display()
+            ));
+        }
         // Contents come before their folders, which a placeholder may have to make.
         for name in self
             .names

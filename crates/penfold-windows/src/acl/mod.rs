@@ -10,4 +10,5 @@ mod placeholder;
 pub mod progress;
 pub mod remembered;
 pub mod target;
+mod tripwire;
 mod undo;

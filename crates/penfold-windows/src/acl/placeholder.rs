@@ -236,7 +236,7 @@ fn remove_unless_filled(path: &Path, is_folder: bool) -> io::Result<bool> {
     }
 }
 
-fn is_at(path: &Path) -> bool {
+pub(super) fn is_at(path: &Path) -> bool {
     matches!(target::open(path, Object::inspect), Ok(Some(found)) if is_marked(&found))
 }
 

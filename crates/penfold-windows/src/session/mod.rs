@@ -63,6 +63,12 @@ impl Session {
         let timeout = launch.timeout;
         let tree = (sandbox.launcher).start(&command, &sandbox.environment, launch)?;
         let process = Process::supervise(tree, timeout)?;
+        let watched = process.clone();
+        // If this fails, closing the session tries again and says so.
+        sandbox
+            .guards
+            .tripwire
+            .on_trip(move || drop(watched.kill()));
         self.processes.push(process.clone());
         Ok(process)
     }

@@ -61,7 +61,7 @@ impl Process {
         self.0.tree.notices()
     }
 
-    fn kill(&self) -> Result<(), Error> {
+    pub(super) fn kill(&self) -> Result<(), Error> {
         let has_exited = locked(&self.0.exit).is_some();
         if has_exited {
             Ok(())

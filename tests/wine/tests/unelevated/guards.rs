@@ -32,6 +32,21 @@ fn the_last_of_overlapping_runs_removes_a_placeholder() {
 
 #[test]
 #[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
+fn a_commondir_that_appears_ends_the_run_and_is_moved_aside() {
+    let rig = with_repository();
+    let steps = "say ran + write .git/commondir .. + sleep 100000 + say survived";
+    let output = probe(&rig, "--git-write", steps);
+    assert_eq!((output.code, &*output.stdout), (1, "ran\n"));
+    assert!(
+        output.stderr.contains("the run was ended"),
+        "{}",
+        output.stderr
+    );
+    assert!(!exists(&rig, ".git/commondir"));
+}
+
+#[test]
+#[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn the_next_run_removes_what_a_killed_one_left() {
     let rig = with_repository();
     Session::start(&rig, "").kill();
