@@ -67,7 +67,7 @@ struct Source<'a> {
     /// Its path below the folder of the copies.
     name: PathBuf,
     is_redacted: bool,
-    /// Whether a command may learn its settings.
+    /// Whether its text may go into a copy. A command could swap a writable file for a link.
     is_shown: bool,
 }
 
@@ -93,7 +93,7 @@ impl<'a> Maker<'a> {
             file,
             name: name.join(file.asked.file_name().unwrap_or_default()),
             is_redacted: false,
-            is_shown: self.policy.access(path) != Access::None,
+            is_shown: self.policy.access(path) == Access::Read,
         };
         if source.is_shown || !is_hidden_by_default(self.policy, path) || self.is_also_hidden(file)
         {
@@ -134,16 +134,14 @@ impl<'a> Maker<'a> {
     fn is_also_hidden(&self, file: &SettingsFile) -> bool {
         let path = &file.found.path;
         let is_anothers = |other: &SettingsFile| {
-            other.found.path == *path
-                && other.tool.name != file.tool.name
-                && self.facts.hides_file(other)
+            other.found.path == *path && other.tool.name != file.tool.name && other.is_hidden
         };
         // A locked folder is hidden in the place of what it may hold.
         self.policy
             .rule_for(path)
             .is_none_or(|rule| rule.path != *path)
             || self.facts.settings_files.iter().any(is_anothers)
-            || (self.facts.hidden_stores())
+            || (self.facts.stores.iter())
                 .any(|it| it.kind != Kind::AgentRecord && paths::contains(&it.found.path, path))
     }
 
@@ -202,7 +200,7 @@ impl<'a> Maker<'a> {
             .map(Path::new);
         let shown = || sources.iter().enumerate().filter(|(_, it)| it.is_shown);
         let mut joined = String::new();
-        for (index, Source { file, .. }) in shown() {
+        for (index, Source { file, is_shown, .. }) in sources.iter().enumerate() {
             let relocate = |spelt: &str| {
                 let path = file.included(spelt, &self.facts.home);
                 let known = shown().find(|(_, it)| it.file.asked == path);
@@ -210,11 +208,9 @@ impl<'a> Maker<'a> {
                     format!("included-{index}")
                 })
             };
-            let text = file
-                .text
-                .as_deref()
-                .and_then(|text| git::moved_copy(text, &relocate))
-                .unwrap_or_default();
+            let text = file.text.as_deref().filter(|_| *is_shown);
+            let text = text.and_then(|text| git::moved_copy(text, &relocate));
+            let text = text.unwrap_or_else(|| git::including(&file.asked.to_string_lossy()));
             if !file.is_included && chosen.is_none_or(|chosen| chosen == file.asked) {
                 joined += &text;
             }

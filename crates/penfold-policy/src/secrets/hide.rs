@@ -1,5 +1,6 @@
 //! Which of the gathered paths are hidden, and what is opened again inside them.
 
+use std::mem;
 use std::path::Path;
 
 use super::facts::{Facts, Kind, SettingsFile, Store};
@@ -9,40 +10,52 @@ use crate::{Access, Action, Environment, FileId, Located, Object, Origin, Policy
 impl Facts {
     /// The paths that are hidden unless a rule of the user's opens them.
     pub fn to_hide(&self) -> Vec<Located> {
-        let stores = self.hidden_stores().map(|store| &store.found);
-        let files = self
-            .settings_files
-            .iter()
-            .filter(|file| self.hides_file(file));
+        let stores = self.stores.iter().map(|store| &store.found);
+        let files = self.settings_files.iter().filter(|file| file.is_hidden);
         stores
             .chain(files.map(|file| &file.found))
             .cloned()
             .collect()
     }
 
-    pub(super) fn hidden_stores(&self) -> impl Iterator<Item = &Store> {
-        self.stores.iter().filter(|store| {
-            let path = &store.found.path;
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let is_wanted = match store.kind {
-                // A folder of this name is a virtualenv.
-                Kind::Login if name == ".env" => store.found.object != Object::Folder,
-                Kind::Secret | Kind::Login => true,
-                Kind::AgentRecord => !self.is_a_confined_agents(path),
-                // A run in the other project may have made it a link to a file that this one needs.
-                Kind::EnvFile => {
-                    store.found.object == Object::File
-                        && name.contains(".env")
-                        && !self.roots.iter().any(|root| self.is_in_root(root, path))
-                }
-            };
-            is_wanted && self.may_hide(path, store.is_from_a_variable)
-        })
+    /// Drops the stores that are not to be hidden, and marks the settings files that are.
+    pub(super) fn choose_what_to_hide(mut self) -> Self {
+        let (mut stores, mut files) = (
+            mem::take(&mut self.stores),
+            mem::take(&mut self.settings_files),
+        );
+        stores.retain(|store| self.hides_store(store));
+        files
+            .iter_mut()
+            .for_each(|file| file.is_hidden = self.hides_file(file));
+        Self {
+            stores,
+            settings_files: files,
+            ..self
+        }
     }
 
-    pub(super) fn hides_file(&self, file: &SettingsFile) -> bool {
+    fn hides_store(&self, store: &Store) -> bool {
+        let (path, object) = (&store.found.path, store.found.object);
+        let name = || path.file_name().unwrap_or_default().to_string_lossy();
+        let is_wanted = match store.kind {
+            // A folder of this name is a virtualenv.
+            Kind::Login if object == Object::Folder => name() != ".env",
+            Kind::Secret | Kind::Login => true,
+            Kind::AgentRecord => !self.is_a_confined_agents(path),
+            // A run in the other project may have made it a link to a file that this one needs.
+            Kind::EnvFile => {
+                object == Object::File
+                    && name().contains(".env")
+                    && !self.roots.iter().any(|root| self.is_in_root(root, path))
+            }
+        };
+        is_wanted && self.may_hide(path, store.is_from_a_variable)
+    }
+
+    fn hides_file(&self, file: &SettingsFile) -> bool {
         let path = &file.found.path;
-        // A copy in the workspace's place would be committed as a change, and no run could edit it.
+        // A copy in the workspace would be committed as a change, and no run could edit it.
         let may_hold_a_login = || {
             file.found.object == Object::File
                 && !self.is_in_root(&self.workspace, path)
@@ -54,7 +67,7 @@ impl Facts {
             let has_variables = file.text.as_ref().is_some_and(|text| text.contains("${"));
             file.is_for_logins() && (self.has_mounts || has_variables || file.holds_a_login())
         };
-        self.may_hide(path, file.is_from_a_variable) && (is_for_logins() || may_hold_a_login())
+        (is_for_logins() || may_hold_a_login()) && self.may_hide(path, file.is_from_a_variable)
     }
 
     /// A variable may be set to `/dev/null`, or to a folder that holds much else.
@@ -81,18 +94,19 @@ impl Facts {
 
     /// Opens what agents' commands need in folders that are hidden only as those agents' records.
     pub(super) fn open_agent_resources(&self, policy: &mut Policy) {
+        let is_there = |store: &&Store| store.found.object != Object::Absent;
+        let stores: Vec<_> = self.stores.iter().filter(is_there).collect();
         for resource in &self.agent_resources {
             let path = &resource.path;
-            let is_in_the_way = |store: &Store| {
+            let is_in_the_way = |store: &&Store| {
                 let other = &store.found.path;
                 paths::contains(path, other)
                     || (store.kind != Kind::AgentRecord && paths::contains(other, path))
             };
-            let is_hidden_itself = |file: &SettingsFile| {
-                paths::contains(path, &file.found.path) && self.hides_file(file)
-            };
+            let is_hidden_itself =
+                |file: &SettingsFile| file.is_hidden && paths::contains(path, &file.found.path);
             if is_hidden_by_default(policy, path)
-                && !self.hidden_stores().any(is_in_the_way)
+                && !stores.iter().any(is_in_the_way)
                 && !self.settings_files.iter().any(is_hidden_itself)
             {
                 let found = (resource.object, resource.id);

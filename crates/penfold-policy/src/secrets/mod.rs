@@ -4,6 +4,7 @@
 
 mod copies;
 mod facts;
+mod gather;
 mod hide;
 mod neighbours;
 mod places;
@@ -28,7 +29,7 @@ impl Facts {
         copies::add(self, policy);
         let is_hidden = |path: &&PathBuf| is_hidden_by_default(policy, path);
         // Programs look for a `.env` in each folder above their own, and stop at one they may not read.
-        let logins = self.hidden_stores().filter(|store| match store.kind {
+        let logins = self.stores.iter().filter(|store| match store.kind {
             Kind::EnvFile => store.found.path.parent() == Some(&self.home),
             kind => kind == Kind::Login,
         });

@@ -23,6 +23,11 @@ pub fn moved_copy(text: &str, relocate: &dyn Fn(&str) -> String) -> Option<Strin
     copy(&mut Redactor::new(&Environment::default()), text, relocate)
 }
 
+/// A config that only includes another.
+pub fn including(path: &str) -> String {
+    format!("[include]\n\tpath = {}\n", quote(path))
+}
+
 pub(super) fn copy(
     redactor: &mut Redactor<'_>,
     text: &str,
