@@ -72,7 +72,7 @@ fn bundler_keeps_its_settings(scene: &mut Scene) {
     scene.needs_tool("bundle --version");
     let text = "---\nBUNDLE_JOBS: \"3\"\nBUNDLE_GEMS__A__TEST: \"LOGIN\"\n\
         BUNDLE_MIRROR__HTTPS://RUBYGEMS__ORG/: \"https://m.test/\"\n";
-    let script = r#"ruby -rbundler -e 's = Bundler.settings; (s.all - ["user_config"]).each { |k| puts [k, s[k]].join(" ") }'"#;
+    let script = r#"ruby -rbundler -e 's = Bundler.settings; s.all.grep_v(/^user_/).each { |k| puts [k, s[k]].join(" ") }'"#;
     keeps_its_settings(scene, &[(".bundle/config", text)], script);
 }
 
