@@ -107,10 +107,10 @@ fn another_runs_placeholder_is_named_as_the_cause(scene: &mut Scene) {
 
 #[apply(case)]
 fn no_root_is_offered_that_the_backend_would_refuse(scene: &mut Scene) {
-    scene.mkdir("../home/.config");
-    let answer = scene.cli("why write ../home/.config/new");
+    scene.put("../out/chosen.toml", "");
+    let answer = scene.cli("why --config ../out/chosen.toml write ../out/new");
     let is_offered = answer.exits(1).stdout.contains("--write");
-    let run = scene.probe("--write ../home/.config", "exit 0");
+    let run = scene.probe("--config ../out/chosen.toml --write ../out", "exit 0");
     assert_eq!(is_offered, run.status.success(), "{answer}{run}");
 }
 
