@@ -12,11 +12,11 @@ use super::foreground::Foreground;
 use super::gateway::Ports;
 use super::listener::{self, Listener};
 use super::process::{Process, Run};
-use super::supervisor::{Ready, Supervisor, ids};
+use super::supervisor::{Ready, Supervisor};
 use super::{exec, view};
 use crate::machine::ABI_SOCKETS;
 use crate::plan::Files;
-use crate::protocol::{Ending, OsPath, Setup};
+use crate::protocol::{Channel, Ending, OsPath, Setup};
 use crate::{Error, Plan, explain, files, git, placeholders};
 
 pub struct Session {
@@ -24,7 +24,7 @@ pub struct Session {
     run: Arc<Run>,
     planned: Arc<(Policy, Plan)>,
     /// What waits for the command.
-    unused: Option<(Ports, Ready)>,
+    unused: Option<(Ports, Ready, Channel)>,
     gateway: Option<Gateway>,
     listener: Option<Listener>,
     caches: Caches,
@@ -35,25 +35,27 @@ pub struct Session {
 impl Session {
     pub fn open(policy: &Policy, plan: Plan) -> Result<Self, Error> {
         let start = plan.machine.start;
-        let supervisor = Supervisor::start(plan.shape.is_namespaced, start.may_fork)?;
+        let pins_folders = plan.view().is_some_and(|view| !view.pinned.is_empty());
+        let (supervisor, socket_requests) =
+            Supervisor::start(plan.shape, pins_folders, start.may_fork)?;
         placeholders::record(&policy.store, plan.view())?;
         let caches = Caches::open(policy, &plan)?;
         let ports = Ports::bind(policy, &plan)?;
         let mut setup = setup(policy, &plan, &caches, &ports);
         let mut git_layers = (plan.view()).and_then(|view| git::Layers::make(policy, &view.staged));
-        if let Some((view, layers)) = setup.view.as_mut().zip(git_layers.as_ref()) {
-            view.private_layers = layers.overlays();
-        }
-        let ready = supervisor.set_up(&setup, &caches.locks(), start.limit)?;
+        setup.view.private_layers = git_layers.iter().flat_map(git::Layers::overlays).collect();
+        supervisor.set_up(&setup, &caches.locks())?;
+        let planned = Arc::new((policy.clone(), plan));
+        let ready = supervisor.wait_until_ready(start.limit)?;
         git_layers
             .iter_mut()
             .for_each(git::Layers::release_placeholders);
         Ok(Self {
             git_layers,
             run: Arc::new(Run::new(supervisor)),
-            findings: findings_so_far(&plan, &ready),
-            planned: Arc::new((policy.clone(), plan)),
-            unused: Some((ports, ready)),
+            findings: findings_so_far(&planned.1, &ready),
+            planned,
+            unused: Some((ports, ready, socket_requests)),
             gateway: None,
             listener: None,
             caches,
@@ -61,7 +63,7 @@ impl Session {
     }
 
     fn start(&mut self, launch: Launch) -> Result<Process, Error> {
-        let (ports, ready) = self.unused.take().ok_or(Error::SessionUsed)?;
+        let (ports, ready, socket_requests) = self.unused.take().ok_or(Error::SessionUsed)?;
         let (policy, plan) = &*self.planned;
         // This comes before any thread, which would otherwise not have these signals blocked.
         let foreground = launch.foreground.then(Foreground::take_over).transpose()?;
@@ -88,7 +90,7 @@ impl Session {
             );
         }
         let serve = || -> Result<(), Error> {
-            self.gateway = ports.serve(ready.listeners, ready.socket_requests)?;
+            self.gateway = ports.serve(ready.listeners, socket_requests)?;
             self.listener = Listener::start(&self.planned, handed, launch.explain)?;
             Ok(())
         };
@@ -157,11 +159,10 @@ fn setup(policy: &Policy, plan: &Plan, caches: &Caches, ports: &Ports) -> Setup 
     let sockets = policy.network.sockets.iter().map(OsPath::new);
     let needs_rules = plan.shape.landlock_abi >= ABI_SOCKETS;
     Setup {
-        shape: plan.shape,
-        ids: ids(),
         view: plan
             .view()
-            .map(|planned| view::spell_out(policy, planned, caches)),
+            .map(|planned| view::spell_out(policy, planned, caches))
+            .unwrap_or_default(),
         rights: rights.collect(),
         sockets: sockets.filter(|_| needs_rules).collect(),
         listeners: ports.inside(),

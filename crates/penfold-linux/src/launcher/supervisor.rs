@@ -14,7 +14,7 @@ use crate::Error;
 use crate::machine::Machine;
 use crate::plan::Shape;
 use crate::poll::readable;
-use crate::protocol::{Channel, Event, Exec, OsPath, Received, Setup, View};
+use crate::protocol::{Channel, Event, Exec, Isolation, OsPath, Received, Setup};
 use crate::supervisor::entry;
 use crate::sys::process::is_single_threaded;
 
@@ -29,14 +29,40 @@ pub struct Supervisor {
 pub struct Ready {
     /// For each of [`Setup::listeners`], unless it could not be made.
     pub listeners: Vec<Option<OwnedFd>>,
-    pub socket_requests: Channel,
     /// The paths at which the disk had no room for a placeholder.
     pub unplaced: Vec<OsPath>,
 }
 
 impl Supervisor {
-    /// With `may_fork`, the supervisor has a copy of this process's memory.
-    pub fn start(is_namespaced: bool, may_fork: bool) -> Result<Self, Error> {
+    /// Starts it, and returns the channel for [`WantSocket`](crate::protocol::WantSocket) too. With
+    /// `may_fork`, it has a copy of this process's memory.
+    pub fn start(
+        shape: Shape,
+        pins_folders: bool,
+        may_fork: bool,
+    ) -> Result<(Self, Channel), Error> {
+        let supervisor = Self::make_process(shape.is_namespaced, may_fork)?;
+        let launcher = process::pidfd_open(process::getpid(), PidfdFlags::empty());
+        let launcher = launcher.map_err(Error::system(
+            "open a pidfd (penfold needs Linux 5.12 or later)",
+        ))?;
+        let (socket_requests, theirs) =
+            Channel::pair().map_err(Error::system("make a socket pair"))?;
+        let ids = (process::geteuid().as_raw(), process::getegid().as_raw());
+        (supervisor.channel)
+            .send_with(
+                &Isolation {
+                    shape,
+                    ids,
+                    pins_folders,
+                },
+                &[launcher.as_fd(), theirs.as_fd()],
+            )
+            .map_err(Error::Descriptors)?;
+        Ok((supervisor, socket_requests))
+    }
+
+    fn make_process(is_namespaced: bool, may_fork: bool) -> Result<Self, Error> {
         let (channel, theirs) = Channel::pair().map_err(Error::system("make a socket pair"))?;
         if may_fork && is_single_threaded() {
             let forked = entry::fork(is_namespaced, CloneFlags::empty(), theirs);
@@ -60,20 +86,11 @@ impl Supervisor {
     }
 
     /// Has the sandbox built. The supervisor holds `locks` until it ends.
-    pub fn set_up(
-        &self,
-        setup: &Setup,
-        locks: &[BorrowedFd<'_>],
-        limit: Option<Duration>,
-    ) -> Result<Ready, Error> {
-        let launcher = process::pidfd_open(process::getpid(), PidfdFlags::empty());
-        let launcher = launcher.map_err(Error::system(
-            "open a pidfd (penfold needs Linux 5.12 or later)",
-        ))?;
-        let (socket_requests, theirs) =
-            Channel::pair().map_err(Error::system("make a socket pair"))?;
-        let descriptors = [&[launcher.as_fd(), theirs.as_fd()], locks].concat();
-        (self.channel.send_with(setup, &descriptors)).map_err(Error::Descriptors)?;
+    pub fn set_up(&self, setup: &Setup, locks: &[BorrowedFd<'_>]) -> Result<(), Error> {
+        (self.channel.send_with(setup, locks)).map_err(Error::Descriptors)
+    }
+
+    pub fn wait_until_ready(&self, limit: Option<Duration>) -> Result<Ready, Error> {
         let mut listeners = Vec::new();
         loop {
             if readable(self.sources(), limit) == Ok([false; 2]) {
@@ -87,7 +104,6 @@ impl Supervisor {
                 Event::Ready(unplaced) => {
                     return Ok(Ready {
                         listeners,
-                        socket_requests,
                         unplaced,
                     });
                 }
@@ -130,23 +146,12 @@ impl Drop for Supervisor {
     }
 }
 
-/// The user and group that the sandbox maps to themselves.
-pub fn ids() -> (u32, u32) {
-    (process::geteuid().as_raw(), process::getegid().as_raw())
-}
-
 /// Builds an empty sandbox, to find out whether this machine allows the namespaces.
 pub fn try_namespaces() -> Result<(), Error> {
-    let setup = Setup {
-        shape: Shape::of(Backend::Linux, true, &Machine::default())?,
-        ids: ids(),
-        view: Some(View::default()),
-        rights: Vec::new(),
-        sockets: Vec::new(),
-        listeners: Vec::new(),
-    };
-    let supervisor = Supervisor::start(true, false)?;
-    supervisor.set_up(&setup, &[], None)?;
+    let shape = Shape::of(Backend::Linux, true, &Machine::default())?;
+    let (supervisor, _) = Supervisor::start(shape, false, false)?;
+    supervisor.set_up(&Setup::default(), &[])?;
+    supervisor.wait_until_ready(None)?;
     supervisor.channel.send(&None::<Exec>);
     match supervisor.receive().ok_or(Error::SupervisorKilled)?.message {
         Event::Failed(failure) => Err(failure::explain(failure)),

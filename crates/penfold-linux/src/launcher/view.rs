@@ -1,6 +1,6 @@
 //! A planned view, spelt out for the supervisor.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{Access, Object, Placeholder, Policy, seems_absent};
@@ -13,11 +13,24 @@ use crate::protocol::{Action, Mount, Node, OsPath, View};
 /// Beyond this many folders, a change is noticed by the supervisor's regular look instead.
 const MOST_WATCHED: usize = 512;
 
+/// The masks for a folder and for a file: one that refuses, and one that seems to hold nothing.
+const CLOSED: [&str; 2] = ["closed-folder", "closed-file"];
+const ABSENT: [&str; 2] = ["empty-folder", "absent-file"];
+
 /// The contents of the scratch file system. The order of paths puts a folder before its contents.
 type Nodes = BTreeMap<PathBuf, Node>;
 
 pub fn spell_out(policy: &Policy, view: &plan::View, caches: &Caches) -> View {
-    let mut nodes = Nodes::new();
+    let mut nodes = Nodes::from([
+        (CLOSED[0].into(), Node::Folder { mode: 0 }),
+        (CLOSED[1].into(), Node::Closed),
+        (ABSENT[0].into(), Node::Folder { mode: 0o555 }),
+        // Nothing can be made at this link's target.
+        (
+            ABSENT[1].into(),
+            Node::Link(OsPath::new("/proc/hidden-by-penfold")),
+        ),
+    ]);
     let mounts = mounts(policy, view, &mut nodes);
     let tripwires = &policy.absent_commondirs;
     let watched = watched(policy, view, tripwires).into_iter();
@@ -112,53 +125,42 @@ fn action(
 }
 
 fn hide(policy: &Policy, path: &Path, nodes: &mut Nodes) -> Action {
-    let mut mask = |name: &str, node: Node| {
-        nodes.insert(name.into(), node);
-        OsPath::new(name)
+    let masks = if seems_absent(policy, path) {
+        ABSENT
+    } else {
+        CLOSED
     };
+    let [folder_mask, mut file_mask] = masks.map(OsPath::new);
     let mut copies = policy.secrets.copies.iter().enumerate();
-    let (folder_mask, file_mask) = match seems_absent(policy, path) {
-        true => (
-            mask("empty", Node::Folder { mode: 0o555 }),
-            // Nothing can be made at this link's target.
-            mask("absent", Node::Link(OsPath::new("/proc/hidden-by-penfold"))),
-        ),
-        false => (
-            mask("mask", Node::Folder { mode: 0 }),
-            mask("closed", Node::Closed),
-        ),
-    };
-    let copy = copies.find(|(_, copy)| copy.original == path);
-    let copy = copy.map(|(index, it)| {
-        mask(
-            &format!("copy{index}"),
-            Node::File(it.contents.clone().into()),
-        )
-    });
+    if let Some((index, copy)) = copies.find(|(_, copy)| copy.original == path) {
+        file_mask = OsPath::new(format!("copy{index}"));
+        nodes.insert(
+            file_mask.to_path_buf(),
+            Node::File(copy.contents.clone().into()),
+        );
+    }
     Action::Hide {
         folder_mask,
-        file_mask: copy.unwrap_or(file_mask),
+        file_mask,
     }
 }
 
 /// The folder of each guard and tripwire, and those above it that the user's tools are likely to
 /// make or replace.
-fn watched<'a>(
-    policy: &Policy,
-    view: &'a plan::View,
-    tripwires: &'a [PathBuf],
-) -> BTreeSet<&'a Path> {
+fn watched<'a>(policy: &Policy, view: &'a plan::View, tripwires: &'a [PathBuf]) -> Vec<&'a Path> {
     let guards = view.mounts.iter().filter(|mount| mount.kind.is_a_guard());
-    let mut folders = BTreeSet::new();
-    for path in guards.map(|guard| &guard.path).chain(tripwires) {
-        for (distance, folder) in path.ancestors().skip(1).enumerate() {
-            let is_likely =
-                || folder.starts_with(&policy.home) || policy.access(folder) == Access::Write;
-            if folders.contains(folder) || (distance > 0 && !is_likely()) {
+    let is_likely = |it: &Path| it.starts_with(&policy.home) || policy.access(it) == Access::Write;
+    let (mut folders, mut seen) = (Vec::new(), HashSet::new());
+    for path in tripwires.iter().chain(guards.map(|guard| &guard.path)) {
+        let first = folders.len();
+        for folder in path.ancestors().skip(1) {
+            if seen.contains(folder.as_os_str()) || (folders.len() > first && !is_likely(folder)) {
                 break;
             }
-            folders.insert(folder);
+            seen.insert(folder.as_os_str());
+            folders.push(folder);
         }
+        folders[first..].reverse();
     }
     folders
 }

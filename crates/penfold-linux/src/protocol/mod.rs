@@ -1,6 +1,6 @@
 //! What the launcher and the supervisor tell each other.
 //!
-//! The launcher sends a [`Setup`] and gets [`Event::Ready`]. It sends an [`Exec`], or none for a mere
+//! The launcher sends an [`Isolation`] and a [`Setup`], and gets [`Event::Ready`]. It sends an [`Exec`], or none for a mere
 //! trial, and gets [`Event::Started`]. [`Request`]s and [`Event`]s follow, until [`Event::Exited`].
 
 mod channel;

@@ -9,15 +9,22 @@ use super::OsPath;
 use crate::placeholder;
 use crate::plan::{Right, Shape};
 
-/// It comes with a pidfd of the launcher, the channel for [`WantSocket`](super::WantSocket), and
-/// any locks that the supervisor is to hold until it ends.
+/// The kind of sandbox, which the supervisor can start on while the launcher spells out the rest. It
+/// comes with a pidfd of the launcher, and the channel for [`WantSocket`](super::WantSocket).
 #[derive(Serialize, Deserialize)]
-pub struct Setup {
+pub struct Isolation {
     pub shape: Shape,
     /// The user and group, which a process in a new user namespace can no longer ask for.
     pub ids: (u32, u32),
-    /// `None` under `linux-landlock`.
-    pub view: Option<View>,
+    /// Whether [`View::pinned`] will name any.
+    pub pins_folders: bool,
+}
+
+/// The rest. It comes with any locks that the supervisor is to hold until it ends.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Setup {
+    /// Empty under `linux-landlock`.
+    pub view: View,
     /// The Landlock rules of `linux-landlock`.
     pub rights: Vec<(OsPath, Right, Option<FileId>)>,
     /// The host's sockets that Landlock is to leave open.
@@ -39,7 +46,7 @@ pub struct View {
     pub mounts: Vec<Mount>,
     /// Folders that cannot be renamed, in the same order.
     pub pinned: Vec<OsPath>,
-    /// The folders that hold a guarded name or a tripwire.
+    /// The folders that hold a guarded name or a tripwire, each before those in it.
     pub watched: Vec<OsPath>,
     /// Absent paths that can have no placeholder. When one appears, the command is ended.
     pub tripwires: Vec<OsPath>,

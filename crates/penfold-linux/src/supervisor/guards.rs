@@ -1,6 +1,7 @@
 //! Guarding the protected and hidden names: at the start, and again whenever the host replaces one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ffi::OsStr;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
@@ -38,6 +39,8 @@ pub struct Guards<'a> {
     /// Placeholders for which the disk has no room. Meanwhile their names are tripwires.
     unplaced: BTreeSet<usize>,
     watches: Vec<OwnedFd>,
+    /// Those that could not be watched for being absent.
+    absent_folders: HashSet<&'a OsStr>,
     lease: Option<OwnedFd>,
 }
 
@@ -50,6 +53,7 @@ impl<'a> Guards<'a> {
             missing: BTreeSet::new(),
             unplaced: BTreeSet::new(),
             watches: Vec::new(),
+            absent_folders: HashSet::new(),
             lease: None,
         }
     }
@@ -65,6 +69,7 @@ impl<'a> Guards<'a> {
 
     pub fn mount_all(&mut self) -> std::result::Result<(), Failure> {
         let plan = self.plan;
+        self.mounter.fill_scratch(plan)?;
         let lease = plan.lease_file.as_deref().map(share_lease);
         self.lease = lease.transpose().map_err(Step::Process.failed())?;
         for (index, mount) in plan.mounts.iter().enumerate() {
@@ -81,6 +86,9 @@ impl<'a> Guards<'a> {
         // Whatever changes from here on is either seen by its mount or notified.
         self.listen_for_changes();
         for mount in &plan.mounts {
+            if self.has_nothing_to_hide(mount) {
+                continue;
+            }
             self.apply(mount, true).map_err(|errno| match errno {
                 Errno::STALE | Errno::LOOP => Step::Identity.failed_at(&mount.path)(errno),
                 _ => Step::Mount.failed_at(&mount.path)(errno),
@@ -167,12 +175,31 @@ impl<'a> Guards<'a> {
 
     /// Asks for one `SIGIO` at the next change in any folder that holds a guarded name.
     fn listen_for_changes(&mut self) {
-        let watch = |folder: &OsPath| {
-            let folder = open_exactly(folder, OFlags::RDONLY | OFlags::DIRECTORY).ok()?;
-            sys::signal::notify_on_change(folder.as_fd()).ok()?;
-            Some(folder)
-        };
-        self.watches = self.plan.watched.iter().filter_map(watch).collect();
+        self.absent_folders.clear();
+        let mut watches = Vec::new();
+        for folder in &self.plan.watched {
+            let opened = match self.is_in_an_absent_folder(folder) {
+                true => Err(Errno::NOENT),
+                false => open_exactly(folder, OFlags::RDONLY | OFlags::DIRECTORY),
+            };
+            match opened {
+                Ok(it) if sys::signal::notify_on_change(it.as_fd()).is_ok() => watches.push(it),
+                Err(Errno::NOENT) => self.absent_folders.extend([folder.as_os_str()]),
+                _ => {}
+            }
+        }
+        self.watches = watches;
+    }
+
+    fn is_in_an_absent_folder(&self, path: &Path) -> bool {
+        (path.parent()).is_some_and(|folder| self.absent_folders.contains(folder.as_os_str()))
+    }
+
+    /// Most credential stores belong to tools that the user does not have.
+    fn has_nothing_to_hide(&self, mount: &Mount) -> bool {
+        matches!(mount.action, Action::Hide { .. })
+            && mount.placeholder.is_none()
+            && self.is_in_an_absent_folder(&mount.path)
     }
 
     /// Guards whatever is now under each name. Returns whether a placeholder is due: it is made only
@@ -193,6 +220,9 @@ impl<'a> Guards<'a> {
         let was_missing = std::mem::take(&mut self.missing);
         let guards = plan.mounts.iter().enumerate();
         for (index, mount) in guards.filter(|(_, mount)| mount.action.is_a_guard()) {
+            if self.has_nothing_to_hide(mount) {
+                continue;
+            }
             let is_due = makes_placeholders && was_missing.contains(&index);
             match mounts::is_mount_point(CWD, in_view(&mount.path)) {
                 Ok(false) => {}

@@ -26,9 +26,10 @@ use mounts::Mounter;
 use namespace::Namespaces;
 use rustix::io::Errno;
 use rustix::process::{self, DumpableBehavior};
+use serde::de::DeserializeOwned;
 use streams::Streams;
 
-use crate::protocol::{Channel, Ending, Event, Exec, Failure, Setup, Step};
+use crate::protocol::{Channel, Ending, Event, Exec, Failure, Isolation, Received, Setup, Step};
 
 /// The supervisor's connections to its launcher.
 struct Launcher {
@@ -38,10 +39,16 @@ struct Launcher {
     socket_requests: Channel,
 }
 
+impl Launcher {
+    fn receive<T: DeserializeOwned>(&self) -> Option<Received<T>> {
+        self.channel.receive_from(&self.pidfd)
+    }
+}
+
 /// The supervisor's whole life.
 fn main(channel: OwnedFd) {
     let (channel, inherited) = (Channel::from(channel), Inherited::take_over());
-    let Some(mut received) = channel.receive::<Setup>() else {
+    let Some(mut received) = channel.receive::<Isolation>() else {
         return;
     };
     let descriptors = &mut received.descriptors;
@@ -53,18 +60,19 @@ fn main(channel: OwnedFd) {
         pidfd,
         socket_requests: socket_requests.into(),
     };
-    // The descriptors that are left in `received` are locks, which last as long as this process.
     if let Err(failure) = serve(&received.message, &launcher, &inherited) {
         launcher.channel.send(&Event::Failed(failure));
     }
 }
 
-fn serve(setup: &Setup, launcher: &Launcher, inherited: &Inherited) -> Result<(), Failure> {
-    let mut sandbox = Sandbox::build(setup, &launcher.channel)?;
-    let Some(received) = launcher
-        .channel
-        .receive_from::<Option<Exec>>(&launcher.pidfd)
-    else {
+fn serve(isolation: &Isolation, launcher: &Launcher, inherited: &Inherited) -> Result<(), Failure> {
+    let isolated = isolate(isolation)?;
+    // Its descriptors are locks, which last as long as the sandbox.
+    let Some(setup) = launcher.receive::<Setup>() else {
+        return Ok(());
+    };
+    let mut sandbox = Sandbox::build(isolated, &setup.message, &launcher.channel)?;
+    let Some(received) = launcher.receive::<Option<Exec>>() else {
         return Ok(());
     };
     let Some(exec) = received.message else {
@@ -74,10 +82,11 @@ fn serve(setup: &Setup, launcher: &Launcher, inherited: &Inherited) -> Result<()
     if let Some(address) = exec.name_server {
         network::send_name_server(&launcher.channel, address);
     }
-    let mut ruleset = ruleset::create(setup, sandbox.mounter(), &streams)?;
+    let mut ruleset =
+        ruleset::create(isolation.shape, &setup.message, sandbox.mounter(), &streams)?;
     let _open_files = ruleset.as_mut().map(ruleset::Ruleset::take_open_files);
     let confinement = Confinement {
-        sockets: setup.shape.sockets,
+        sockets: isolation.shape.sockets,
         namespaces: sandbox.namespaces.as_ref().zip(sandbox.mounter()),
         ruleset,
     };
@@ -91,6 +100,16 @@ fn serve(setup: &Setup, launcher: &Launcher, inherited: &Inherited) -> Result<()
     Ok(())
 }
 
+/// Takes the steps that are the same for every policy.
+fn isolate(isolation: &Isolation) -> Result<Option<(Namespaces, Mounter)>, Failure> {
+    if !isolation.shape.is_namespaced {
+        process::set_child_subreaper(Some(process::getpid())).map_err(Step::Process.failed())?;
+        return Ok(None);
+    }
+    let namespaces = Namespaces::enter(isolation.shape.has_own_network, isolation.ids)?;
+    Ok(Some((namespaces, Mounter::new(isolation.pins_folders)?)))
+}
+
 /// What confines a command from outside. Dropping it removes its placeholders.
 struct Sandbox<'a> {
     namespaces: Option<Namespaces>,
@@ -98,22 +117,18 @@ struct Sandbox<'a> {
 }
 
 impl<'a> Sandbox<'a> {
-    fn build(setup: &'a Setup, launcher: &Channel) -> Result<Self, Failure> {
+    fn build(
+        isolated: Option<(Namespaces, Mounter)>,
+        setup: &'a Setup,
+        launcher: &Channel,
+    ) -> Result<Self, Failure> {
+        let (namespaces, mounter) = isolated.unzip();
         let mut sandbox = Self {
-            namespaces: None,
-            guards: None,
+            namespaces,
+            guards: mounter.map(|mounter| Guards::new(mounter, &setup.view)),
         };
-        if let Some(view) = &setup.view {
-            sandbox.namespaces = Some(Namespaces::enter(setup.shape.has_own_network, setup.ids)?);
-            let guards = sandbox
-                .guards
-                .insert(Guards::new(Mounter::new(view)?, view));
-            guards.mount_all()?;
-            network::send_listeners(launcher, &setup.listeners).map_err(Step::Network.failed())?;
-        } else {
-            process::set_child_subreaper(Some(process::getpid()))
-                .map_err(Step::Process.failed())?;
-        }
+        sandbox.guards.iter_mut().try_for_each(Guards::mount_all)?;
+        network::send_listeners(launcher, &setup.listeners).map_err(Step::Network.failed())?;
         // A fork of the command line holds the variables that the command does not get.
         process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .map_err(Step::Privileges.failed())?;

@@ -39,14 +39,14 @@ pub struct Mounter {
 
 impl Mounter {
     /// Makes the mounts that every policy has, and leaves the view as the current directory.
-    pub fn new(plan: &View) -> std::result::Result<Self, Failure> {
+    pub fn new(pins_folders: bool) -> std::result::Result<Self, Failure> {
         let copy_host = || {
             let root = open("/".as_ref())?;
             // What the host mounts later must reach neither the view nor the sources of its mounts.
             restrict_tree(root.as_fd(), MountAttrFlags::empty())?;
-            let pins = (!plan.pinned.is_empty()).then(|| copy(root.as_fd(), READ_ONLY));
-            let (view, scratch) = (copy(root.as_fd(), READ_ONLY)?, Scratch::new()?);
+            let pins = pins_folders.then(|| copy(root.as_fd(), READ_ONLY));
             let pins = pins.transpose()?;
+            let (view, scratch) = (copy(root.as_fd(), READ_ONLY)?, Scratch::new()?);
             attach(scratch.as_fd(), root.as_fd())?;
             attach(view.as_fd(), scratch.as_fd())?;
             if let Some(pins) = &pins {
@@ -62,25 +62,30 @@ impl Mounter {
             writable_files: Vec::new(),
             writable: Vec::new(),
         };
-        for (name, node) in &plan.nodes {
-            (mounter.scratch.make(name, node)).map_err(Step::Scratch.failed())?;
-        }
-        for (index, overlay) in plan.overlays.iter().enumerate() {
-            let mounted = mounter.scratch.mount_overlay(index, overlay);
-            mounted.map_err(Step::Overlay.failed_at(&overlay.upper))?;
-        }
-        for (index, (_, layer)) in (plan.overlays.len()..).zip(&plan.private_layers) {
-            // Not every file system can be a lower layer. The path then stays read-only.
-            let _ = mounter.scratch.mount_overlay(index, layer);
-        }
         process::fchdir(&mounter.view).map_err(Step::Tree.failed())?;
         proc::mount().map_err(Step::Proc.failed())?;
         let proc = open("proc".as_ref()).map_err(Step::Proc.failed())?;
         mounter.writable_files.push(proc);
-        (mounter.mount_dev())
-            .and_then(|()| mounter.scratch.seal())
-            .map_err(Step::Scratch.failed())?;
+        mounter.mount_dev().map_err(Step::Scratch.failed())?;
         Ok(mounter)
+    }
+
+    /// Makes what a policy's mounts are made from, before any of them.
+    pub fn fill_scratch(&self, plan: &View) -> std::result::Result<(), Failure> {
+        for (name, node) in &plan.nodes {
+            (self.scratch.make(name, node)).map_err(Step::Scratch.failed())?;
+        }
+        for (index, overlay) in plan.overlays.iter().enumerate() {
+            let mounted = self.scratch.mount_overlay(index, overlay);
+            mounted.map_err(Step::Overlay.failed_at(&overlay.upper))?;
+        }
+        for (index, (_, layer)) in (plan.overlays.len()..).zip(&plan.private_layers) {
+            // Not every file system can be a lower layer. The path then stays read-only.
+            let _ = self.scratch.mount_overlay(index, layer);
+        }
+        (self.scratch.seal())
+            .and_then(|()| process::fchdir(&self.view))
+            .map_err(Step::Scratch.failed())
     }
 
     pub fn view(&self) -> BorrowedFd<'_> {

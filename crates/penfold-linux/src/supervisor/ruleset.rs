@@ -35,15 +35,16 @@ pub struct Ruleset {
 
 /// `None` where Landlock is not used.
 pub fn create(
+    shape: Shape,
     setup: &Setup,
     mounter: Option<&Mounter>,
     streams: &Streams,
 ) -> Result<Option<Ruleset>, Failure> {
-    if setup.shape.landlock_abi == 0 {
+    if shape.landlock_abi == 0 {
         return Ok(None);
     }
     let reads_a_file = streams.open_ones().any(is_a_file_for_reading);
-    let mut ruleset = Ruleset::new(setup.shape, reads_a_file).map_err(Step::Landlock.failed())?;
+    let mut ruleset = Ruleset::new(shape, reads_a_file).map_err(Step::Landlock.failed())?;
     if let Some(mounter) = mounter {
         ruleset
             .allow_mounts(mounter)
