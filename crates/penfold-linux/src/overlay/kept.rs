@@ -116,12 +116,15 @@ impl Kept {
     fn commit(&self, folder: &Folder, draft: &Folder, changes: Changes) -> io::Result<()> {
         let (_turn, mut catalog) = self.take_turn()?;
         let mut removed = changes.removed;
-        removed.sort();
-        self.withdraw(&mut catalog, |path, _| {
-            removed
-                .binary_search_by(|it| it.as_path().cmp(path))
-                .is_ok()
-        })?;
+        // A folder that was made anew covers the old one, which a live run may still be using.
+        for added in changes
+            .added
+            .iter()
+            .filter(|it| it.kind == EntryKind::Folder)
+        {
+            removed.remove(&added.path);
+        }
+        self.withdraw(&mut catalog, |path, _| removed.contains(path))?;
         if catalog.layers.len() >= MOST_LAYERS {
             self.save(&catalog)?;
             return Err(io::Error::other(

@@ -4,6 +4,7 @@
 //! stays to lie under them. Folders move whole, and a store is not entered.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -35,7 +36,7 @@ pub enum Writer {
 #[derive(Default)]
 pub struct Changes {
     pub added: Vec<Addition>,
-    pub removed: Vec<PathBuf>,
+    pub removed: BTreeSet<PathBuf>,
     /// Whether something was left out for the limit on entries.
     pub is_cut_short: bool,
 }

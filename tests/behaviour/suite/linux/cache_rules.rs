@@ -165,6 +165,20 @@ fn overlapping_runs_have_separate_copies_of_which_one_is_kept(scene: &mut Scene)
 }
 
 #[apply(case)]
+fn a_live_run_keeps_its_copy_of_a_folder_that_another_makes_anew(scene: &mut Scene) {
+    with_a_tool(scene);
+    let folder = "../home/.cache/own";
+    scene.probe("", format!("write {folder}/old")).ok();
+    let mut live = scene.enter("");
+    let replace = format!("remove {folder} + write {folder}/new");
+    scene.probe("", replace).ok();
+    assert_eq!(live.does(format!("list {folder}")), "old");
+    live.does(format!("write {folder}/more"));
+    live.leave();
+    assert_eq!(scene.probe("", format!("list {folder}")).ok(), "new");
+}
+
+#[apply(case)]
 fn an_interrupted_run_keeps_its_downloads_and_no_half_made_folder(scene: &mut Scene) {
     with_a_tool(scene);
     scene
