@@ -146,8 +146,9 @@ impl<'a> Disarmer<'a> {
                 .open_git_dirs
                 .iter()
                 .find(|it| it.path == folder);
-            let is_one =
-                known.is_some() || exists(&folder.join("HEAD")) || exists(&folder.join("config"));
+            // A folder called `config` is a part of a submodule's name.
+            let holds = |name| exists(&folder.join(name)) && !is_folder(&folder.join(name));
+            let is_one = known.is_some() || holds("HEAD") || holds("config");
             if is_one && !known.is_some_and(|it| it.is_guarded && it.kind != GitDirKind::Worktree) {
                 let worktree = worktree_of(self.policy, &folder);
                 self.check_new(&folder, worktree.as_ref().unwrap_or(&folder));

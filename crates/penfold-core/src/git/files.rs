@@ -61,7 +61,9 @@ impl Content {
 
 /// The bytes of a regular file. Anything else counts as empty.
 pub fn read(path: &Path) -> Vec<u8> {
-    read_untrusted(path, LIMIT_MIB).unwrap_or_default()
+    // Merely opening a device can have an effect.
+    let bytes = path.is_file().then(|| read_untrusted(path, LIMIT_MIB));
+    bytes.and_then(Result::ok).unwrap_or_default()
 }
 
 /// Makes a file where nothing is, and so follows no link.
@@ -76,6 +78,15 @@ pub fn exists(path: &Path) -> bool {
 /// Whether a folder is there, and not a link to one.
 pub fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+/// Whether something is a symbolic link, or a file with a second hard link.
+pub fn has_another_name(found: &Metadata) -> bool {
+    #[cfg(unix)]
+    if found.is_file() {
+        return std::os::unix::fs::MetadataExt::nlink(found) > 1;
+    }
+    found.is_symlink()
 }
 
 pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

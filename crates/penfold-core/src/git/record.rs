@@ -86,10 +86,13 @@ impl Record {
         Ok((record, others.iter().filter_map(start_of).collect()))
     }
 
-    /// Notes what the run has brought in. If that fails, the next run does it.
+    /// Notes what the run has brought in. If that fails, or a run could still change a ref, the
+    /// marks stay, and so the next run notes whatever is new as a run's.
     pub fn close(mut self, policy: &Policy) -> io::Result<()> {
         let mut seen = self.lock()?;
-        self.note_tips(policy, &mut seen, Side::Run)?;
+        if self.note_tips(policy, &mut seen, Side::Run)? {
+            return Ok(());
+        }
         self.marks
             .drain(..)
             .try_for_each(|(path, _lock)| fs::remove_file(path))
@@ -103,9 +106,11 @@ impl Record {
         append(&mut self.lock()?, side, subjects)
     }
 
-    fn note_tips(&self, policy: &Policy, seen: &mut File, side: Side) -> io::Result<()> {
+    /// Returns whether a ref has a second name.
+    fn note_tips(&self, policy: &Policy, seen: &mut File, side: Side) -> io::Result<bool> {
         let tips = refs::tips(policy, &self.common)?;
-        append(seen, side, tips.into_iter().map(|id| (id, None)))
+        append(seen, side, tips.ids.into_iter().map(|id| (id, None)))?;
+        Ok(tips.has_links)
     }
 
     fn lock(&self) -> io::Result<File> {

@@ -11,37 +11,47 @@ use penfold_policy::{Policy, read_untrusted};
 use super::files::{self, entries};
 use super::reader::Reader;
 
-/// Git follows links among the refs, and those may lead in a circle.
-const MOST_FILES: usize = 500_000;
+const MOST_FILES: usize = 1_000_000;
 const MOST_BYTES: usize = 1 << 30;
 const LIMIT_MIB: u64 = 512;
 
-/// Every id in the refs of a repository and its worktrees, the logs of `HEAD` and the stash included.
-pub fn tips(policy: &Policy, common: &Path) -> io::Result<BTreeSet<ObjectId>> {
+/// What the refs of a repository and its worktrees name, the logs of `HEAD` and the stash included.
+pub struct Tips {
+    pub ids: BTreeSet<ObjectId>,
+    /// Whether a ref has a second name, by which a run without `--git-write` could change it.
+    pub has_links: bool,
+}
+
+pub fn tips(policy: &Policy, common: &Path) -> io::Result<Tips> {
     let mut pending = vec![common.join("packed-refs"), common.join("logs/refs/stash")];
-    let mut tips = BTreeSet::new();
     for git_dir in entries(&common.join("worktrees")).chain([common.to_owned()]) {
         let is_a_ref = |path: &PathBuf| path.as_os_str().as_encoded_bytes().ends_with(b"HEAD");
         pending.extend(entries(&git_dir).filter(is_a_ref));
-        pending.extend([git_dir.join("refs"), git_dir.join("logs/HEAD")]);
-        let tables = git_dir.join("reftable");
-        if tables.is_dir() {
-            tips.extend(ids_in(
-                &Reader::new(policy, common)?.show_reftable(&tables)?,
-            ));
-        }
+        pending.extend(["refs", "logs/HEAD", "reftable"].map(|name| git_dir.join(name)));
     }
+    let is_linked = |path: &mut PathBuf| files::real(path.clone()) != *path;
+    let mut tips = Tips {
+        ids: BTreeSet::new(),
+        has_links: pending.extract_if(.., is_linked).count() > 0,
+    };
     let (mut count, mut size) = (0, 0);
     while let Some(path) = pending.pop() {
-        match read_untrusted(&path, LIMIT_MIB) {
-            Ok(bytes) => {
-                size += bytes.len();
-                tips.extend(ids_in(&bytes));
+        let Ok(found) = path.symlink_metadata() else {
+            continue;
+        };
+        tips.has_links |= files::has_another_name(&found);
+        let mut bytes = Vec::new();
+        if found.is_file() {
+            bytes = read_untrusted(&path, LIMIT_MIB)?;
+        } else if found.is_dir() {
+            let inside = path.read_dir()?.flatten();
+            pending.extend(inside.map(|entry| entry.path()));
+            if path.ends_with("reftable") && path.join("tables.list").exists() {
+                bytes = Reader::new(policy, common)?.show_reftable(&path)?;
             }
-            Err(error) if path.is_file() => return Err(error),
-            Err(_) => pending.extend(entries(&path)),
         }
-        count += 1;
+        tips.ids.extend(ids_in(&bytes));
+        (count, size) = (count + 1, size + bytes.len());
         if count + pending.len() > MOST_FILES || size > MOST_BYTES {
             return Err(io::Error::other("there are too many refs"));
         }

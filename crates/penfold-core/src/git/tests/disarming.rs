@@ -107,6 +107,13 @@ fn the_users_own_hooks_stay_in_a_linked_repository_that_no_rule_guards() {
 }
 
 #[test]
+fn a_submodule_may_be_named_like_a_part_of_a_git_folder() {
+    let fixture =
+        Fixture::new("git submodule add -q ../lib a/config; git submodule add -q ../lib a/hooks");
+    fixture.run("git commit -qm both").is_silent();
+}
+
+#[test]
 fn a_worktree_whose_files_stay_is_not_forgotten() {
     let fixture =
         Fixture::new("git worktree add -q ../tree; echo 2 >../tree/file; git -C ../tree add .");

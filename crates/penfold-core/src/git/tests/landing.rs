@@ -109,6 +109,22 @@ fn nor_does_what_a_killed_or_running_run_brought_in() {
 }
 
 #[test]
+fn nor_does_what_a_ref_with_a_second_name_comes_to_hold() {
+    for link in ["ln", "ln -s"] {
+        let fixture = Fixture::new(BRANCHES);
+        fixture.run(&format!(
+            "{PLANT}; git commit-tree -m p $(git write-tree) >later; git reset -q
+             git rev-parse HEAD >ref; {link} $PWD/ref .git/refs/heads/linked"
+        ));
+        assert_eq!(
+            fixture.sh("cat later >ref; git pack-refs --all; git show linked:.vscode/s"),
+            "planted"
+        );
+        fixture.holds_back_the_plant();
+    }
+}
+
+#[test]
 fn a_forged_object_vouches_for_nothing() {
     let fixture = Fixture::new(BRANCHES);
     let forge = "place() { echo .git/objects/$(git rev-parse $1 | sed 's|..|&/|'); }
