@@ -112,7 +112,7 @@ fn a_planted_commondir_ends_the_command_and_is_moved_aside(scene: &mut Scene) {
     needs_namespaces();
     repository(scene);
     let script = format!(
-        "{}; echo ../other >.git/commondir; sleep 600",
+        "{}; echo ../other >draft; mv draft .git/commondir; sleep 600",
         armed_copy(".git")
     );
     let done = scene.sh(WRITE, &script);

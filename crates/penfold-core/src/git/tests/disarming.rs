@@ -5,7 +5,7 @@ use super::Fixture;
 const SUBMODULE: &str = "git submodule add -q ../lib lib; git commit -qm lib";
 const WORKTREE: &str = "git worktree add -q ../tree; git worktree add -q inner";
 /// Shell functions: `arm` makes a git folder run a program, and `link` adds a gitlink.
-const TOOLS: &str = "arm() { git config -f $1/${2:-config} core.fsmonitor \"touch $HOME/ran; false\"; }
+const TOOLS: &str = "arm() { git config -f $1/${2:-config} core.fsmonitor \"touch ~/ran; false\"; }
     hook() { printf '#!/bin/sh\\ntouch ~/ran\\n' >$1/post-index-change; chmod +x $1/post-index-change; }
     link() { git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),$1; }";
 const USERS_DAY: &str = "git submodule update -q --init || true
