@@ -13,7 +13,8 @@ use crate::{Bench, race};
 /// The home of someone who works in many languages, with every cache and the common credential stores.
 const FULL_HOME: &str = ".ssh/id_ed25519 .gnupg/pubring.kbx .aws/credentials .config/gh/hosts.yml \
     .docker/config.json .kube/config .netrc .npmrc .mozilla/firefox/profiles.ini \
-    .claude/.credentials.json .cargo/credentials.toml \
+    .claude/.credentials.json .claude/projects/other/session.jsonl .codex/auth.json \
+    .cargo/credentials.toml .bash_history ../neighbour/.git/HEAD ../neighbour/.env \
     .cargo/registry/entry .npm/_cacache/content-v2/entry .cache/pip/entry .cache/uv/entry \
     .cache/go-build/entry go/pkg/mod/entry .m2/repository/entry .gradle/caches/entry \
     .local/share/pnpm/store/entry";
