@@ -5,8 +5,6 @@ pub(crate) mod socks;
 use std::io;
 
 use data_encoding::BASE64;
-use fluent_uri::Uri;
-use fluent_uri::pct_enc::{EStr, encoder::Userinfo};
 use http_body_util::Empty;
 use hyper::body::Bytes;
 use hyper::client::conn::http1;
@@ -18,6 +16,7 @@ use hyper_util::rt::TokioIo;
 use penfold_policy::{Destination, Environment};
 use percent_encoding::percent_decode_str;
 use tokio::net::TcpStream;
+use url::Url;
 
 use self::socks::Login;
 use crate::dial::{self, Resolver};
@@ -28,8 +27,6 @@ use crate::tunnel::{TunnelEnd, upgraded_end};
 const FOR_HTTP: [&str; 4] = ["http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"];
 const FOR_HTTPS: [&str; 4] = ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
 const EXCEPTIONS: [&str; 2] = ["no_proxy", "NO_PROXY"];
-
-const NOT_A_PROXY: &str = "it is not a proxy's URL";
 
 /// The proxies for plain HTTP and for tunnels.
 pub(crate) struct Upstreams {
@@ -109,19 +106,17 @@ impl Upstreams {
 impl Upstream {
     fn parse(variable: &'static str, text: &str) -> Result<Self, &'static str> {
         let scheme = if text.contains("://") { "" } else { "http://" };
-        let url = Uri::parse(format!("{scheme}{text}")).ok();
-        let authority = url.as_ref().and_then(Uri::authority);
-        let userinfo = authority.and_then(|authority| authority.userinfo());
+        let url = Url::parse(&format!("{scheme}{text}"));
+        let login = url.as_ref().ok().and_then(login);
         // A bare `#` or `/` ends the authority early, and would make the user name the host.
-        if text.contains('@') && userinfo.is_none() {
+        if url.is_ok() && text.matches('@').count() > usize::from(login.is_some()) {
             return Err("its password must be percent-encoded");
         }
-        let (url, authority) = url.as_ref().zip(authority).ok_or(NOT_A_PROXY)?;
-        let (protocol, default_port) = Protocol::of(url.scheme().as_str(), userinfo.map(login))?;
-        let address = authority.port_to_u16().ok().and_then(|port| {
-            let (host, port) = (authority.host(), port.unwrap_or(default_port));
-            format!("{host}:{port}").parse().ok()
-        });
+        let url = url
+            .map_err(|_| "its host or port is not valid, or its password is not percent-encoded")?;
+        let (protocol, default_port) = Protocol::of(url.scheme(), login)?;
+        let port = url.port().unwrap_or(default_port);
+        let address = (url.host()).and_then(|host| format!("{host}:{port}").parse().ok());
         Ok(Self {
             variable,
             address: address.ok_or("its host or port is not valid")?,
@@ -154,7 +149,7 @@ impl Upstream {
 impl Protocol {
     /// Returns the scheme's default port too.
     fn of(scheme: &str, login: Option<Login>) -> Result<(Self, u16), &'static str> {
-        match scheme.to_ascii_lowercase().as_str() {
+        match scheme {
             "http" => {
                 let authorization = login.and_then(|(user, password)| {
                     let encoded = BASE64.encode(&[user, password].join(&b':'));
@@ -166,15 +161,15 @@ impl Protocol {
             "https" | "socks4" | "socks4a" => {
                 Err("proxies that speak TLS or SOCKS4 are not supported")
             }
-            _ => Err(NOT_A_PROXY),
+            _ => Err("it is not a proxy's URL"),
         }
     }
 }
 
-fn login(userinfo: &EStr<Userinfo>) -> Login {
-    let (user, password) = userinfo.split_once(':').unwrap_or((userinfo, EStr::EMPTY));
-    let decode = |text: &EStr<Userinfo>| percent_decode_str(text.as_str()).collect();
-    (decode(user), decode(password))
+fn login(url: &Url) -> Option<Login> {
+    let decode = |text| percent_decode_str(text).collect();
+    let has_one = !url.username().is_empty() || url.password().is_some();
+    has_one.then(|| (decode(url.username()), decode(url.password().unwrap_or(""))))
 }
 
 /// The error for an upstream proxy's refusal.
