@@ -43,6 +43,7 @@ pub struct Layers {
     /// As it was at the start.
     catalog: Catalog,
     mounted: Vec<Locked>,
+    are_marks_cleared: bool,
     cleaner: Option<(Arc<AtomicBool>, JoinHandle<()>)>,
 }
 
@@ -60,16 +61,17 @@ impl Layers {
             closed: Vec::new(),
             catalog: Catalog::default(),
             mounted: Vec::new(),
+            are_marks_cleared: false,
             cleaner: None,
             kept,
             areas,
             slots,
         };
-        if layers.slot.work(0).exists() {
+        if Slot::is_occupied(&layers.slot.path) {
             layers.clear_abandoned(&layers.slot)?;
         }
         layers.clear_other_abandoned();
-        (layers.catalog, layers.mounted) = layers.kept.check_out()?;
+        layers.slot.occupy()?;
         for (
             index,
             Overlay {
@@ -83,6 +85,8 @@ impl Layers {
                 layers.closed.push((base.clone(), folder.clone()));
             }
         }
+        // After the slot's start, so that no change of the user's falls between the two.
+        (layers.catalog, layers.mounted) = layers.kept.check_out()?;
         Ok(layers)
     }
 
@@ -115,7 +119,8 @@ impl Layers {
     /// Does while the command runs what would otherwise hold up its end. A thread deletes what
     /// earlier runs have discarded, for as long as this run lasts.
     pub fn clean_meanwhile(&mut self) {
-        (0..self.bases.len()).for_each(|index| self.slot.clear_volatile_mark(index));
+        self.are_marks_cleared =
+            (0..self.bases.len()).all(|index| self.slot.clear_volatile_mark(index).is_ok());
         if self.kept.trash.is_empty() {
             return;
         }
@@ -142,11 +147,9 @@ impl Layers {
     pub fn keep(mut self, exit: Exit) -> io::Result<()> {
         self.stop_cleaner();
         for (base, folder) in &self.closed {
-            self.slot.remove_empty(base, folder);
+            self.slot.reopen(base, folder);
         }
-        let is_untouched =
-            |base: &PathBuf| self.slot.remove_empty(base, base) || !self.slot.upper(base).exists();
-        let has_written = !self.bases.iter().all(is_untouched);
+        let has_written = !self.bases.iter().all(|base| self.slot.is_untouched(base));
         let mut kept = Ok(());
         if has_written {
             // Their changes are older than this run's end.
@@ -162,7 +165,11 @@ impl Layers {
                 .kept
                 .keep(upper, writer, &self.catalog.entries, &self.areas);
         }
-        let cleared = self.clear(&self.slot, has_written);
+        let cleared = if has_written || !self.are_marks_cleared {
+            self.clear(&self.slot)
+        } else {
+            self.slot.vacate()
+        };
         self.mounted.clear();
         // A later run does what is left.
         let _ = self.upkeep(has_written);
@@ -204,22 +211,19 @@ impl Layers {
 
     /// For a run whose launcher was killed.
     fn clear_abandoned(&self, slot: &Slot) -> io::Result<()> {
-        let (writer, seen) = (
-            Writer::Interrupted(slot.start()?),
-            self.kept.catalog()?.entries,
-        );
-        // What cannot be kept is fetched again.
-        let _ = self
-            .kept
-            .keep((&slot.folder, UPPER), writer, &seen, &self.areas);
-        self.clear(slot, true)
+        if slot.folder.stat(UPPER.as_ref()).is_some() {
+            let writer = Writer::Interrupted(slot.start()?);
+            let seen = self.kept.catalog()?.entries;
+            // What cannot be kept is fetched again.
+            let _ = (self.kept).keep((&slot.folder, UPPER), writer, &seen, &self.areas);
+        }
+        self.clear(slot)
     }
 
-    fn clear(&self, slot: &Slot, has_written: bool) -> io::Result<()> {
-        if has_written {
-            self.kept.trash.discard(&slot.folder, UPPER)?;
-        }
-        slot.remove_work_folders()
+    fn clear(&self, slot: &Slot) -> io::Result<()> {
+        self.kept.trash.discard(&slot.folder, UPPER)?;
+        slot.remove_work_folders()?;
+        slot.vacate()
     }
 
     fn stop_cleaner(&mut self) {

@@ -1,12 +1,13 @@
 //! The folders of one run's overlays.
 //!
-//! Two live overlays must never share an upper folder, so each run locks a numbered slot. The kernel
-//! ends an overlay some time after its run, so a slot's upper and work folders are made anew.
+//! Two live overlays must never share an upper folder, so each run locks a numbered slot. Making a
+//! folder is slow, so a run that writes nothing leaves its folders to the slot's next run.
 
 use std::fs::{self, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use penfold_core::state::{ensure_folder, remove_tree};
 
@@ -16,8 +17,10 @@ use super::host_state::{Time, change_time};
 /// Stands for `/`, and holds each overlay's upper folder at the path of its base.
 pub const UPPER: &str = "upper";
 
+const PRIVATE: u32 = 0o700;
+
 pub struct Slot {
-    path: PathBuf,
+    pub path: PathBuf,
     /// Locked for as long as any copy of its descriptor is open.
     pub folder: Folder,
 }
@@ -51,12 +54,21 @@ impl Slot {
         paths.take_while(|slot| slot.exists())
     }
 
-    /// Whether a run has begun there, and has not been cleared away.
+    /// Whether a run has begun there, and has not been cleared away. The slot's modification time
+    /// says so, being quicker to set than a file is to make.
     pub fn is_occupied(path: &Path) -> bool {
-        path.join("work0").exists()
+        path.metadata().is_ok_and(|found| found.mtime() != 0)
     }
 
-    /// When its run began, by the file system's clock: making the work folders changed the slot.
+    pub fn occupy(&self) -> io::Result<()> {
+        self.folder.file().set_modified(SystemTime::now())
+    }
+
+    pub fn vacate(&self) -> io::Result<()> {
+        self.folder.file().set_modified(SystemTime::UNIX_EPOCH)
+    }
+
+    /// When it was occupied, by the file system's clock.
     pub fn start(&self) -> io::Result<Time> {
         Ok(change_time(&rustix::fs::fstat(&self.folder)?))
     }
@@ -85,18 +97,28 @@ impl Slot {
         fs::set_permissions(self.upper(folder), fs::Permissions::from_mode(0o555))
     }
 
-    /// Removes the upper's folders from `folder` up to `base`, and returns whether all were empty.
-    pub fn remove_empty(&self, base: &Path, folder: &Path) -> bool {
-        let mut folders = folder.ancestors().take_while(|up| up.starts_with(base));
-        folders.all(|up| fs::remove_dir(self.upper(up)).is_ok())
+    /// Undoes [`Self::close_absent`], unless the run has written beside that folder.
+    pub fn reopen(&self, base: &Path, folder: &Path) {
+        for up in folder.ancestors().take_while(|up| *up != base) {
+            // One that is not empty is sorted with the rest.
+            let _ = fs::remove_dir(self.upper(up));
+        }
     }
 
-    /// A volatile mount leaves this mark in its work folder, and never looks at it again.
-    pub fn clear_volatile_mark(&self, index: usize) {
+    /// Whether an overlay's upper folder is as it was made.
+    pub fn is_untouched(&self, base: &Path) -> bool {
+        let upper = self.upper(base);
+        upper.read_dir().is_ok_and(|mut all| all.next().is_none())
+            && (upper.metadata()).is_ok_and(|found| found.mode() & 0o777 == PRIVATE)
+    }
+
+    /// A volatile mount leaves this mark in its work folder, and never looks at it again. The next
+    /// mount would refuse it.
+    pub fn clear_volatile_mark(&self, index: usize) -> io::Result<()> {
         // The kernel makes this folder with no permissions at all.
         let inner = self.work(index).join("work");
-        // On failure it goes with the work folder.
-        let _ = ensure_folder(&inner).and_then(|()| remove_tree(&inner.join("incompat")));
+        ensure_folder(&inner)?;
+        remove_tree(&inner.join("incompat"))
     }
 
     pub fn remove_work_folders(&self) -> io::Result<()> {
@@ -108,6 +130,6 @@ impl Slot {
 
 fn private_folders() -> fs::DirBuilder {
     let mut builder = fs::DirBuilder::new();
-    builder.recursive(true).mode(0o700);
+    builder.recursive(true).mode(PRIVATE);
     builder
 }

@@ -129,9 +129,8 @@ fn a_part_of_a_cache_that_is_linked_elsewhere_is_overlaid_there(scene: &mut Scen
     scene.stops("", &["write ../out/new"]);
 }
 
-/// The kernel may still hold the last run's overlay, whether that run ended well or not.
 #[apply(case)]
-fn no_run_gets_the_upper_folder_of_an_earlier_one(scene: &mut Scene) {
+fn no_run_gets_an_upper_folder_that_an_earlier_one_wrote(scene: &mut Scene) {
     with_a_cache(scene);
     let mut earlier: Vec<File> = Vec::new();
     for is_killed in [false, true, false] {
@@ -285,4 +284,15 @@ fn a_folder_can_be_replaced_with_the_state_on_tmpfs(scene: &mut Scene) {
     scene.wrap(["unshare", "-Urm", "sh", "-ec", &mount, "sh"]);
     let script = "d=${CARGO_HOME:-~/.cargo}/git; rm -rf $d && mkdir -p $d/new && ls $d";
     assert_eq!(scene.sh("", script).ok(), "new");
+}
+
+#[apply(case)]
+fn a_run_that_only_closes_a_cache_leaves_it_open_for_the_next(scene: &mut Scene) {
+    with_a_cache(scene);
+    scene.mkdir(format!("{CACHE}/bin"));
+    for steps in ["exit 0", "set-mode @ 0", "exit 0", "write @registry/new"] {
+        scene.probe("", in_cache(steps)).ok();
+    }
+    let listed = scene.probe("", in_cache("list @registry")).ok();
+    assert_eq!(listed, "a b new");
 }
