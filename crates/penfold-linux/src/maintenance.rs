@@ -6,7 +6,7 @@ use penfold_core::{Health, SetupOptions, StatusItem};
 use penfold_policy::Host;
 
 use crate::launcher::try_namespaces;
-use crate::{Error, apparmor, placeholders, sys};
+use crate::{Error, apparmor, leftovers, sys};
 
 const NAMESPACES: &str = "user namespaces";
 
@@ -39,7 +39,7 @@ pub fn setup(
 pub fn status(host: &Host) -> Result<Vec<StatusItem>, Error> {
     let mut items = kernel_status();
     for kept in host.store()?.workspaces()? {
-        items.extend(placeholders::status(&kept)?);
+        items.extend(leftovers::status(&kept)?);
     }
     Ok(items)
 }
@@ -50,13 +50,13 @@ pub fn repair(host: &Host) -> Result<Vec<StatusItem>, Error> {
         .store()?
         .workspaces()?
         .iter()
-        .flat_map(placeholders::remove_abandoned)
+        .flat_map(leftovers::remove_abandoned)
         .collect())
 }
 
 /// Removes the placeholders that killed runs left for one workspace.
 pub fn forget(host: &Host, workspace: &Path) -> Result<Vec<StatusItem>, Error> {
-    Ok(placeholders::remove_abandoned(
+    Ok(leftovers::remove_abandoned(
         &host.store()?.workspace(workspace),
     ))
 }

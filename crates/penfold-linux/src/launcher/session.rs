@@ -17,7 +17,7 @@ use super::{exec, view};
 use crate::machine::ABI_SOCKETS;
 use crate::plan::Files;
 use crate::protocol::{Channel, Ending, OsPath, Setup};
-use crate::{Error, Plan, explain, files, git, placeholders};
+use crate::{Error, Plan, explain, files, git, leftovers};
 
 pub struct Session {
     // Declared first, so that the tree ends before the rest is let go.
@@ -38,7 +38,7 @@ impl Session {
         let pins_folders = plan.view().is_some_and(|view| !view.pinned.is_empty());
         let (supervisor, socket_requests) =
             Supervisor::start(plan.shape, pins_folders, start.may_fork)?;
-        placeholders::record(&policy.store, plan.view())?;
+        leftovers::record(&policy.store, plan.view())?;
         let caches = Caches::open(policy, &plan)?;
         let ports = Ports::bind(policy, &plan)?;
         let mut setup = setup(policy, &plan, &caches, &ports);
@@ -115,7 +115,7 @@ impl backend::Session for Session {
         self.run.supervisor.finish();
         let findings = &mut self.findings;
         match self.run.ending() {
-            None => drop(placeholders::remove_abandoned(&self.planned.0.store)),
+            None => drop(leftovers::remove_abandoned(&self.planned.0.store)),
             Some(Ending::Tripped(path)) => findings.notices.push(format!(
                 "the run was ended, because the protected name {} appeared",
                 path.display()

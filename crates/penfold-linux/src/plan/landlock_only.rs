@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use penfold_policy::{Access, Action, FileId, Object, Origin, Policy, Rule, paths};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::view::SHARED_MEMORY;
 use crate::Error;
 use crate::machine::Machine;
+use crate::protocol::Right;
 
 /// Devices that hold no data of the host, and terminals.
 pub const DEVICES: [&str; 8] = [
@@ -20,15 +21,6 @@ pub const DEVICES: [&str; 8] = [
     "/dev/ptmx",
     "/dev/pts",
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Right {
-    Read,
-    Write,
-    /// Reading, writing and `ioctl`, but no new names.
-    Device,
-}
 
 #[derive(Debug, Serialize)]
 pub struct PathRight {

@@ -12,14 +12,15 @@ mod why;
 
 use std::path::{Path, PathBuf};
 
-pub use landlock_only::{PathRight, Right};
+pub use landlock_only::PathRight;
 use penfold_core::Variables;
 use penfold_policy::{Backend, Guarantees, Mode, Policy, paths};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 pub use view::{Mount, MountKind, View};
 
 use crate::Error;
 use crate::machine::{ABI_RENAME, ABI_SCOPES, Machine};
+use crate::protocol::{Right, Shape};
 use crate::seccomp::Sockets;
 
 /// Where the proxy listens inside, above the ports that the kernel hands out by itself.
@@ -47,18 +48,6 @@ pub struct Plan {
     /// For each standard stream, the file that the command gets on a read-only mount instead.
     #[serde(skip)]
     pub(crate) reopened: [Option<PathBuf>; 3],
-}
-
-/// What kind of sandbox it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Shape {
-    pub is_namespaced: bool,
-    pub has_own_network: bool,
-    pub sockets: Sockets,
-    /// The Landlock version in use, or 0 for none.
-    pub landlock_abi: u32,
-    /// Whether Landlock keeps signals inside.
-    pub scopes_signals: bool,
 }
 
 impl Shape {

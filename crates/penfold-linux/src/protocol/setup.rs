@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::OsPath;
 use crate::placeholder;
-use crate::plan::{Right, Shape};
+use crate::seccomp::Sockets;
 
 /// The kind of sandbox, which the supervisor can start on while the launcher spells out the rest. It
 /// comes with a pidfd of the launcher, and the channel for [`WantSocket`](super::WantSocket).
@@ -20,7 +20,29 @@ pub struct Isolation {
     pub pins_folders: bool,
 }
 
-/// The rest. It comes with any locks that the supervisor is to hold until it ends.
+/// What kind of sandbox it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shape {
+    pub is_namespaced: bool,
+    pub has_own_network: bool,
+    pub sockets: Sockets,
+    /// The Landlock version in use, or 0 for none.
+    pub landlock_abi: u32,
+    /// Whether Landlock keeps signals inside.
+    pub scopes_signals: bool,
+}
+
+/// What a Landlock rule allows below a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Right {
+    Read,
+    Write,
+    /// Reading, writing and `ioctl`, but no new names.
+    Device,
+}
+
+/// The rest of the sandbox. It comes with any locks that the supervisor is to hold until it ends.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Setup {
     /// Empty under `linux-landlock`.

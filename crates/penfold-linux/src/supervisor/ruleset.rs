@@ -16,8 +16,7 @@ use rustix::io::Errno;
 use super::mounts::Mounter;
 use super::streams::Streams;
 use crate::files::{file_type, identity, is_a_file_for_reading, open_exactly};
-use crate::plan::{Right, Shape};
-use crate::protocol::{Failure, Setup, Step};
+use crate::protocol::{Failure, Right, Setup, Shape, Step};
 
 /// See statfs(2).
 const V9FS_MAGIC: fs::FsWord = 0x0102_1997;

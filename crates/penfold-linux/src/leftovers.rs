@@ -1,4 +1,4 @@
-//! The shared [life cycle](penfold_core::placeholder) of placeholders, with Linux's marks and locks.
+//! The record of where a killed run may have left a placeholder, and the clearing up by it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
