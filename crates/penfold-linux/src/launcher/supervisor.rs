@@ -12,9 +12,8 @@ use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
 use super::failure;
 use crate::Error;
 use crate::machine::Machine;
-use crate::plan::Shape;
 use crate::poll::readable;
-use crate::protocol::{Channel, Event, Exec, Isolation, OsPath, Received, Setup};
+use crate::protocol::{Channel, Event, Exec, Isolation, OsPath, Received, Setup, Shape};
 use crate::supervisor::entry;
 use crate::sys::process::is_single_threaded;
 
