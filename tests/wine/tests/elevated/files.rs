@@ -1,6 +1,7 @@
 //! What a command can read and write, and what the user can do with what it leaves.
 
 use std::fs;
+use std::path::PathBuf;
 
 use penfold_model::{Operation, stock};
 use penfold_wine::Who;
@@ -11,7 +12,17 @@ use crate::*;
 #[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
 fn a_command_reads_as_the_user_does_and_changes_only_its_roots() {
     let rig = set_up();
+    // Set-up has granted this file, which held no login then.
+    rig.write(
+        "../.config/gh/hosts.yml",
+        "github.com:\n  oauth_token: made-up\n  user: ann\n",
+    );
     let mut session = Session::start(&rig, "");
+    let listing = rig.edit(|machine| machine.files.list());
+    let is_the_copy =
+        |path: &&PathBuf| path.starts_with(state(&rig)) && path.ends_with("hosts.yml");
+    let copy = listing.keys().find(is_the_copy).unwrap();
+    assert!(session.can(&format!("read {}", rig.windows_path(copy))));
     for step in [
         "append src/main.rs",
         "mkdir out",
