@@ -121,7 +121,7 @@ impl Environment {
         }
         result.withheld = self
             .iter()
-            .filter(|(name, _)| is_secret(name) && result.get(name).is_none())
+            .filter(|(name, _)| result.get(name).is_none() && is_secret(name))
             .map(|(name, _)| name.to_string_lossy().into_owned())
             .collect();
         Ok(result)

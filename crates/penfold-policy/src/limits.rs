@@ -31,7 +31,8 @@ pub fn check_path(path: &Path) -> io::Result<()> {
         let problem = format!("it is longer than the limit of {PATH_BYTES} bytes");
         return Err(io::Error::new(io::ErrorKind::InvalidFilename, problem));
     }
-    check_depth(path.components().count())
+    // A path has no more names than bytes.
+    check_depth(path.as_os_str().len()).or_else(|_| check_depth(path.components().count()))
 }
 
 pub fn check_depth(names: usize) -> io::Result<()> {

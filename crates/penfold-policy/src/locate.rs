@@ -5,7 +5,7 @@ use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 use crate::{Error, FileId, Object, limits, os};
 
@@ -77,134 +77,148 @@ pub fn locate_in(path: &Path, on_host: &View<'_>) -> Result<Located, Error> {
 }
 
 type View<'a> = dyn Fn(&Path) -> Option<PathBuf> + 'a;
-type Entry = (PathBuf, Object, Option<FileId>);
+
+/// What is at one name, without following a link there.
+#[derive(Default)]
+struct Entry {
+    object: Object,
+    id: Option<FileId>,
+    /// The name by which the disk knows it, if that is another.
+    spelling: Option<PathBuf>,
+    /// Whether its folder refused the look.
+    is_locked_away: bool,
+}
+
+impl Entry {
+    fn fill(&self, at: &mut Located) {
+        (at.object, at.id) = (self.object, self.id);
+        if let Some(spelling) = &self.spelling {
+            at.path.clone_from(spelling);
+        }
+        if self.is_locked_away {
+            at.obstacle = at.path.parent().map(|up| (up.to_owned(), Object::Folder));
+        }
+    }
+}
 
 /// Resolves many paths, and looks at each name once.
 #[derive(Default)]
 pub(crate) struct Locator<'a> {
     view: Option<&'a View<'a>>,
     seen: HashMap<OsString, Entry>,
-    locked: HashSet<PathBuf>,
     /// How many names the current path has led through.
     steps: usize,
 }
 
 impl Locator<'_> {
     pub fn locate(&mut self, path: &Path) -> Result<Located, Error> {
-        let mut at = Located {
-            object: Object::Folder,
-            ..Located::default()
-        };
+        let mut at = Located::default();
         self.steps = 0;
         limits::check_path(path)
-            .and_then(|()| os::normalise(path))
-            .and_then(|path| self.follow(&mut at, &path))
+            .and_then(|()| self.follow(&mut at, path))
             .map_err(Error::io("look up", path))?;
         Ok(at)
     }
 
     fn follow(&mut self, at: &mut Located, path: &Path) -> io::Result<()> {
+        let path = os::normalise(path)?;
+        at.path = PathBuf::with_capacity(path.as_os_str().len());
+        (at.object, at.id) = (Object::Folder, None);
         // Most paths of a survey lie in or just below a folder that an earlier one has reached.
-        let known = path.ancestors().skip(1).take(3).find_map(|up| {
-            let folder = self.seen.get(up.as_os_str())?;
-            (folder.1 == Object::Folder).then_some((folder, path.strip_prefix(up).ok()?))
-        });
-        let rest = known.map_or(path, |(folder, rest)| {
-            (at.path, at.object, at.id) = folder.clone();
-            rest
-        });
-        for component in rest.components() {
+        let (mut start, mut end) = (path.components(), [None; 3]);
+        for slot in end.iter_mut().rev() {
+            *slot = start.next_back();
+            let folder = start.as_path();
+            let known = self.seen.get(folder.as_os_str());
+            if let Some(entry) = known.filter(|entry| entry.object == Object::Folder) {
+                at.path.push(folder);
+                entry.fill(at);
+                start = Path::new("").components();
+                break;
+            }
+        }
+        for component in start.chain(end.into_iter().flatten()) {
             if at.object == Object::Link {
                 break;
             }
             self.steps += 1;
             limits::check_depth(self.steps)?;
-            match component {
-                Component::CurDir => {}
-                // A `subst` drive is another name for a folder.
-                Component::RootDir if cfg!(windows) => {
-                    (at.path, at.object, at.id) = self.look(at.path.join(component))?;
-                }
-                Component::Prefix(_) | Component::RootDir => at.path.push(component),
-                Component::ParentDir => {
+            self.step(at, component)?;
+        }
+        Ok(())
+    }
+
+    fn step(&mut self, at: &mut Located, component: Component<'_>) -> io::Result<()> {
+        match component {
+            Component::CurDir => {}
+            // A `subst` drive is another name for a folder.
+            Component::RootDir if cfg!(windows) => {
+                at.path.push(component);
+                self.look(at)?;
+            }
+            Component::Prefix(_) | Component::RootDir => at.path.push(component),
+            Component::ParentDir => {
+                at.path.pop();
+                at.obstacle = None;
+                self.look(at)?;
+                at.absent_components = match at.object {
+                    Object::Absent => at.absent_components.saturating_sub(1).max(1),
+                    _ => 0,
+                };
+            }
+            Component::Normal(name) if at.object == Object::Folder => {
+                at.path.push(name);
+                self.look(at)?;
+                at.absent_components = usize::from(at.object == Object::Absent);
+                if at.object == Object::Link && at.links.len() < MOST_LINKS {
+                    let on_host = self.view.and_then(|view| view(&at.path));
+                    let target = fs::read_link(on_host.as_ref().unwrap_or(&at.path))?;
+                    at.links.push(at.path.clone());
                     at.path.pop();
-                    at.obstacle = None;
-                    (at.path, at.object, at.id) = self.look(at.path.clone())?;
-                    at.absent_components = match at.object {
-                        Object::Absent => at.absent_components.saturating_sub(1).max(1),
-                        _ => 0,
-                    };
+                    self.follow(at, &at.path.join(target))?;
                 }
-                Component::Normal(name) => {
-                    let absent = std::mem::take(&mut at.absent_components);
-                    self.descend(at, Path::new(name))?;
-                    // A link's target has counted its own.
-                    if at.object == Object::Absent && at.absent_components == 0 {
-                        at.absent_components = absent + 1;
-                    }
+            }
+            Component::Normal(name) => {
+                if at.object == Object::File {
+                    at.obstacle = Some((at.path.clone(), Object::File));
                 }
+                (at.object, at.id) = (Object::Absent, None);
+                at.path.push(name);
+                at.absent_components += 1;
             }
         }
         Ok(())
     }
 
-    fn descend(&mut self, at: &mut Located, name: &Path) -> io::Result<()> {
-        if at.object != Object::Folder {
-            if at.object == Object::File {
-                at.obstacle = Some((at.path.clone(), Object::File));
-            }
-            (at.object, at.id) = (Object::Absent, None);
-            at.path.push(name);
+    /// Finds out what is at the path.
+    fn look(&mut self, at: &mut Located) -> io::Result<()> {
+        if let Some(entry) = self.seen.get(at.path.as_os_str()) {
+            entry.fill(at);
             return Ok(());
         }
-        let entry = self.look(at.path.join(name))?;
-        if self.locked.contains(&at.path) {
-            at.obstacle = Some((at.path.clone(), Object::Folder));
-        }
-        (at.path, at.object, at.id) = entry;
-        if at.object == Object::Link && at.links.len() < MOST_LINKS {
-            let target = fs::read_link(
-                self.view
-                    .and_then(|view| view(&at.path))
-                    .as_ref()
-                    .unwrap_or(&at.path),
-            )?;
-            at.links.push(at.path.clone());
-            at.path.pop();
-            let next = os::normalise(&at.path.join(target))?;
-            (at.path, at.object, at.id) = (PathBuf::new(), Object::Folder, None);
-            self.follow(at, &next)?;
-        }
-        Ok(())
-    }
-
-    fn look(&mut self, path: PathBuf) -> io::Result<Entry> {
-        if let Some(entry) = self.seen.get(path.as_os_str()) {
-            return Ok(entry.clone());
-        }
-        let inspected = match self.view.map(|view| view(&path)) {
-            None => os::inspect(path.clone()),
-            Some(Some(on_host)) => {
-                os::inspect(on_host).map(|(_, object, id)| (path.clone(), object, id))
-            }
+        let key = at.path.as_os_str().to_owned();
+        let inspected = match self.view.map(|view| view(&at.path)) {
+            None => os::inspect(at.path.clone()),
+            Some(Some(on_host)) => os::inspect(on_host),
             Some(None) => Err(ErrorKind::NotFound.into()),
         };
         let entry = match inspected {
-            Ok((name, object, id)) => (name, object, Some(id)),
-            Err(error) if is_out_of_reach(&error) => {
+            Ok((name, object, id)) => Entry {
+                object,
+                id: Some(id),
+                spelling: (self.view.is_none() && name.as_os_str() != key).then_some(name),
+                is_locked_away: false,
+            },
+            Err(error) if is_out_of_reach(&error) => Entry {
                 // On Windows it is the object that refuses, not the folder.
-                if cfg!(unix) && error.kind() == ErrorKind::PermissionDenied {
-                    self.locked.extend(path.parent().map(Path::to_owned));
-                }
-                (path.clone(), Object::Absent, None)
-            }
+                is_locked_away: cfg!(unix) && error.kind() == ErrorKind::PermissionDenied,
+                ..Entry::default()
+            },
             Err(error) => return Err(error),
         };
-        if entry.0.as_os_str() != path.as_os_str() {
-            self.seen.insert(entry.0.clone().into(), entry.clone());
-        }
-        self.seen.insert(path.into(), entry.clone());
-        Ok(entry)
+        entry.fill(at);
+        self.seen.insert(key, entry);
+        Ok(())
     }
 }
 

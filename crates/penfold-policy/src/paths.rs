@@ -26,21 +26,6 @@ pub fn contains(folder: &Path, path: &Path) -> bool {
     (deeper.and_then(|steps| path.ancestors().nth(steps))).is_some_and(|up| same(folder, up))
 }
 
-/// As [`Path::ancestors`].
-pub fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
-    path.ancestors()
-}
-
-/// As [`Path::strip_prefix`].
-pub fn below<'a>(folder: &Path, path: &'a Path) -> Option<&'a Path> {
-    path.strip_prefix(folder).ok()
-}
-
-/// As [`Path::join`].
-pub fn join(folder: &Path, rest: impl AsRef<Path>) -> PathBuf {
-    folder.join(rest)
-}
-
 /// Paths, for questions that would otherwise take a pass over all of them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PathSet {
@@ -85,11 +70,14 @@ impl PathSet {
 
 /// Adds the rest of a data file's path, which has forward slashes on every system.
 pub(crate) fn join_template(folder: &Path, rest: &str) -> PathBuf {
+    let mut path = PathBuf::with_capacity(folder.as_os_str().len() + 1 + rest.len());
+    path.push(folder);
     match rest {
-        "" => folder.to_owned(),
-        _ if cfg!(windows) => folder.join(rest.replace('/', "\\")),
-        _ => folder.join(rest),
+        "" => {}
+        _ if cfg!(windows) => path.push(rest.replace('/', "\\")),
+        _ => path.push(rest),
     }
+    path
 }
 
 /// Serialises a path as text, replacing what is not Unicode.

@@ -139,13 +139,13 @@ impl Policy {
         loop {
             let end = rules.partition_point(|rule| paths::compare(&rule.path, path).is_le());
             let (nearest, before) = rules[..end].split_last()?;
-            if paths::contains(&nearest.path, path) {
+            // The first folder that does not sort after that rule is the one that holds both.
+            let order = |up| (up, paths::compare(up, &nearest.path));
+            let (shared, order) = path.ancestors().map(order).find(|(_, it)| it.is_le())?;
+            if order.is_eq() {
                 return Some(nearest);
             }
-            // Any rule above the path sorts before this one, and so is above both.
-            let names = path.components().zip(nearest.path.components());
-            let shared = names.take_while(|(a, b)| a == b || paths::same(a.as_ref(), b.as_ref()));
-            path = path.ancestors().nth(path.iter().count() - shared.count())?;
+            path = shared;
             rules = before;
         }
     }
@@ -157,10 +157,10 @@ impl Policy {
     }
 
     /// The rules for a folder and for all that is in it.
-    pub(crate) fn rules_in(&self, folder: &Path) -> &[Rule] {
+    pub(crate) fn rules_in(&self, folder: &Path) -> impl Iterator<Item = &Rule> {
         let start = (self.rules).partition_point(|it| paths::compare(&it.path, folder).is_lt());
-        let rules = &self.rules[start..];
-        &rules[..rules.partition_point(|rule| paths::contains(folder, &rule.path))]
+        let after = self.rules[start..].iter();
+        after.take_while(move |rule| paths::contains(folder, &rule.path))
     }
 
     /// What the command can do with a path that holds no link.

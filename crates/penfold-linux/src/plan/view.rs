@@ -140,7 +140,7 @@ impl View {
 
     /// The mounts that hold a path, the innermost first.
     pub fn holding<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = &'a Mount> {
-        paths::ancestors(path).flat_map(|ancestor| {
+        path.ancestors().flat_map(|ancestor| {
             let end = self
                 .mounts
                 .partition_point(|mount| paths::compare(&mount.path, ancestor).is_le());
@@ -182,7 +182,7 @@ impl View {
         .map(PathBuf::as_path)
         .chain([policy.store.folder()]);
         // A folder of `PATH` may be spelt with `..`, which leads out.
-        let top_of = |path: &Path| match paths::below(private, path)?.components().next()? {
+        let top_of = |path: &Path| match path.strip_prefix(private).ok()?.components().next()? {
             Component::Normal(name) => Some(private.join(name)),
             _ => None,
         };

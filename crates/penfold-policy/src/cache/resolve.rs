@@ -120,7 +120,10 @@ pub fn resolve(detected: Vec<DetectedCache>, policy: &Policy) -> Vec<Cache> {
         let path = &detected.found.path;
         let may_be_planted =
             detected.may_be_planted || detected.found.links.iter().any(is_writable);
-        let may_overlay = policy.access(path) == Access::Read
+        let rule = policy.rule_for(path);
+        let access = rule.map_or(Access::Read, |rule| rule.access);
+        let may_overlay = access == Access::Read
+            && !rule.is_some_and(is_protection)
             && !may_be_planted
             && !detected.wiring.never_overlaid
             && is_only_a_cache(policy, path);
@@ -128,7 +131,7 @@ pub fn resolve(detected: Vec<DetectedCache>, policy: &Policy) -> Vec<Cache> {
             name: detected.wiring.name,
             host_cache: (may_overlay && detected.exists()).then(|| path.clone()),
             own: paths::join_template(&folder, detected.wiring.name),
-            is_writable: is_writable(path),
+            is_writable: access == Access::Write,
             may_overlay,
             detected,
         }
@@ -136,18 +139,19 @@ pub fn resolve(detected: Vec<DetectedCache>, policy: &Policy) -> Vec<Cache> {
     detected.into_iter().map(resolve_one).collect()
 }
 
+fn is_protection(rule: &Rule) -> bool {
+    rule.action == Action::Protect
+}
+
 /// In an overlay, a write that should be refused would seem to succeed, and a socket is dead.
 fn is_only_a_cache(policy: &Policy, folder: &Path) -> bool {
-    let is_protection = |rule: &&Rule| rule.action == Action::Protect;
-    let protected = policy.rules.iter().filter(is_protection);
     let mut others = [&policy.home, &policy.workspace]
         .into_iter()
         .chain(&policy.network.sockets)
         .chain(&policy.own_paths)
-        .chain(protected.map(|rule| &rule.path))
         .map(PathBuf::as_path)
         .chain(SHARED_FOLDERS.map(Path::new));
-    policy.rule_for(folder).filter(is_protection).is_none()
-        && !paths::contains(&policy.workspace, folder)
+    !paths::contains(&policy.workspace, folder)
         && !others.any(|path| paths::contains(folder, path))
+        && !policy.rules_in(folder).any(is_protection)
 }

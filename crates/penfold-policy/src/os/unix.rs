@@ -34,10 +34,14 @@ pub fn compare(left: &Path, right: &Path) -> Ordering {
     left.cmp(right)
 }
 
-/// The current user's home by getpwuid(3), which no variable moves.
+/// The current user's home by getpwuid(3), which no variable moves. Without one it is `/`, as for
+/// login(1).
 pub fn account_home() -> Option<PathBuf> {
-    let user = User::from_uid(Uid::current()).ok()??;
-    Some(user.dir).filter(|home| home.is_absolute())
+    let home = User::from_uid(Uid::current())
+        .ok()
+        .flatten()
+        .map(|it| it.dir);
+    home.filter(|home| home.is_absolute()).or(Some("/".into()))
 }
 
 /// What `~user` means, by getpwnam(3).
@@ -50,8 +54,8 @@ pub fn path_from_bytes(bytes: &[u8]) -> PathBuf {
 }
 
 /// Checks a path's syntax and spells its root the way that surveyed paths do.
-pub fn normalise(path: &Path) -> io::Result<PathBuf> {
-    Ok(path.to_owned())
+pub fn normalise(path: &Path) -> io::Result<&Path> {
+    Ok(path)
 }
 
 /// What is at a path, without following a link there, and the name by which the disk knows it.

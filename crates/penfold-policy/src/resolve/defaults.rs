@@ -44,7 +44,7 @@ pub(super) fn hide_credentials(survey: &Survey, draft: &mut Draft) {
     let roots: PathSet = roots.cloned().collect();
     let displaced = (survey.own.displaced_credentials.iter())
         .filter(|found| !paths::contains(&found.path, home) && !roots.covers(&found.path));
-    for found in stores.iter().chain(displaced) {
+    for found in stores.chain(displaced) {
         draft.restrict(found, Action::Hide, Origin::Credentials, None);
     }
 }

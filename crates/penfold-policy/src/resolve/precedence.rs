@@ -5,6 +5,8 @@ use crate::{Access, Action, Object, Origin, Placeholder, Rule, paths};
 
 /// The most specific path wins, and at one path the requests apply in the order of their origins.
 pub(super) fn decide(mut requests: Vec<RuleRequest>) -> Vec<Rule> {
+    // The order of texts is far cheaper, and leaves the sort below only a few runs to merge.
+    requests.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
     requests.sort_by(|a, b| {
         paths::compare(&a.path, &b.path).then((a.origin, a.action).cmp(&(b.origin, b.action)))
     });

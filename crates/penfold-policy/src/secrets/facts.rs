@@ -15,6 +15,7 @@ pub struct Facts {
     pub(super) roots: Vec<PathBuf>,
     pub(super) stores: Vec<Store>,
     pub(super) settings_files: Vec<SettingsFile>,
+    /// Once the choice is made, only those in a root.
     pub(super) agent_folders: Vec<PathBuf>,
     /// What an agent's commands need of its records. A link there is not followed.
     pub(super) agent_resources: Vec<Located>,

@@ -44,12 +44,13 @@ impl Facts {
         gatherer.facts.choose_what_to_hide()
     }
 
-    /// Only what lies in a home, for no workspace.
-    pub fn of_home(host: &Host, locator: &mut Locator<'_>) -> Self {
+    /// What is to be hidden of the things that exist in a home, for no workspace.
+    pub fn present_in(host: &Host, locator: &mut Locator<'_>) -> Vec<Located> {
         let mut gatherer = Gatherer::new(host, Path::new(""), locator);
-        gatherer.stores();
-        TOOLS.iter().for_each(|tool| gatherer.settings_files(tool));
-        gatherer.facts.choose_what_to_hide()
+        gatherer.places.leave_out_what_home_lacks();
+        let facts = gatherer.home_only();
+        let present = facts.to_hide().filter(|it| it.object != Object::Absent);
+        present.cloned().collect()
     }
 }
 
@@ -74,6 +75,12 @@ impl<'a, 'b> Gatherer<'a, 'b> {
             locator,
             facts,
         }
+    }
+
+    fn home_only(mut self) -> Facts {
+        self.stores();
+        TOOLS.iter().for_each(|tool| self.settings_files(tool));
+        self.facts.choose_what_to_hide()
     }
 
     fn stores(&mut self) {
@@ -249,12 +256,8 @@ impl<'a, 'b> Gatherer<'a, 'b> {
 impl Host {
     /// Every path that is hidden by default from all workspaces, present or absent, with links resolved.
     pub fn credential_stores(&self) -> Vec<PathBuf> {
-        let facts = Facts::of_home(self, &mut Locator::default());
-        facts
-            .to_hide()
-            .into_iter()
-            .map(|found| found.path)
-            .collect()
+        let facts = Gatherer::new(self, Path::new(""), &mut Locator::default()).home_only();
+        facts.to_hide().map(|found| found.path.clone()).collect()
     }
 }
 

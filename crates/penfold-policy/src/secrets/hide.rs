@@ -9,13 +9,10 @@ use crate::{Access, Action, Environment, FileId, Located, Object, Origin, Policy
 
 impl Facts {
     /// The paths that are hidden unless a rule of the user's opens them.
-    pub fn to_hide(&self) -> Vec<Located> {
+    pub fn to_hide(&self) -> impl Iterator<Item = &Located> {
         let stores = self.stores.iter().map(|store| &store.found);
         let files = self.settings_files.iter().filter(|file| file.is_hidden);
-        stores
-            .chain(files.map(|file| &file.found))
-            .cloned()
-            .collect()
+        stores.chain(files.map(|file| &file.found))
     }
 
     /// Drops the stores that are not to be hidden, and marks the settings files that are.
@@ -24,6 +21,9 @@ impl Facts {
             mem::take(&mut self.stores),
             mem::take(&mut self.settings_files),
         );
+        let mut folders = mem::take(&mut self.agent_folders);
+        folders.retain(|folder| self.roots.iter().any(|root| self.is_in_root(root, folder)));
+        self.agent_folders = folders;
         stores.retain(|store| self.hides_store(store));
         files
             .iter_mut()
@@ -50,7 +50,9 @@ impl Facts {
                     && !self.roots.iter().any(|root| self.is_in_root(root, path))
             }
         };
-        is_wanted && self.may_hide(path, store.is_from_a_variable)
+        // Only a variable or a link leads anywhere but to a file of home or of a project.
+        let is_usual = !store.is_from_a_variable && store.found.links.is_empty();
+        is_wanted && (is_usual || self.may_hide(path, store.is_from_a_variable))
     }
 
     fn hides_file(&self, file: &SettingsFile) -> bool {
@@ -85,11 +87,7 @@ impl Facts {
 
     /// Whether a path is in an agent's folder that the run may write: the command is that agent.
     fn is_a_confined_agents(&self, path: &Path) -> bool {
-        let mut folders = self
-            .agent_folders
-            .iter()
-            .filter(|it| paths::contains(it, path));
-        folders.any(|folder| self.roots.iter().any(|root| self.is_in_root(root, folder)))
+        (self.agent_folders.iter()).any(|folder| paths::contains(folder, path))
     }
 
     /// Opens what agents' commands need in folders that are hidden only as those agents' records.

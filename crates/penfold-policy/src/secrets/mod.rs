@@ -40,11 +40,7 @@ impl Facts {
         let found = logins
             .map(|it| &it.found)
             .chain(unwritten.map(|it| &it.found));
-        let absent = found
-            .map(|it| &it.path)
-            .filter(is_hidden)
-            .cloned()
-            .collect();
+        let absent = found.map(|it| it.path.clone()).collect();
         let nowhere = policy.store.temp().join("no-login");
         let redirected = self
             .login_variables
@@ -69,5 +65,6 @@ impl Facts {
 
 /// Whether a hidden file had better seem absent than unreadable, and a hidden folder empty.
 pub fn seems_absent(policy: &Policy, hidden: &Path) -> bool {
-    policy.secrets.absent.iter().any(|path| path == hidden)
+    let mut absent = policy.secrets.absent.iter();
+    absent.any(|path| path.as_os_str() == hidden) && is_hidden_by_default(policy, hidden)
 }

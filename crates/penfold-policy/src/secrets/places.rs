@@ -1,8 +1,11 @@
 //! From the templates of the data file to paths.
 
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
-use crate::{Host, data, paths};
+use foldhash::HashSet;
+
+use crate::{Host, data, os, paths};
 
 /// A path that a template stands for, as it is spelt.
 pub struct Place {
@@ -16,6 +19,8 @@ pub struct Places<'a> {
     host: &'a Host,
     /// The template of each folder that a variable has moved, and where to.
     moved: Vec<(&'static str, PathBuf)>,
+    /// The entries of home, where only what exists is wanted.
+    in_home: Option<HashSet<OsString>>,
 }
 
 impl<'a> Places<'a> {
@@ -42,13 +47,31 @@ impl<'a> Places<'a> {
                 }
             }
         }
-        Self { host, moved }
+        Self {
+            host,
+            moved,
+            in_home: None,
+        }
+    }
+
+    /// One listing then saves a look at each place of a tool that is not in use.
+    pub fn leave_out_what_home_lacks(&mut self) {
+        let names = os::entries(&self.host.home).map(|(name, _)| name.to_ascii_lowercase());
+        self.in_home = Some(names.collect()).filter(|all: &HashSet<_>| !all.is_empty());
+    }
+
+    fn is_left_out(&self, template: &str) -> bool {
+        let top = || template.strip_prefix("~/")?.split('/').next();
+        let lacks = |names: &HashSet<OsString>| {
+            top().is_some_and(|top| !names.contains(&OsStr::new(top).to_ascii_lowercase()))
+        };
+        self.in_home.as_ref().is_some_and(lacks)
     }
 
     /// The usual place of each template, and after it any that a variable gives it.
     pub fn of(&self, templates: &[&str]) -> Vec<Place> {
         let mut places = Vec::new();
-        for template in templates {
+        for template in templates.iter().filter(|it| !self.is_left_out(it)) {
             places.extend(self.host.expand(template).map(|path| Place {
                 path,
                 is_from_a_variable: template.starts_with('$'),

@@ -79,8 +79,7 @@ impl Place {
 impl AccountHome {
     fn find(current: &Host, locator: &mut Locator<'_>) -> Option<Self> {
         let home = locator.locate(&os::account_home()?).ok()?;
-        let is_another = home.object == Object::Folder && home.path != current.home;
-        let host = is_another.then(|| bare_host(home.path))?;
+        let host = (home.path != current.home).then(|| bare_host(home.path))?;
         Some(Self {
             config: Place::find(&host, os::CONFIG_FOLDERS, locator)
                 .ok()?
@@ -121,8 +120,7 @@ impl Facts {
             None => (cfg!(windows) && is_moved).then(|| bare_host(host.home.clone())),
         };
         if let Some(usual) = usual {
-            self.displaced_credentials = secrets::Facts::of_home(&usual, locator).to_hide();
-            (self.displaced_credentials).retain(|found| found.object != Object::Absent);
+            self.displaced_credentials = secrets::Facts::present_in(&usual, locator);
         }
 
         self.program = (env::current_exe().ok()).and_then(|path| locator.locate(&path).ok());

@@ -70,10 +70,7 @@ impl Policy {
         if target.object != Object::Folder {
             return None;
         }
-        let guards = self
-            .rules_in(&target.path)
-            .iter()
-            .filter(|it| it.is_guard());
+        let guards = self.rules_in(&target.path).filter(|it| it.is_guard());
         let guards: Vec<&Rule> = guards.take(MOST_LIFTED + 1).collect();
         let reason = format!(
             "it leads to a path that must stay in place: {}",

@@ -7,10 +7,7 @@ use crate::harness::*;
 /// The workspace by way of the home in the user database, which is only passed through.
 fn from_the_accounts_home(scene: &Scene) -> String {
     let user = scene.host("id -un");
-    let home = scene.host_sh(&format!("cd -P ~{user} 2>/dev/null && pwd || true"));
-    if home.is_empty() {
-        skip("the user has no home that can be entered");
-    }
+    let home = scene.host_sh(&format!("realpath -m ~{user}"));
     let up = "/..".repeat(Path::new(&home).iter().count() - 1);
     format!("~{user}{up}{}", scene.shown("."))
 }
