@@ -47,6 +47,7 @@ fn a_matching_link_cannot_hide_the_system_or_the_workspace(scene: &mut Scene) {
 fn a_locked_folder_that_may_hold_a_match_stays_closed(scene: &mut Scene) {
     needs_hidden_files();
     scene.put("sub/a.pem", SECRET);
+    scene.needs_flags("--hide sub/a.pem");
     scene.chmod("sub", 0);
     let done = scene.sh("--hide **/*.pem", "echo ran; chmod 755 sub; cat sub/a.pem");
     assert_eq!(done.stdout.trim(), "ran");

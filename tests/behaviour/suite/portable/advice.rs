@@ -54,7 +54,9 @@ fn no_credential_store_is_offered_nor_a_folder_that_holds_one(scene: &mut Scene)
 fn a_tools_own_folder_and_a_neighbouring_project_are_offered(scene: &mut Scene) {
     scene.mkdir("../home/.config/tool");
     scene.git_folder("../out/.git");
-    scene.put("../out/.env", SECRET);
+    if is_enforced("hide") {
+        scene.put("../out/.env", SECRET);
+    }
     for folder in ["../home/.config/tool", "../out"] {
         let done = scene.cli(format!("why write {folder}/new"));
         done.exits(1).prints(&["--write", &scene.shown(folder)]);

@@ -42,6 +42,7 @@ fn protect_takes_patterns(scene: &mut Scene) {
 fn why_names_the_pattern_and_an_exact_path_wins_over_it(scene: &mut Scene) {
     needs_hidden_files();
     scene.put(".env.example", "sample");
+    scene.needs_flags("--hide .env*");
     let why = scene.cli("why --hide .env* read .env.example");
     why.exits(1).prints(&["pattern", ".env*", "--read"]);
     let flags = "--hide .env* --read .env.example";

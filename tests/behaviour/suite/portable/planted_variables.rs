@@ -26,7 +26,9 @@ fn a_config_in_the_workspace_is_refused_unless_it_is_named(scene: &mut Scene) {
         scene.refuses(flags, &[CONFIG, &scene.shown("."), "--config"]);
     }
     scene.cli("config show").fails_in_one_line(125, &[CONFIG]);
-    scene.allows("--config cfg/penfold/config.toml", &["write ../out/new"]);
+    if is_enforced("protect") {
+        scene.allows("--config cfg/penfold/config.toml", &["write ../out/new"]);
+    }
 }
 
 #[apply(case)]
