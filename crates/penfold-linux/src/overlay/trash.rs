@@ -5,7 +5,10 @@ use std::io;
 
 use rustix::fs::FileType;
 
-use super::folder::{DEEPEST, Folder};
+use super::folder::Folder;
+
+/// Deeper folders are moved to the top, so that a short turn is not spent on the way down.
+const DEEPEST: usize = 4;
 
 pub struct Trash(pub Folder);
 
@@ -29,8 +32,8 @@ impl Trash {
     /// Removes what it can until it is told to stop. One run at a time does this.
     pub fn empty(&self, must_stop: &dyn Fn() -> bool) {
         if self.0.file().try_lock().is_ok() {
-            // A later run carries on.
-            let _ = self.clear(&self.0, 0, must_stop);
+            while !self.is_empty() && self.clear(&self.0, 0, must_stop).is_ok() {}
+            // Closing unlocks too.
             let _ = self.0.file().unlock();
         }
     }
@@ -46,7 +49,9 @@ impl Trash {
                 self.discard(folder, &name)?;
             } else {
                 self.clear(&folder.open(&name)?, depth + 1, must_stop)?;
-                folder.remove_if_empty(&name);
+                if !folder.remove_if_empty(&name) {
+                    return Err(io::ErrorKind::DirectoryNotEmpty.into());
+                }
             }
         }
         Ok(())
