@@ -42,11 +42,17 @@ fn no_credential_store_is_offered_nor_a_folder_that_holds_one(scene: &mut Scene)
     for question in [
         "write ~/.gnupg/key",
         "write ~/.gnupg/new",
-        "--read ~/.gnupg write ~/.gnupg/new",
         "read ~/.gnupg/key",
         "write ~/.terraform.d/new",
     ] {
         offers_nothing(scene, question);
+    }
+    let opened = "--read ~/.gnupg write ~/.gnupg/new";
+    if backend() == "windows-elevated" {
+        // There a grant would bind every run, so it is refused.
+        scene.cli(("why", opened)).exits(125);
+    } else {
+        offers_nothing(scene, opened);
     }
 }
 

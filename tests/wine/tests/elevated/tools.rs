@@ -72,7 +72,12 @@ fn git_write_reaches_the_repository_from_a_linked_worktree_and_from_a_subfolder(
         let mut session = Session::start(&rig, &flags);
         assert!(session.can("write .git/objects/ab/cdef"), "{workspace}");
         assert!(session.can(&format!("write {own}/index")), "{workspace}");
-        for kept in [".git/config", &format!("{own}/commondir"), linked] {
+        // Another worktree's pointers are open, so that it can be removed, and are checked afterwards.
+        let pointer = (workspace == "../linked").then(|| format!("{own}/commondir"));
+        for kept in [".git/config", linked]
+            .into_iter()
+            .chain(pointer.as_deref())
+        {
             assert!(!session.can(&format!("append {kept}")), "{kept}");
         }
         assert!(!session.can("write beside"), "{workspace}");
