@@ -42,10 +42,13 @@ fn no_credential_store_is_offered_nor_a_folder_that_holds_one(scene: &mut Scene)
     for question in [
         "write ~/.gnupg/key",
         "write ~/.gnupg/new",
-        "read ~/.gnupg/key",
         "write ~/.terraform.d/new",
     ] {
         offers_nothing(scene, question);
+    }
+    // That backend stops no read, and says so.
+    if backend() != "windows-unelevated" {
+        offers_nothing(scene, "read ~/.gnupg/key");
     }
     let opened = "--read ~/.gnupg write ~/.gnupg/new";
     if backend() == "windows-elevated" {
