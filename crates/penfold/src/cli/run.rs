@@ -54,8 +54,8 @@ pub fn run(args: RunArgs) -> Result<u32, Failure> {
     #[cfg(unix)]
     if outcome.exit == Exit::Signal(2) && (io::stdin().is_terminal() || io::stderr().is_terminal())
     {
-        let _still_alive =
-            signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGINT);
+        // If this returns, the exit status below says the same.
+        let _ = signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGINT);
     }
     Ok(outcome.exit.code())
 }
