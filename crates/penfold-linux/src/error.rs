@@ -43,9 +43,7 @@ pub enum Error {
         "cannot lay the workspace's caches over the user's: {0}; free some space, or run `penfold forget` on the workspace"
     )]
     Overlay(io::Error),
-    #[error(
-        "cannot start this program again as the sandbox's supervisor: {0}; /proc must be mounted, and the program executable"
-    )]
+    #[error("cannot start this program again as the sandbox's supervisor: {0}")]
     Reexecution(io::Error),
     #[error(
         "cannot pass a descriptor to or from the supervisor: {0}; raise the limit on open files"

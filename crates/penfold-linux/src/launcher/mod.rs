@@ -6,6 +6,7 @@ mod exec;
 mod failure;
 mod foreground;
 mod gateway;
+mod libraries;
 mod listener;
 mod process;
 mod session;

@@ -74,8 +74,11 @@ impl Session {
         sent.map_err(Error::Descriptors)?;
         let process = Process::new(Arc::clone(&self.run), foreground);
         let handed = process.wait_for_the_start(&launch.program)?;
-        if launch.foreground {
+        // Another program may still have something to read or print.
+        if launch.is_command_line {
             Foreground::release_streams();
+        }
+        if launch.foreground {
             // For the proxy. The command keeps the limit that it would have had.
             files::raise_descriptor_limit();
         }

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use nix::sched::CloneFlags;
 use penfold_policy::Backend;
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
-use super::failure;
+use super::{failure, libraries};
 use crate::Error;
 use crate::machine::Machine;
 use crate::poll::readable;
@@ -73,14 +73,29 @@ impl Supervisor {
                 pidfd: forked.pidfd,
             });
         }
-        let copy = entry::reexecution(is_namespaced, theirs).spawn();
+        let mut copy = entry::reexecution(is_namespaced, theirs);
+        libraries::pass_to(&mut copy).map_err(Error::Reexecution)?;
+        let refusal = |cause: &str| Error::Reexecution(io::Error::other(cause));
+        let started = { copy }.spawn().map_err(|error| {
+            refusal(&format!(
+                "{error}; /proc must be mounted, and the program executable"
+            ))
+        });
         // A caller that ignores `SIGCHLD`, or reaps every child, leaves no status to get.
-        let _ = copy.map_err(Error::Reexecution)?.wait();
+        let _ = started?.wait();
         let answer = channel.is_readable().then(|| channel.receive()).flatten();
         match answer.map(|mut it| (it.message, it.descriptors.next())) {
             Some((Event::Forked(id), Some(pidfd))) => Ok(Self { id, channel, pidfd }),
+            Some((Event::Failed(failure), _)) if failure.errno() == Errno::DEADLK => Err(refusal(
+                "one of its libraries starts a thread before `main`; load that library later, or run the `penfold` executable instead",
+            )),
             Some((Event::Failed(failure), _)) => Err(failure::explain(failure)),
-            _ => Err(Error::Reexecution(io::Error::other("it gave no answer"))),
+            _ => {
+                libraries::refuse_if_privileged().map_err(Error::Reexecution)?;
+                Err(refusal(
+                    "it ended before it answered; check that its libraries are still in place",
+                ))
+            }
         }
     }
 

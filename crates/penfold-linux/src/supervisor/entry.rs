@@ -49,9 +49,6 @@ pub fn reexecution(is_namespaced: bool, channel: Channel) -> Command {
         .stdin(OwnedFd::from(channel))
         .stdout(Stdio::null())
         .stderr(Stdio::null());
-    // The program needs its libraries, and this one if it was loaded later; see ld.so(8).
-    command.envs(env::vars_os().filter(|(name, _)| name == "LD_LIBRARY_PATH"));
-    command.envs(constructor::shared_object().map(|file| ("LD_PRELOAD", file)));
     command
 }
 

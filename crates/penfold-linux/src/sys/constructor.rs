@@ -1,6 +1,6 @@
 //! Running before `main`, in whichever program or shared object the library is linked into.
 
-use std::ffi::{CStr, OsStr, c_void};
+use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -35,6 +35,31 @@ pub fn shared_object() -> Option<PathBuf> {
     // SAFETY: the name is a C string that lives while the object is loaded, and this code is in it.
     let name = unsafe { CStr::from_ptr(own.dli_fname) };
     Some(OsStr::from_bytes(name.to_bytes()).into())
+}
+
+/// The names by which the loader found the objects that it has loaded; see dl_iterate_phdr(3).
+pub fn loaded_objects() -> Vec<PathBuf> {
+    unsafe extern "C" fn add(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        names: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader lends a valid entry, whose name is null or a C string. `names` is the
+        // vector below, which nothing else uses meanwhile.
+        unsafe {
+            // musl names the program itself, which is no library.
+            let is_program = (*object).dlpi_phdr.addr() as u64 == libc::getauxval(libc::AT_PHDR);
+            if !is_program && !(*object).dlpi_name.is_null() {
+                let name = CStr::from_ptr((*object).dlpi_name).to_bytes();
+                (*names.cast::<Vec<PathBuf>>()).push(OsStr::from_bytes(name).into());
+            }
+        }
+        0
+    }
+    let mut names = Vec::<PathBuf>::new();
+    // SAFETY: the callback is given the vector that it expects, and is not kept.
+    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut names).cast()) };
+    names
 }
 
 /// Whether this program was started with more privilege than its caller has; see getauxval(3).

@@ -180,3 +180,12 @@ fn a_closed_stream_stays_closed_in_the_command() {
     assert!(outcome.unwrap().exit.success());
     assert_eq!(fs::read_to_string("found").unwrap(), "01open\n");
 }
+
+#[apply(isolated)]
+fn a_caller_that_takes_over_signals_keeps_its_streams() {
+    let streams = || [0, 1].map(|number| fs::read_link(format!("/proc/self/fd/{number}")).unwrap());
+    rustix::stdio::dup2_stdin(io::pipe().unwrap().0).unwrap();
+    let before = streams();
+    printed(Command::new("true").take_over_signals(true));
+    assert_eq!(streams(), before);
+}

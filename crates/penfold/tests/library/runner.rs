@@ -45,7 +45,8 @@ pub fn main() -> ExitCode {
     }
     let trial = |test: &'static Test| {
         let name = test.path.trim_start_matches("library::");
-        Trial::test(name, || run_alone(test.path)).with_ignored_flag(cannot_run)
+        let lacks_plugin = name.starts_with("plugin::") && !crate::plugin::can_run();
+        Trial::test(name, || run_alone(test.path)).with_ignored_flag(cannot_run || lacks_plugin)
     };
     libtest_mimic::run(&arguments, tests.map(trial).collect()).exit_code()
 }
