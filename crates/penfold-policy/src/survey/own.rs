@@ -168,7 +168,13 @@ impl Survey {
             let home = (host.home != self.host.home).then_some(&self.host.home);
             let above = suspects.iter().copied().chain(home);
             let above: BTreeSet<&Path> = above.flat_map(|path| path.ancestors()).collect();
-            let was_one = |folder: &&Path| store.has_been_a_workspace(host, folder);
+            // No root can be the folder that APPDATA names, so a planted one would clear itself.
+            let mut usual = host.clone();
+            for (name, rest) in os::USUAL_FOLDERS {
+                let folder = paths::join_template(&host.home, rest);
+                usual.environment.set(name, folder);
+            }
+            let was_one = |folder: &&Path| store.has_been_a_workspace(&usual, folder);
             former.extend(above.into_iter().filter(was_one).map(Path::to_owned));
             if wants_roots {
                 let listed = store.workspace(&self.workspace).read_list(EARLIER_ROOTS);

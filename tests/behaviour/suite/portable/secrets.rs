@@ -171,6 +171,10 @@ fn a_settings_file_is_hidden_only_while_it_holds_a_login(scene: &mut Scene) {
             let seen = scene.enter("").tries(("read", &file)).unwrap_or_default();
             assert!(!seen.replace('\0', "").contains(SECRET), "{file}");
         }
+        if backend() == "windows-elevated" {
+            skip_part("windows-elevated refuses --read on a login");
+            continue;
+        }
         assert_eq!(
             scene.probe(("--read", &file), ("read", &file)).ok(),
             with_login

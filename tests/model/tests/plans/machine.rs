@@ -173,7 +173,10 @@ impl Machine {
         request.flags.protect = options.protect.clone();
         request.flags.hide = options.hide.clone();
         request.flags.read = options.read.clone();
-        Policy::resolve(Survey::take(&host, &request).ok()?).ok()
+        let mut policy = Policy::resolve(Survey::take(&host, &request).ok()?).ok()?;
+        // The stores in the real account's home are hidden too, and are no part of the model's drive.
+        (policy.rules).retain(|rule| rule.path.starts_with(self.folder.path()));
+        Some(policy)
     }
 
     fn plan_elevated(&mut self, policy: &Policy) -> Option<(Confining, Token)> {
