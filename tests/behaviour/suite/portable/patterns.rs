@@ -31,11 +31,14 @@ fn protect_takes_patterns(scene: &mut Scene) {
     scene.allows(flags, &["append sub/other", "write sub/new"]);
     let steps = [
         "append a.lock",
-        "remove sub/b.lock",
+        "append sub/b.lock",
         "append [id]/page",
         "write two/new",
     ];
     scene.stops(flags, &steps);
+    if is_enforced("protect") {
+        scene.stops(flags, &["remove sub/b.lock"]);
+    }
 }
 
 #[apply(case)]
