@@ -13,8 +13,10 @@ use super::disarm::Disarmer;
 use super::landing::Landing;
 use super::layout::Pointers;
 use super::live_worktree::LiveWorktree;
+use super::pending::{self, Pending, pending_checkouts};
 use super::reader::read_index;
 use super::record::Record;
+use super::removed_worktree::finish_removals;
 use super::staged::Staged;
 use super::visit::Visit;
 use super::{files, gitlinks, refs};
@@ -27,6 +29,7 @@ struct Before {
     started: SystemTime,
     repositories: Vec<Repository>,
     pointers: Pointers,
+    pending: Pending,
     live_worktrees: Vec<LiveWorktree>,
     notices: Vec<String>,
 }
@@ -59,6 +62,7 @@ impl Audit {
         Ok(Self(Some(Box::new(Before {
             repositories,
             pointers: Pointers::read(policy),
+            pending: pending_checkouts(policy),
             live_worktrees: policy.open_git_dirs.iter().filter_map(live).collect(),
             notices: recovery.notices,
             started: files::now(policy.store.folder()),
@@ -78,9 +82,11 @@ impl Audit {
         for worktree in before.live_worktrees.drain(..) {
             worktree.restore_if_lost(&mut conclusion);
         }
+        finish_removals(policy, &mut staged, before.started);
         let mut visit = Visit {
             policy,
             started: before.started,
+            pending: &before.pending,
             disarmer: Disarmer::new(policy, &before.pointers, before.started),
             conclusion,
         };
@@ -102,6 +108,9 @@ impl Audit {
         report_rest(policy, staged, &mut conclusion);
         if !conclusion.is_failure {
             conclusion.landed = touched;
+            if !before.pending.is_empty() {
+                pending::remind(policy, &mut conclusion);
+            }
         }
         for record in before.repositories.into_iter().filter_map(|it| it.record) {
             // A record that stays open makes the next run note the same.
@@ -151,6 +160,7 @@ impl Repository {
                         index,
                         reader,
                         record,
+                        pending: &Pending::new(),
                         started,
                     };
                     aftermath.settle(&mut Staged::default(), recovery)

@@ -13,14 +13,16 @@ use super::conclusion::Conclusion;
 use super::files::{self, Content, is_writable};
 use super::landing::{Landing, Update};
 use super::objects::{Difference, Objects};
+use super::pending::{self, Pending};
 use super::reader::{Index, IndexEntry, Reader};
 use super::record::{Record, Side};
 use super::refs::{self, Cause};
 use super::staged::Staged;
 use super::version::Version;
 
-/// Git writes one of these when it starts to change files without moving `HEAD`.
-const SIGNS_OF_A_MERGE: [&str; 3] = ["ORIG_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"];
+/// Git writes one of these when it changes files and logs no move, as in a merge or a switch to an
+/// unborn branch.
+const SIGNS_OF_A_CHECKOUT: [&str; 4] = ["HEAD", "ORIG_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"];
 
 /// A working tree as it was when the command started.
 pub struct Checkout {
@@ -40,6 +42,8 @@ pub struct Aftermath<'a> {
     pub index: &'a Index,
     pub reader: &'a Reader,
     pub record: &'a Record,
+    /// As at the start.
+    pub pending: &'a Pending,
     pub started: SystemTime,
 }
 
@@ -58,13 +62,14 @@ impl Aftermath<'_> {
         if length.is_none() {
             self.find_unwritten_entries(is_closed, &mut landing);
         }
-        if landing.has_updates() || moves.iter().any(|it| it.cause == Cause::Checkout) {
+        let matters = |it: &refs::Move| it.cause == Cause::Checkout || !self.pending.is_empty();
+        if landing.has_updates() || moves.iter().any(matters) {
             let mut objects = Objects::open(self.reader)?;
             let unwritten = self.replay(&mut objects, &moves, is_closed, &mut landing)?;
             for difference in unwritten.into_values() {
                 self.finish(&mut objects, difference, &mut landing);
             }
-            landing.apply(&mut objects, self.record)?;
+            landing.apply(&mut objects, self.record, |it| self.keep_pending(it))?;
         }
         landing.report(conclusion);
         self.note_files_staged_by_the_run()
@@ -88,10 +93,11 @@ impl Aftermath<'_> {
         let changes: Vec<_> = changes.collect();
         let has_checked_out = !changes.is_empty()
             && (log_length.is_none_or(has_moved)
-                || SIGNS_OF_A_MERGE
+                || SIGNS_OF_A_CHECKOUT
                     .iter()
                     .any(|name| is_new(&git_dir.join(name))));
         for (place, wanted) in changes {
+            pending::forget(self.policy, &place);
             let (path, current) = (self.path_in_git(&place), Content::read(&place));
             let is_removed_by_git = match self.index.get(&path) {
                 // `git stash pop` merges, and then leaves the index as it was.
@@ -133,7 +139,8 @@ impl Aftermath<'_> {
     ) -> io::Result<BTreeMap<BString, Difference>> {
         let mut unwritten: BTreeMap<BString, Difference> = BTreeMap::new();
         for step in moves {
-            if step.cause == Cause::Reset || (step.cause == Cause::Commit && unwritten.is_empty()) {
+            let may_revert = !unwritten.is_empty() || !self.pending.is_empty();
+            if step.cause == Cause::Reset || (step.cause == Cause::Commit && !may_revert) {
                 continue;
             }
             let differences = objects.compare(step.commits, &is_closed);
@@ -141,15 +148,21 @@ impl Aftermath<'_> {
                 differences.ok_or_else(|| io::Error::other("a commit is unreadable"))?;
             for difference in differences {
                 let (path, new) = (difference.path.clone(), difference.new);
-                if is_writable(self.policy, &self.place(&path)) {
+                let place = self.place(&path);
+                let was_pending = self
+                    .pending
+                    .get(&place)
+                    .is_some_and(|it| self.is_version(it.as_ref(), difference.old));
+                if is_writable(self.policy, &place) {
                     continue;
                 } else if step.cause == Cause::Checkout {
                     unwritten.entry(path).or_insert(difference).new = new;
                 } else if unwritten
                     .remove(&path)
                     .is_some_and(|earlier| earlier.old == new)
+                    || (was_pending && self.is_on_disk(&place, new))
                 {
-                    landing.reverted.push(self.place(&path));
+                    landing.reverted.push(place);
                 }
             }
         }
@@ -192,6 +205,21 @@ impl Aftermath<'_> {
             wanted,
             versions,
         });
+    }
+
+    fn keep_pending(&self, Update { path, wanted, .. }: &Update) {
+        let (git_dir, wanted) = (&self.before.git_dir, wanted.as_ref());
+        if pending::is_expected(self.index, self.reader, path, wanted) {
+            // The run fails and names the file either way.
+            let _ = pending::keep(
+                self.policy,
+                git_dir,
+                path,
+                &self.place(path),
+                wanted,
+                self.started,
+            );
+        }
     }
 
     /// Without a log, a checkout cannot be told from `git reset`, so it is only reported.

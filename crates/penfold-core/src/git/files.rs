@@ -45,13 +45,18 @@ impl Content {
         Ok(Some(Self { kind, bytes }))
     }
 
+    /// Whether the bytes are the target of a symbolic link.
+    pub fn is_link(&self) -> bool {
+        self.kind == EntryKind::Link
+    }
+
     /// The number of bytes.
     pub fn size(&self) -> usize {
         self.bytes.len()
     }
 
     /// Replaces what is at a path in one step, and makes the folders that lead to it.
-    pub(super) fn write(&self, path: &Path) -> io::Result<()> {
+    pub fn write(&self, path: &Path) -> io::Result<()> {
         let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
         fs::create_dir_all(folder)?;
         let draft = tempfile::Builder::new().make_in(folder, |at| os::create(at, self))?;

@@ -74,8 +74,14 @@ impl<'a> Landing<'a> {
         self.held_back.push((place, wanted));
     }
 
-    /// Writes the updates that the user's history vouches for, and holds back the rest.
-    pub fn apply(&mut self, objects: &mut Objects, record: &Record) -> io::Result<()> {
+    /// Writes the updates that the user's history vouches for. It holds back the rest, and shows
+    /// those of a checkout to `refused`.
+    pub fn apply(
+        &mut self,
+        objects: &mut Objects,
+        record: &Record,
+        refused: impl Fn(&Update),
+    ) -> io::Result<()> {
         if !self.has_updates() {
             return Ok(());
         }
@@ -93,13 +99,19 @@ impl<'a> Landing<'a> {
                 .count()
                 == count;
             let place = files::place(self.worktree, &update.path);
+            let [current, _] = &update.versions;
+            let is_only_copy =
+                update.current.is_some() && current.iter().all(|it| objects.content(*it).is_none());
             if !is_users || self.write(&place, update.wanted.as_ref()).is_err() {
+                // No checkout is pending where `git clean` has removed a file that git never had.
+                if update.wanted.is_some() || !is_only_copy {
+                    refused(&update);
+                }
                 self.hold_back(place, update.wanted);
                 continue;
             }
-            let [current, _] = &update.versions;
             had.extend(current.iter().map(|it| (it.id, Some(update.path.clone()))));
-            if update.current.is_some() && current.iter().all(|it| objects.content(*it).is_none()) {
+            if is_only_copy {
                 self.replaced.push((place, update.current));
             }
         }
@@ -148,7 +160,7 @@ impl<'a> Landing<'a> {
         }
         if !self.held_back.is_empty() {
             conclusion.fail(format!(
-                "held back the changes to {}: outside what the command may write, only a checkout of your own commits lands{}; review them, and apply them outside before the next commit, as with `git restore`",
+                "held back the changes to {}: outside what the command may write, only a checkout of your own commits lands{}; review them, and make them outside before you commit there (`git restore FILE` takes git's version)",
                 names(&self.held_back),
                 self.save(&self.held_back)
             ));
@@ -161,7 +173,7 @@ impl<'a> Landing<'a> {
         }
         if !self.reverted.is_empty() {
             conclusion.fail(format!(
-                "git could not check out {}, and a commit then recorded the old content; mend that commit outside, and keep a checkout and `git commit -a` in separate commands",
+                "git could not check out {}, and a commit then recorded the old content; mend that commit outside, and run `git commit -a` only once the checkout is finished there",
                 list(self.reverted.iter())
             ));
         }

@@ -15,9 +15,11 @@ mod landing;
 mod layout;
 mod live_worktree;
 mod objects;
+mod pending;
 mod reader;
 mod record;
 mod refs;
+mod removed_worktree;
 mod staged;
 #[cfg(test)]
 #[cfg(unix)]
@@ -30,4 +32,6 @@ pub use conclusion::Conclusion;
 pub use config::{ConfigRefusal, check_config};
 pub use excludes::ignore_placeholders;
 pub use files::Content;
+pub use pending::pending_checkouts;
+pub use removed_worktree::removable_worktree;
 pub use staged::{Staged, paths_to_stage};

@@ -39,6 +39,7 @@ pub struct IndexEntry {
     pub version: Version,
     /// Whether a sparse checkout leaves it out.
     pub is_skipped: bool,
+    pub is_in_conflict: bool,
 }
 
 /// A running git, which ends when this is dropped or its time is up.
@@ -226,6 +227,7 @@ fn parse_index_line(line: &[u8]) -> Option<(&[u8], IndexEntry)> {
         IndexEntry {
             version,
             is_skipped,
+            is_in_conflict: fields.next()? != b"0",
         },
     ))
 }

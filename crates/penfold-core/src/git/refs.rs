@@ -100,7 +100,8 @@ pub fn moves_since(git_dir: &Path, length: u64) -> Vec<Move> {
             _ => Cause::Checkout,
         };
         let commits = [ids.next()??, ids.next()??];
-        (commits[0] != commits[1]).then_some(Move { commits, cause })
+        // `git switch -c` has nothing to check out, while `git reset --hard` may remove files.
+        (commits[0] != commits[1] || cause == Cause::Reset).then_some(Move { commits, cause })
     };
     let lines = log.get(start..).unwrap_or_default().lines();
     lines.filter_map(parse).collect()

@@ -11,6 +11,7 @@ use super::checkout::{Aftermath, Checkout};
 use super::conclusion::{Conclusion, list};
 use super::disarm::Disarmer;
 use super::gitlinks::Gitlinks;
+use super::pending::Pending;
 use super::reader::{Index, Reader, read_index};
 use super::record::Record;
 use super::staged::Staged;
@@ -19,6 +20,7 @@ use super::{files, refs};
 pub struct Visit<'a> {
     pub policy: &'a Policy,
     pub started: SystemTime,
+    pub pending: &'a Pending,
     pub disarmer: Disarmer<'a>,
     pub conclusion: Conclusion,
 }
@@ -43,6 +45,7 @@ impl Visit<'_> {
                 index,
                 reader,
                 record,
+                pending: self.pending,
                 started,
             };
             if let Err(error) = aftermath.settle(staged, &mut self.conclusion) {

@@ -3,12 +3,13 @@
 //! A notified call can fail with `EINTR`, as seccomp_unotify(2) explains, so these are only the
 //! calls behind the C library functions that git uses, and only where a run needs them.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use penfold_core::backend::Findings;
+use penfold_core::git::removable_worktree;
 use penfold_policy::{Object, Policy, locate};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
@@ -79,6 +80,9 @@ pub struct GitCalls<'a> {
     /// The single files that have a private layer. Git replaces one by removing and making it.
     files: Vec<&'a Path>,
     removed: BTreeSet<PathBuf>,
+    /// The folders from a linked worktree down to its hooks, which are all mount points, and
+    /// whether git takes each for removed.
+    ways_to_hooks: BTreeMap<PathBuf, bool>,
     refused: Refusals,
 }
 
@@ -111,8 +115,14 @@ impl<'a> GitCalls<'a> {
                 .rule_for(path)
                 .is_some_and(|it| it.object == Object::File)
         };
+        let way_to = |hook: &'a PathBuf| {
+            let top = removable_worktree(policy, hook)?.worktree.as_ref()?;
+            let way = hook.ancestors().take_while(move |up| up.starts_with(top));
+            Some(way.map(|folder| (folder.to_owned(), false)))
+        };
         Self {
             policy,
+            ways_to_hooks: staged.iter().filter_map(way_to).flatten().collect(),
             files: staged
                 .iter()
                 .map(PathBuf::as_path)
@@ -144,8 +154,10 @@ impl<'a> GitCalls<'a> {
 
     /// Whether git may take a mount point for removed, though it stays until the command ends.
     fn remove(&mut self, call: &Call<'_>, path: &Path) -> bool {
-        let is_named_alike = |file: &&Path| file.file_name() == path.file_name();
-        let may_be_one = self.files.iter().any(is_named_alike) || placeholder::is_at_path(path);
+        let ways = self.ways_to_hooks.keys().map(PathBuf::as_path);
+        let mut known = self.files.iter().copied().chain(ways);
+        let is_a_placeholder = placeholder::is_at_path(path);
+        let may_be_one = is_a_placeholder || known.any(|it| it.file_name() == path.file_name());
         let Some(path) = (may_be_one && is_git(call))
             .then(|| resolved(path))
             .flatten()
@@ -158,12 +170,23 @@ impl<'a> GitCalls<'a> {
             self.removed.extend(has_a_layer.then_some(path));
             return has_a_layer;
         }
+        if self.ways_to_hooks.contains_key(&path) {
+            let is_removed = |entry: io::Result<fs::DirEntry>| {
+                let inside = entry.map(|it| path.join(it.file_name()));
+                inside.is_ok_and(|it| {
+                    self.removed.contains(&it) || self.ways_to_hooks.get(&it) == Some(&true)
+                })
+            };
+            let is_empty = (in_view(call, &path).read_dir()).is_ok_and(|mut it| it.all(is_removed));
+            self.ways_to_hooks.insert(path, is_empty);
+            return is_empty;
+        }
         // `git clean -x` and `git stash -a` remove every empty folder, and fail if one stays.
         let mut guards = self
             .policy
             .boundaries()
             .filter(|it| it.placeholder.is_some());
-        let guard = guards.find(|rule| rule.path.starts_with(&path));
+        let guard = guards.find(|rule| is_a_placeholder && rule.path.starts_with(&path));
         let entries = guard.and_then(|guard| in_view(call, &guard.path).read_dir().ok());
         entries.is_some_and(|mut entries| entries.next().is_none())
     }

@@ -4,11 +4,12 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use penfold_core::git::{Content, Staged};
+use penfold_core::git::{Content, Staged, pending_checkouts};
 use penfold_core::state::{ensure_folder, remove_tree};
 use penfold_policy::{Object, Policy};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, mknodat, utimensat};
 
 use crate::placeholder::{self, Held, Kind};
 use crate::protocol::{OsPath, Overlay};
@@ -16,6 +17,11 @@ use crate::protocol::{OsPath, Overlay};
 /// What is read back is held in memory.
 const MOST_BYTES: usize = 256 << 20;
 const MOST_FILES: usize = 100_000;
+/// A file that was carried over has this time, until the command writes it again.
+const CARRIED: Timespec = Timespec {
+    tv_sec: 1_000_000_000,
+    tv_nsec: 0,
+};
 
 /// One run's layers, in a folder that is locked for as long as they are in use.
 pub struct Layers {
@@ -23,6 +29,9 @@ pub struct Layers {
     _lock: File,
     /// Each path, and its lower layer: the path itself, or a file's folder.
     covered: Vec<(PathBuf, PathBuf)>,
+    /// What the layers held at the start: the checkouts of earlier runs that were held back.
+    /// Each has its place, its content and its file in the upper folder.
+    carried: Vec<(PathBuf, Option<Content>, PathBuf)>,
     /// A lower layer must exist before the supervisor has made its placeholders.
     placeholders: Vec<Held>,
 }
@@ -51,12 +60,42 @@ impl Layers {
             };
             let [upper, work] = layers.folders(layers.covered.len());
             // The top of an overlay has the upper folder's mode. A placeholder's is its mark.
-            let mode = rustix::fs::Mode::from_raw_mode(found.mode() & 0o777);
+            let mode = Mode::from_raw_mode(found.mode() & 0o777);
             fs::create_dir(work).ok()?;
             rustix::fs::mkdir(upper, mode).ok()?;
             layers.covered.push((place.clone(), lower.to_owned()));
         }
+        for (place, content) in pending_checkouts(policy) {
+            let written = layers.carry(&place, content.as_ref());
+            layers
+                .carried
+                .extend(written.map(|written| (place, content, written)));
+        }
         Some(layers)
+    }
+
+    /// Puts a file, or the whiteout that stands for its removal, in the layer that covers it.
+    fn carry(&self, place: &Path, content: Option<&Content>) -> Option<PathBuf> {
+        let index = (self.covered.iter()).position(|(top, _)| place.starts_with(top))?;
+        let ((top, lower), [mut written, _]) = (&self.covered[index], self.folders(index));
+        for name in place.strip_prefix(lower).ok()?.components() {
+            // The path is from an index, and a file that was carried before may be a link.
+            let is_plain = matches!(name, Component::Normal(_)) && !written.is_symlink();
+            is_plain.then(|| written.push(name))?;
+        }
+        // A single file's mount needs a file.
+        let is_fit = top == lower || content.is_some_and(|it| !it.is_link());
+        fs::create_dir_all(written.parent().filter(|_| is_fit && place != lower)?).ok()?;
+        match content {
+            Some(content) => content.write(&written).ok()?,
+            None => mknodat(CWD, &written, FileType::CharacterDevice, Mode::empty(), 0).ok()?,
+        }
+        let times = Timestamps {
+            last_access: CARRIED,
+            last_modification: CARRIED,
+        };
+        utimensat(CWD, &written, &times, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+        Some(written)
     }
 
     fn take_folder(parent: &Path) -> io::Result<Self> {
@@ -76,6 +115,7 @@ impl Layers {
             folder,
             _lock: lock,
             covered: Vec::new(),
+            carried: Vec::new(),
             placeholders: Vec::new(),
         })
     }
@@ -117,6 +157,15 @@ impl Layers {
             // A file that git has removed is already known.
             if !reader.staged.changes.contains_key(place) && !reader.read_folder(upper, lower) {
                 reader.staged.written.push(place.clone());
+            }
+        }
+        for (place, content, written) in &self.carried {
+            let is_untouched = written
+                .symlink_metadata()
+                .is_ok_and(|it| it.mtime() == CARRIED.tv_sec);
+            // One that only the layer held leaves no whiteout when it is removed.
+            if staged.changes.entry(place.clone()).or_default() == content && is_untouched {
+                staged.changes.remove(place);
             }
         }
     }

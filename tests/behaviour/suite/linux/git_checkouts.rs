@@ -206,3 +206,101 @@ fn nothing_that_hides_files_can_be_copied_out_of_a_run(scene: &mut Scene) {
         assert_eq!(seen, "?? .codex/");
     }
 }
+
+#[apply(case)]
+fn a_later_commit_does_not_revert_a_pull_that_was_held_back(scene: &mut Scene) {
+    needs("protect");
+    with_branches(scene, ".vscode/s .vscode/old .mcp.json");
+    scene.host_sh(
+        "git clone -q . ../up; cd ../up; mkdir .vscode/deep; git rm -q .vscode/old
+         echo news | tee .vscode/s '.vscode/deep/n é' .mcp.json; git add .; git commit -qm news",
+    );
+    let pulled = scene.run(WRITE, "git pull -q ../up");
+    pulled.exits(1).mentions(&["held back"]);
+    let work = "echo x >>file; git add -A; git commit -qm work; git show --format= --name-only";
+    assert_eq!(
+        scene.sh(WRITE, work).mentions(&["still held back"]).ok(),
+        "file"
+    );
+    assert_eq!(scene.host_sh("cat .vscode/s .mcp.json"), "1\n1");
+
+    scene.put(".vscode/s", "the user's edit\n");
+    assert_eq!(scene.sh(WRITE, work).ok(), ".vscode/s\nfile");
+    scene.host("git reset -q --hard feat");
+    assert_eq!(scene.sh(WRITE, "git status -s; cat .vscode/*").ok(), "2\n2");
+}
+
+#[apply(case)]
+fn a_later_commit_that_reverts_a_file_without_a_layer_fails_the_run(scene: &mut Scene) {
+    needs("protect");
+    with_branches(scene, "file");
+    scene.host_sh("git clone -q . ../up; cd ../up; echo news >file; git commit -qam news");
+    let flags = (WRITE, "--workspace part");
+    let switch = "git fetch -q ../up main:news; git switch -q news";
+    scene.sh(flags, switch).exits(1).mentions(&["held back"]);
+    let done = scene.run(flags, "git commit -qam work");
+    done.exits(1).mentions(&["recorded the old content"]);
+}
+
+#[apply(case)]
+fn a_stash_of_an_untracked_protected_file_can_be_popped_in_a_later_run(scene: &mut Scene) {
+    needs("protect");
+    with_branches(scene, ".vscode/s");
+    scene.put(".vscode/mine", "mine");
+    for end in ["git stash pop -q", "git stash pop -q", "git stash drop -q"] {
+        scene
+            .run(WRITE, "git stash -qu")
+            .exits(1)
+            .mentions(&[".vscode/mine"]);
+        assert_eq!(scene.text(".vscode/mine"), "mine");
+        scene.run(WRITE, end).ok();
+        assert_eq!(scene.run(WRITE, "cat .vscode/mine").ok(), "mine");
+    }
+    scene.put(".vscode/mine", "never stashed");
+    scene
+        .sh(WRITE, "git reset -q --hard; git clean -fdq")
+        .exits(1);
+    assert_eq!(scene.run(WRITE, "cat .vscode/mine").ok(), "never stashed");
+}
+
+#[apply(case)]
+fn a_worktree_with_hooks_of_its_own_can_be_removed(scene: &mut Scene) {
+    needs("protect");
+    repository(scene);
+    scene.host_sh("mkdir -p .husky/lib; echo : | tee .husky/pre-commit .husky/lib/a; git add .; git commit -qm hooks");
+    for hooks in [".husky", ".husky/_"] {
+        scene.host(("git config core.hooksPath", hooks));
+        scene.host("git worktree add -q --detach tree");
+        scene.run(WRITE, "git -C tree rm -qr .husky").exits(1);
+        assert!(scene.has("tree/.husky/pre-commit"));
+        scene.run(WRITE, "git worktree remove -f tree").ok();
+        assert!(!scene.has("tree") && scene.has(".husky/pre-commit"));
+    }
+    scene.host_sh("git worktree add -q tree");
+    scene.run((WRITE, "--protect tree/.husky"), "git worktree remove tree");
+    assert!(scene.has("tree/.husky/pre-commit") && scene.has("tree/.husky/lib/a"));
+}
+
+#[apply(case)]
+fn a_conflict_in_a_protected_file_is_resolved_over_several_runs(scene: &mut Scene) {
+    needs("protect");
+    with_branches(scene, ".vscode/s");
+    scene.host_sh("echo 3 >.vscode/s; git commit -qam three");
+    scene.run(WRITE, "git merge -q feat").exits(1);
+    scene.sh(WRITE, "grep -q '^<<<' .vscode/s").ok();
+    scene
+        .sh(WRITE, "echo both >.vscode/s")
+        .exits(1)
+        .mentions(&["held back"]);
+    for script in [
+        "git add -A",
+        "git commit -qam merged",
+        "git diff --quiet HEAD",
+    ] {
+        scene.run(WRITE, script).ok();
+    }
+    assert_eq!(
+        scene.host_sh("git show HEAD:.vscode/s; cat .vscode/s"),
+        "both\n3"
+    );
+}

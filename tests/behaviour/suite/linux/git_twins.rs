@@ -149,6 +149,9 @@ fn checkouts_carry_tracked_files_that_are_protected(scene: &mut Scene) {
         "git reset -q --soft HEAD~2; git stash -q",
         "git stash pop -q",
         "git reset -q --hard; git switch -q agents; git switch -q main",
+        "git reset -q --hard",
+        "git checkout -q agents -- .agents",
+        "git reset -q --hard",
         "mkdir junk; touch junk/a b.log; git stash -qa; git stash pop -q; git clean -fdxq",
     ];
     assert_eq!(compare(scene, scripts.map(str::to_owned)), scripts.len());
