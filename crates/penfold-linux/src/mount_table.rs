@@ -6,10 +6,12 @@ use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{Dev, makedev};
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct Mount {
     /// The same for all mounts of one file system.
-    device: Vec<u8>,
+    pub device: Dev,
     /// What is shown, as a path inside the file system.
     pub root: PathBuf,
     pub point: PathBuf,
@@ -27,8 +29,9 @@ pub fn read() -> Vec<Mount> {
 fn parse(table: &[u8]) -> Vec<Mount> {
     let mount = |line: &[u8]| {
         let mut fields = line.split(|byte| *byte == b' ');
+        let (major, minor) = str::from_utf8(fields.nth(2)?).ok()?.split_once(':')?;
         Some(Mount {
-            device: fields.nth(2)?.to_vec(),
+            device: makedev(major.parse().ok()?, minor.parse().ok()?),
             root: unescape(fields.next()?),
             point: unescape(fields.next()?),
             file_system: fields.skip_while(|field| *field != b"-").nth(1)?.to_vec(),

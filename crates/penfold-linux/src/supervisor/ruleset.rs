@@ -1,5 +1,6 @@
 //! The command's Landlock ruleset; see landlock(7).
 
+use std::cell::LazyCell;
 use std::error::Error;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -16,10 +17,8 @@ use rustix::io::Errno;
 use super::mounts::Mounter;
 use super::streams::Streams;
 use crate::files::{file_type, identity, is_a_file_for_reading, open_exactly};
+use crate::mount_table;
 use crate::protocol::{Failure, Right, Setup, Shape, Step};
-
-/// See statfs(2).
-const V9FS_MAGIC: fs::FsWord = 0x0102_1997;
 
 pub struct Ruleset {
     rules: RulesetCreated,
@@ -49,8 +48,13 @@ pub fn create(
             .allow_mounts(mounter)
             .map_err(Step::Landlock.failed())?;
     }
+    let on_9p = LazyCell::new(devices_of_9p);
     for (path, right, id) in &setup.rights {
-        ruleset.allow_path(path, *right, *id)?;
+        let object = ruleset.allow_path(path, *right, *id)?;
+        let is_on_9p = |object: &OwnedFd| {
+            !on_9p.is_empty() && fs::fstat(object).is_ok_and(|it| on_9p.contains(&it.st_dev))
+        };
+        ruleset.open_on_9p.extend(object.filter(is_on_9p));
     }
     for path in &setup.sockets {
         let socket =
@@ -62,6 +66,13 @@ pub fn create(
         .open_ones()
         .for_each(|stream| ruleset.allow_reopening(stream));
     Ok(Some(ruleset))
+}
+
+/// statfs(2) cannot tell, as 9p passes on the type of the server's file system.
+fn devices_of_9p() -> Vec<fs::Dev> {
+    let mounts = mount_table::read().into_iter();
+    let on_9p = mounts.filter(|mount| mount.file_system == b"9p");
+    on_9p.map(|mount| mount.device).collect()
 }
 
 impl Ruleset {
@@ -128,10 +139,16 @@ impl Ruleset {
         (mounter.writable.iter()).try_for_each(|root| self.allow_writing(root.as_fd()))
     }
 
-    fn allow_path(&mut self, path: &Path, right: Right, id: Option<FileId>) -> Result<(), Failure> {
+    /// Returns the file that got the rule.
+    fn allow_path(
+        &mut self,
+        path: &Path,
+        right: Right,
+        id: Option<FileId>,
+    ) -> Result<Option<OwnedFd>, Failure> {
         let object = match open_exactly(path, OFlags::PATH) {
             // What has gone since it was listed gets no right.
-            Err(_) if right != Right::Write => return Ok(()),
+            Err(_) if right != Right::Write => return Ok(None),
             other => other.map_err(Step::LandlockRule.failed_at(path))?,
         };
         let is_another = |id| !fs::fstat(&object).is_ok_and(|found| identity(&found) == id);
@@ -143,13 +160,11 @@ impl Ruleset {
             Right::Device => self.allow(object.as_fd(), self.on_devices),
             Right::Write => self.allow_writing(object.as_fd()),
         };
-        if fs::fstatfs(&object).is_ok_and(|found| found.f_type == V9FS_MAGIC) {
-            self.open_on_9p.push(object);
-        }
         match allowed {
             // Landlock does not apply to the kernel's internal file systems.
-            Err(error) if error.raw_os_error() == Some(libc::EBADFD) => Ok(()),
-            other => other.map_err(Step::LandlockRule.failed_at(path)),
+            Err(error) if error.raw_os_error() == Some(libc::EBADFD) => Ok(None),
+            Err(error) => Err(Step::LandlockRule.failed_at(path)(error)),
+            Ok(()) => Ok(Some(object)),
         }
     }
 

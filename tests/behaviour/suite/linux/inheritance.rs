@@ -273,7 +273,8 @@ fn a_file_on_standard_input_cannot_be_changed_and_is_left_where_the_command_stop
     // A faked kernel takes the one listener that --explain needs.
     if !is_explaining() {
         let probe = probe_path().display().to_string();
-        wrappers.extend(["landlock=2", "without=landlock"].map(|it| format!("{probe} wrap {it}")));
+        wrappers.push(format!("{probe} wrap without=landlock"));
+        wrappers.extend((scene.landlock_abi() > 2).then(|| format!("{probe} wrap landlock=2")));
     }
     let run = scene.penfold_line("run --hide hidden").texts().join(" ");
     let attempt = r#"read line; echo $line; python3 -c "import os; os.truncate('/dev/stdin', 0)"; echo changed >> /dev/stdin; true"#;

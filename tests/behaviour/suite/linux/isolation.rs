@@ -171,6 +171,9 @@ fn modes_and_attributes_outside_do_not_change(scene: &mut Scene) {
 
 #[apply(case)]
 fn a_fifo_of_the_host_cannot_be_written(scene: &mut Scene) {
+    if scene.landlock_abi() < 2 {
+        skip("needs Landlock");
+    }
     scene.host((probe_path(), "fifo ../out/pipe"));
     let mut reader = Running::start(&mut scene.command((probe_path(), "read ../out/pipe")));
     scene.enter("").cannot("append ../out/pipe");
