@@ -62,8 +62,7 @@ fn gh_starts_and_is_not_logged_in(scene: &mut Scene) {
         (".config/gh/config.yml", "version: \"1\"\neditor: ed\n"),
         (".config/gh/hosts.yml", hosts),
     ];
-    let script =
-        "gh config get editor; gh config get -h a.test git_protocol; gh auth token || true";
+    let script = "gh config get editor; gh config get -h a.test git_protocol; gh auth token -h a.test || true";
     keeps_its_settings(scene, &files, script);
 }
 
