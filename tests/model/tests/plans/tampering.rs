@@ -5,12 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
-use penfold_model::Operation::{self, ChangeAcl, Create, Delete};
+use penfold_model::Operation::{self, ChangeAcl, Create, Delete, Write};
 use penfold_model::trial::{self, Confinement, Property, RunOptions, Sandbox};
 use penfold_model::{Ace, Descriptor, Kind, Sid, Token, Volume, flags, stock};
 use penfold_windows::plan::elevated::{ChangedPaths, WriteScope};
 
 use crate::machine::{GROUP, Machine, OFFLINE, Tier};
+use crate::translate::their_sid;
 
 const MASKS: [u32; 6] = [0x1f_01ff, 0x13_01bf, 0x6, 0x40, 0x4_0000, 0x1_0000];
 
@@ -154,6 +155,61 @@ fn settling_undoes_whatever_a_command_can_do_to_open_its_roots() {
         assert!(left.is_empty(), "seed {seed}: {:#?}", left.first());
     }
     assert!(broken > seeds.count() / 2, "the commands did no harm");
+}
+
+#[test]
+fn a_folder_that_a_command_has_closed_to_commands_does_not_keep_the_guard_from_its_contents() {
+    let moved = ".git/refs/heads/moved";
+    // In the second, the user can look into the folder but cannot change its ACL.
+    for (users_rights, has_null_dacl) in
+        [("0x1f01ff", false), ("0x1200a9", false), ("0x1f01ff", true)]
+    {
+        let mut machine = project();
+        let plain = machine.run();
+        fs::rename(machine.path("lib/b"), machine.path(moved)).unwrap();
+        let (refs, heads) = (machine.path(".git/refs"), machine.path(".git/refs/heads"));
+        let closed = format!(
+            "O:{0}D:P(A;OICI;{users_rights};;;{0})(A;;0x20000;;;{1})",
+            stock::ANN,
+            Sid::OWNER_RIGHTS
+        );
+        machine.with_volume(|volume| {
+            volume.set(&refs, Descriptor::of(&closed));
+            if has_null_dacl {
+                let old = volume.descriptor(&heads);
+                volume.set(&heads, Descriptor { dacl: None, ..old });
+            }
+        });
+        assert!(machine.allows(&plain, Write, moved));
+
+        let settled = (machine.disk).settle(&machine.path(""), &ChangedPaths::everything());
+        assert_eq!(settled.closed, Vec::<PathBuf>::new());
+        assert!(!machine.allows(&plain, Write, moved), "{closed}");
+        assert!(
+            !machine.allows(&plain, Create, ".git/refs/heads"),
+            "{closed}"
+        );
+    }
+}
+
+#[test]
+fn a_folders_own_guard_goes_back_ahead_of_a_grant_to_everyone() {
+    let mut machine = project();
+    let vendored = confine_all(&mut machine).remove(0).token;
+    let path = machine.path("lib/vendor");
+    machine.with_volume(|volume| {
+        let mut descriptor = volume.descriptor(&path);
+        let mut aces = descriptor.aces().to_vec();
+        // No root's grant is left to show that commands had a hand in it.
+        aces.retain(|ace| ace.sid == stock::ANN || their_sid(ace.sid).is_guard());
+        aces.insert(0, Ace::allow(Sid::EVERYONE, 0x1_0000));
+        descriptor.dacl = Some(aces);
+        descriptor.protected = true;
+        volume.set(&path, descriptor);
+    });
+    assert!(machine.allows(&vendored, Delete, "lib/vendor"));
+    (machine.disk).settle(&machine.path(""), &ChangedPaths::everything());
+    assert!(!machine.allows(&vendored, Delete, "lib/vendor"));
 }
 
 #[test]

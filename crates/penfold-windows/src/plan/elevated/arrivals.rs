@@ -42,10 +42,19 @@ struct Level<N: Node> {
     folder: N,
     /// Its DACL, once that has been settled.
     dacl: Option<Dacl>,
+    /// Whether `dacl` is only what it should have, since it is not the user's to change.
+    is_refused: bool,
     path: PathBuf,
     key: Vec<String>,
     is_new: bool,
     entries: Vec<N::Entry>,
+}
+
+/// A DACL that an object should get.
+struct Due {
+    dacl: Dacl,
+    /// If not, it serves only what the object holds.
+    is_required: bool,
 }
 
 /// Windows may report a name in the letter case that a program has used for it.
@@ -118,6 +127,7 @@ impl ChangedPaths {
             entries: root.entries()?,
             folder: root,
             dacl,
+            is_refused: false,
             path: path.to_owned(),
             key: Vec::new(),
             is_new: self.0.contains_key(&[][..]),
@@ -137,17 +147,19 @@ impl ChangedPaths {
             }
             let path = level.path.join(entry.as_ref());
             let visit = level.folder.open(&entry).and_then(|node| {
-                if is_new {
-                    settled.settle_one(level, (&node, &path), who, &mut lock)?;
-                }
+                let refused = match is_new {
+                    true => settled.settle_one(level, (&node, &path), who, &mut lock)?,
+                    false => None,
+                };
                 let contents = || io::Result::Ok((node.entries()?, node.dacl()?));
                 let contents = node.facts().has_children().then(contents).transpose()?;
-                Ok((contents.unwrap_or_default(), node))
+                Ok((contents.unwrap_or_default(), refused, node))
             });
             match visit {
-                Ok(((entries, dacl), folder)) => levels.push(Level {
+                Ok(((entries, dacl), refused, folder)) => levels.push(Level {
                     folder,
-                    dacl,
+                    is_refused: refused.is_some(),
+                    dacl: refused.or(dacl),
                     path,
                     key,
                     is_new,
@@ -162,17 +174,18 @@ impl ChangedPaths {
 }
 
 impl Settled {
+    /// Returns the DACL that a folder could not be given, where only its contents depend on it.
     fn settle_one<N: Owned, L>(
         &mut self,
         level: &Level<N>,
         (node, path): (&N, &Path),
         who: &Identities,
         lock: &mut impl FnMut() -> io::Result<L>,
-    ) -> io::Result<()> {
+    ) -> io::Result<Option<Dacl>> {
         let (facts, owner) = (node.facts(), node.owner()?);
         let account = owner.filter(|owner| [who.offline, who.online].contains(owner));
         // The DACL that it should get, and whether it stays open even so.
-        let judge = |parent: Option<&Dacl>| -> io::Result<(Option<Dacl>, bool)> {
+        let judge = |parent: Option<&Dacl>| -> io::Result<(Option<Due>, bool)> {
             let Some(parent) = parent else {
                 return Ok((None, false));
             };
@@ -189,18 +202,33 @@ impl Settled {
             let mended = child.mended();
             let dacl = mended.as_ref().or(child.dacl);
             let stays_open = Child { dacl, ..child }.is_open();
-            Ok((mended, stays_open))
+            let is_required = mended.is_some();
+            let due = mended.or_else(|| child.handing_guards_on());
+            Ok((due.map(|dacl| Due { dacl, is_required }), stays_open))
         };
         let (due, stays_open) = judge(level.dacl.as_ref())?;
         self.open.extend(stays_open.then(|| path.to_owned()));
-        if due.is_some() {
-            // A copy from before the lock could lack a guard that a walk has just handed down.
-            let _lock = lock()?;
-            if let (Some(dacl), _) = judge(level.folder.dacl()?.as_ref())? {
-                node.set_dacl(&dacl)?;
+        if due.is_none() {
+            return Ok(None);
+        }
+        // A copy from before the lock could lack a guard that a walk has just handed down.
+        let _lock = lock()?;
+        let parent = match level.is_refused {
+            true => level.dacl.clone(),
+            false => level.folder.dacl()?,
+        };
+        let (Some(due), _) = judge(parent.as_ref())? else {
+            return Ok(None);
+        };
+        match node.set_dacl(&due.dacl) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied && !due.is_required => {
+                Ok(Some(due.dacl))
+            }
+            written => {
+                written?;
                 self.changed += 1;
+                Ok(None)
             }
         }
-        Ok(())
     }
 }

@@ -64,9 +64,13 @@ impl Child<'_> {
         above.filter_map(|ace| ace.inherited_by(self.facts.is_folder))
     }
 
-    /// The DACL that it should have, if that is another than it has.
+    fn is_below_a_guard(&self) -> bool {
+        self.handed_down().any(|due| is_a_guard(&due))
+    }
+
+    /// The DACL that it must have, if that is another than it has.
     pub fn mended(&self) -> Option<Dacl> {
-        let is_below_a_guard = self.handed_down().any(|due| is_a_guard(&due));
+        let is_below_a_guard = self.is_below_a_guard();
         let is_reset = match (self.dacl, self.account) {
             (None, None) => is_below_a_guard,
             (None, Some(_)) => true,
@@ -78,11 +82,23 @@ impl Child<'_> {
         // Outside temp and caches a command can change the ACL of no file but its own, and a hard
         // link's other name has a folder too. Such a file needs only the guards of its new place.
         let is_in_reach = self.facts.is_folder || (self.account.is_some() && self.facts.links <= 1);
-        let new = match is_in_reach || is_below_a_guard {
-            true => Child { dacl, ..*self }.with_our_part_restored(),
-            false => inheriting,
-        };
-        new.filter(|new| Some(new) != self.dacl)
+        let child = Child { dacl, ..*self };
+        let is_due = (is_in_reach || is_below_a_guard) && child.matters();
+        let restored = is_due.then(|| child.with_our_part_restored()).flatten();
+        restored.or(inheriting).filter(|new| Some(new) != self.dacl)
+    }
+
+    /// The same for a folder that no command can write. It needs no guard itself, but what it holds
+    /// may bear a root's grant, and gets its guards only through it.
+    pub fn handing_guards_on(&self) -> Option<Dacl> {
+        let is_due = self.facts.has_children() && self.is_below_a_guard() && !self.matters();
+        let restored = is_due.then(|| self.with_our_part_restored()).flatten();
+        restored.filter(|new| Some(new) != self.dacl)
+    }
+
+    /// What no command can change may be another user's, which the walk had to leave as it was.
+    fn matters(&self) -> bool {
+        self.account.is_some() || self.aces().any(|ace| self.serves_commands(ace))
     }
 
     /// Whether runs without the root can write it.
@@ -162,13 +178,14 @@ impl Child<'_> {
             may_be_outside: true,
         };
         let new = Sweep::apply(&ours).settle(Some(self.parent), &kept, place);
-        // What no command can change may be another user's, and is left as the walk had to leave it.
-        let matters = self.account.is_some() || self.aces().any(|ace| self.serves_commands(ace));
-        matters.then(|| self.with_safeguards(new))
+        Some(self.with_safeguards(new))
     }
 
     fn serves_commands(&self, ace: &Ace) -> bool {
-        let mut guards = self.handed_down().filter(is_a_guard);
+        let borne = self
+            .aces()
+            .filter(|it| it.is_deny() && it.sid.is_synthetic());
+        let mut guards = self.handed_down().filter(is_a_guard).chain(borne.cloned());
         (lets_change(ace) && ace.sid.is_synthetic())
             || self.is_forged(ace)
             || undercuts(ace, &aces::no_deleting_children(self.who))
