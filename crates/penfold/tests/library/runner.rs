@@ -2,6 +2,7 @@
 //! caller's. The workspace is the current directory, and `../outside` lies beside it.
 
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 use std::{env, fs, thread};
 
 use libtest_mimic::{Arguments, Failed, Trial};
@@ -39,6 +40,8 @@ pub fn main() -> ExitCode {
         fs::write(PASSED, "").unwrap();
         return ExitCode::SUCCESS;
     }
+    // A shell's background job ignores SIGINT, and the tests would inherit that, but not a handler.
+    signal_hook::flag::register_conditional_default(libc::SIGINT, Arc::new(true.into())).unwrap();
     let cannot_run = apparmor_withholds_namespaces();
     if cannot_run {
         eprintln!("These tests are ignored: AppArmor withholds user namespaces.");

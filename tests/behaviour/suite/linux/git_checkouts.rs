@@ -182,7 +182,7 @@ fn placeholders_are_neither_cleaned_nor_stashed_nor_added(scene: &mut Scene) {
     scene.put("../home/.config/git/ignore", "*.log");
     for flags in ["", WRITE] {
         scene.host_sh("mkdir junk; touch junk/file kept.log");
-        let done = scene.sh(flags, "git status -s; git clean -fd");
+        let done = scene.sh(flags, "git --no-optional-locks status -s; git clean -fd");
         assert_eq!(
             (&*done.ok(), &*done.stderr),
             ("?? junk/\nRemoving junk/", "")

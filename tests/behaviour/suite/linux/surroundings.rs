@@ -263,6 +263,9 @@ fn explain_sees_what_real_tools_are_denied(scene: &mut Scene) {
 #[apply(case)]
 fn explain_learns_a_name_without_giving_the_run_an_address(scene: &mut Scene) {
     needs_namespaces();
+    if is_explaining() {
+        skip("every run has --explain");
+    }
     scene.needs_tool("python3 --version");
     scene.put("../resolv.conf", "nameserver 192.0.2.53\n");
     scene.put(
