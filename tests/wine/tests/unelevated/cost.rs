@@ -28,9 +28,10 @@ fn make_repository(rig: &Rig, folder: &str) {
 
 #[test]
 #[cfg_attr(not(wine_rig), ignore = "needs scripts/wine-rig")]
-fn a_second_run_costs_as_much_with_50_000_files_as_in_an_empty_repository() {
+fn a_second_run_costs_as_much_with_50_000_files_as_with_one() {
     let rig = Rig::start();
-    make_repository(&rig, "empty");
+    make_repository(&rig, "small");
+    rig.write("small/file", "");
     make_repository(&rig, "large");
     (0..50_000).for_each(|number| rig.write(format!("large/a/b/{}/{number}", number % 100), ""));
     let first = probe(&rig, "--workspace large", "say started");
@@ -38,7 +39,7 @@ fn a_second_run_costs_as_much_with_50_000_files_as_in_an_empty_repository() {
     assert!((50_000..50_200).contains(&writes), "{writes}");
 
     let large = counts(&second_run(&rig, "--workspace large"));
-    let [acl_calls, writes, listings] = counts(&second_run(&rig, "--workspace empty"));
+    let [acl_calls, writes, listings] = counts(&second_run(&rig, "--workspace small"));
     // The survey lists `a`, where a repository could lie.
     assert_eq!(large, [acl_calls, writes, listings + 1]);
 }
