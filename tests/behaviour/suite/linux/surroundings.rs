@@ -83,17 +83,14 @@ fn a_run_can_free_the_space_that_an_earlier_one_has_filled(scene: &mut Scene) {
 
 /// A full disk is when the user most needs to run `rm`.
 #[apply(case)]
-fn a_full_disk_under_the_workspace_gets_one_line_or_no_trouble(scene: &mut Scene) {
+fn a_name_whose_placeholder_did_not_fit_does_not_appear_in_silence(scene: &mut Scene) {
+    // Once there is room, the command races the placeholder, and is ended if it wins.
     let script = "mount -t tmpfs -o nr_inodes=8 none ../out; cd ../out
-        ! touch $(seq 8) 2> /dev/null; $run -c 'rm 1 2 3; mkdir .codex && touch .codex/x; echo ran'; ls -A";
+        ! touch $(seq 8) 2> /dev/null; $run -c 'echo ran; rm 1 2 3; mkdir .codex' || true; ls -A";
     let done = with_own_mounts(scene, script);
-    if done.stdout.is_empty() {
-        done.fails_in_one_line(125, &["space"]);
-    } else if is_enforced("protect") {
-        assert!(
-            !done.stdout.contains(".codex") || done.stderr.contains("penfold: "),
-            "{done}"
-        );
+    assert!(done.ok().starts_with("ran\n"), "{done}");
+    if is_enforced("protect") && done.stdout.contains(".codex") {
+        done.mentions(&[".codex appeared"]);
     }
 }
 
