@@ -17,7 +17,7 @@ use super::{exec, view};
 use crate::machine::ABI_SOCKETS;
 use crate::plan::Files;
 use crate::protocol::{Channel, Ending, OsPath, Setup};
-use crate::{Error, Plan, explain, files, git, leftovers};
+use crate::{Error, Plan, explain, files, git, leftovers, placeholder};
 
 pub struct Session {
     // Declared first, so that the tree ends before the rest is let go.
@@ -29,6 +29,8 @@ pub struct Session {
     listener: Option<Listener>,
     caches: Caches,
     git_layers: Option<git::Layers>,
+    /// Protected names that had no placeholder at the start.
+    unplaced: Vec<OsPath>,
     findings: Findings,
 }
 
@@ -55,6 +57,7 @@ impl Session {
             run: Arc::new(Run::new(supervisor)),
             findings: findings_so_far(&planned.1, &ready),
             planned,
+            unplaced: ready.unplaced.clone(),
             unused: Some((ports, ready, socket_requests)),
             gateway: None,
             listener: None,
@@ -128,6 +131,15 @@ impl backend::Session for Session {
                 std::io::Error::from(failure.errno())
             )),
             Some(_) => {}
+        }
+        // A command can make one and end before the supervisor has looked.
+        for path in &self.unplaced {
+            if path.symlink_metadata().is_ok() && !placeholder::is_at_path(path) {
+                findings.notices.push(format!(
+                    "{} appeared during the run; look at it before a tool outside the sandbox obeys it",
+                    path.display()
+                ));
+            }
         }
         if let Some(listener) = self.listener.take() {
             listener.finish(findings);
