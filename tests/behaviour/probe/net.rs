@@ -41,6 +41,10 @@ fn socket_for(endpoint: &str) -> io::Result<(Socket, SockAddr, Type)> {
 /// Returns the endpoint, with the port that the system chose.
 fn listen(endpoint: &str) -> Reply {
     let (socket, address, kind) = socket_for(endpoint)?;
+    if cfg!(unix) && kind == Type::STREAM && !address.is_unix() {
+        // As the trial of a free port does, which so passes one that is in TIME_WAIT; see socket(7).
+        socket.set_reuse_address(true)?;
+    }
     socket.bind(&address)?;
     let bound = socket.local_addr()?.as_socket();
     if kind == Type::STREAM {
